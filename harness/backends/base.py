@@ -1,0 +1,72 @@
+"""The interface that every backend implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.iree import runtime
+from harness.iree.toolchain import Toolchain
+from harness.values.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Device:
+    uri: str
+    name: str
+    executed_on: str  # hardware or software
+    architecture: str = ""
+    driver: str | None = None
+    max_buffer_bytes: int | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a backend's name comes to on this machine."""
+
+    name: str
+    family: str  # targets that share entries in a baseline
+    flags: tuple[str, ...]
+    device: Device | None
+    why_no_device: str = ""
+
+
+class Backend(ABC):
+    name: str
+    aliases: tuple[str, ...] = ()  # IREE's own names
+    drivers: tuple[str, ...]  # how its device URIs start
+    remedy: str = ""  # how to get a device
+
+    @abstractmethod
+    def devices(self, toolchain: Toolchain) -> Sequence[Device]:
+        """The devices on this machine, the preferred one first."""
+
+    @abstractmethod
+    def target(
+        self, named: str | None, devices: Sequence[Device], toolchain: Toolchain, *, chosen: bool
+    ) -> Target:
+        """`named` follows the colon in the backend's name. `chosen` devices came from --device."""
+
+    def thread_limit(self, threads: int) -> tuple[list[str], dict[str, str]]:
+        """Runtime flags and environment that keep a device to its share of the cores."""
+        return [], {}
+
+    def chosen_device(self, uri: str, toolchain: Toolchain) -> Device:
+        devices = self.devices(toolchain)
+        path = uri.partition("://")[2] or "0"
+        for index, device in enumerate(devices):
+            if path == str(index) or bare_uuid(path) == bare_uuid(device.uri):
+                return device
+        present = "; ".join(f"{device.uri} ({device.name})" for device in devices)
+        raise UsageError(
+            f"there is no device {uri}. " + (f"Present: {present}." if present else self.remedy)
+        )
+
+
+def bare_uuid(uri: str) -> str:
+    """Releases write one UUID with and without GPU- and dashes."""
+    return uri.rpartition("://")[2].lower().removeprefix("gpu-").replace("-", "")
+
+
+def listed_devices(driver: str, toolchain: Toolchain) -> list[runtime.ListedDevice]:
+    return runtime.parse_device_dump(runtime.query(toolchain, f"--dump_devices={driver}").output)

@@ -1,0 +1,35 @@
+"""The host's CPU."""
+
+from collections.abc import Sequence
+
+from harness.backends.base import Backend, Device, Target
+from harness.iree.toolchain import Toolchain
+from harness.system import host
+from harness.values.errors import UsageError
+
+
+class LlvmCpu(Backend):
+    name = "llvm-cpu"
+    aliases = ("cpu",)
+    drivers = ("local-task", "local-sync")
+
+    def devices(self, toolchain: Toolchain) -> Sequence[Device]:
+        return [self.chosen_device("local-task", toolchain)]
+
+    def chosen_device(self, uri: str, toolchain: Toolchain) -> Device:
+        return Device(uri, host.cpu_name(), "hardware", driver=uri.partition(":")[0])
+
+    def target(
+        self, named: str | None, devices: Sequence[Device], toolchain: Toolchain, *, chosen: bool
+    ) -> Target:
+        if named not in (None, "host"):
+            raise UsageError(
+                f"llvm-cpu compiles for the host and takes no target. For another CPU, "
+                f"add --flag=--iree-llvmcpu-target-cpu={named}."
+            )
+        flags = ("--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=host")
+        return Target("host", self.name, flags, next(iter(devices), None))
+
+    def thread_limit(self, threads: int) -> tuple[list[str], dict[str, str]]:
+        # A count, unlike a maximum, leaves the threads unpinned, so that cells do not share a core.
+        return [f"--task_topology_group_count={min(threads, 64)}"], {}

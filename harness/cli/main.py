@@ -1,0 +1,95 @@
+"""The `numerics` command. A verb's module is imported only when it is used, to start quickly."""
+
+import argparse
+import importlib
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from harness.values.errors import UsageError, suggestion
+
+VERBS = {
+    "run": "evaluate cells, print the table and write a run",
+    "list": "list the cases of the catalogue or of a file",
+    "show": "show a run again, or the evidence for one cell",
+    "compare": "compare two runs, or two tensor files",
+    "golden": "record results in the baseline",
+    "doctor": "say what each backend can do on this machine",
+}
+# Their values start with a dash, which argparse takes for another option.
+_FLAG_OPTIONS = ("--flag", "--runtime-flag")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        unknown = re.match(r"unrecognized arguments: (-[^\s=]+)", message)
+        if unknown and unknown[1].startswith("--iree-"):
+            message += f". Compiler flags go through --flag, as in --flag={unknown[1]}"
+        elif unknown:
+            message += "." + suggestion(unknown[1], self._option_string_actions)
+        raise UsageError(
+            f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`."
+        )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except UsageError as error:
+        print(f"numerics: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print(f"numerics: interrupted. {interrupt}".strip(), file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        print(f"numerics: {error.strerror or error}{place}", file=sys.stderr)
+        return 1
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in ("-h", "--help"):
+        print(_overview(), file=sys.stdout if words else sys.stderr)
+        return 0 if words else 2
+    if words[0] == "--version":
+        print("numerics", importlib.import_module("importlib.metadata").version("numerics-harness"))
+        return 0
+    verb = words[0]
+    if verb not in VERBS:
+        raise UsageError(
+            f"unknown command '{verb}'.{suggestion(verb, VERBS)} The commands: {', '.join(VERBS)}."
+        )
+    module = importlib.import_module(f"harness.cli.{verb}")
+    parser = Parser(prog=f"numerics {verb}", description=module.__doc__, allow_abbrev=False)
+    module.add_arguments(parser)
+    arguments = parser.parse_intermixed_args(_with_flag_values_joined(words[1:]))
+    arguments.command = ["numerics", *words]
+    return int(module.main(arguments))
+
+
+def _with_flag_values_joined(words: list[str]) -> list[str]:
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in _FLAG_OPTIONS:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _overview() -> str:
+    verbs = "".join(f"\n  {verb:<9}{summary}" for verb, summary in VERBS.items())
+    return (
+        "usage: numerics COMMAND [options]\n\n"
+        "Compiles PyTorch programs with IREE and says whether the numbers are right.\n\n"
+        f"commands:{verbs}\n\n`numerics COMMAND --help` gives a command's options."
+    )

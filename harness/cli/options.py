@@ -1,0 +1,51 @@
+"""The options that several verbs share. Each fills the field of its name in a Request."""
+
+import argparse
+from typing import Any
+
+from harness.runs.request import REQUIREMENTS
+from harness.values.cell import Settings
+from harness.values.variant import VARIANTS
+
+
+def _repeatable(group: Any, option: str, metavar: str, text: str) -> None:
+    name = option.removeprefix("--").replace("-", "_") + "s"
+    group.add_argument(option, action="append", dest=name, metavar=metavar, help=text)
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    text = "a catalogue name, glob or tag, FILE.py, or FILE.py::FUNCTION"
+    parser.add_argument("selectors", nargs="*", metavar="SELECTOR", help=text)
+    _repeatable(parser, "--suite", "NAME", "smoke, reported, full or any tag; narrows selectors")
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser)
+    cells = parser.add_argument_group("which cells (all but --iree can be repeated)")
+    _repeatable(cells, "--backend", "B", "llvm-cpu, vulkan[:TARGET], rocm[:CHIP] or cuda[:sm_NN]")
+    _repeatable(cells, "--variant", "V", ", ".join(VARIANTS))
+    _repeatable(cells, "--set", "NAME=VALUE", 'set or sweep: k=64,100 or k=127..130 or "s=(2,3)"')
+    _repeatable(cells, "--seed", "N", "of the inputs; several as 1,2,3 or 0..9 (default 0)")
+    _repeatable(cells, "--flag", "F", "a flag for iree-compile")
+    _repeatable(cells, "--flagfile", "FILE", "a file of such flags")
+    _repeatable(cells, "--preset", "NAME", "a named set of them; `numerics doctor` lists these")
+    _repeatable(cells, "--runtime-flag", "F", "a flag for iree-run-module")
+    cells.add_argument("--iree", metavar="VERSION|DIR", help="a release, or a build directory")
+
+    how = parser.add_argument_group("how")
+    _repeatable(how, "--device", "URI", "the device for its backend, such as hip://1")
+    how.add_argument("--compile-only", action="store_true", help="touch no device")
+    how.add_argument("--require", choices=REQUIREMENTS, help="fail a cell that falls short of it")
+    text = (
+        f"work that a software driver gets for a cell (default {Settings.budget:g}; inf lifts it)"
+    )
+    how.add_argument("--budget", type=float, metavar="GFLOP", help=text)
+    text = f"for each step of a cell (default {Settings.timeout:g})"
+    how.add_argument("--timeout", type=float, metavar="SECONDS", help=text)
+    how.add_argument("--jobs", type=int, metavar="N", help="cells at once (default: the cores)")
+    how.add_argument("--no-cache", action="store_true", help="neither read nor fill the cache")
+
+    results = parser.add_argument_group("results")
+    results.add_argument("--out", metavar="DIR", help="an empty directory (default: in reports/)")
+    results.add_argument("--resume", action="store_true", help="finish the run that is in --out")
+    results.add_argument("--baseline", metavar="PATH", help="accepted results (default: golden/)")

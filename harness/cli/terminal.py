@@ -1,0 +1,47 @@
+"""Results go to standard output, and progress to standard error."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+from rich.text import Text
+
+from harness.questions.report import WIDTH
+from harness.questions.text import one_line
+from harness.values.result import Result
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def width() -> int:
+    return Console().width if sys.stdout.isatty() else WIDTH
+
+
+def show(lines: Iterable[Text]) -> None:
+    Console().print(Text("\n").join(lines), soft_wrap=True)
+
+
+@contextlib.contextmanager
+def progress(total: int) -> Iterator[Callable[[Result], None]]:
+    """A bar on a terminal, and a line now and then in a log."""
+    last_cell = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
+    columns = BarColumn(30), MofNCompleteColumn(), TimeElapsedColumn(), last_cell
+    is_terminal = sys.stderr.isatty()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_terminal)
+    task = bar.add_task("starting", total=total)
+    last_line = time.monotonic()
+
+    def advance(result: Result) -> None:
+        nonlocal last_line
+        text = one_line(f"{result.cell_name} {result.status}")
+        bar.update(task, advance=1, description=text)
+        if not is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            print(f"{bar.tasks[0].completed:.0f}/{total} {text}", file=sys.stderr)
+
+    with bar if is_terminal else contextlib.nullcontext():
+        yield advance

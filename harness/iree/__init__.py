@@ -1,0 +1,1 @@
+"""IREE's tools: toolchains, flags, compiling, executing and diagnostics."""

@@ -1,0 +1,103 @@
+"""Runs iree-compile, through the cache."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.iree import diagnostics
+from harness.iree.flags import named_files, writes_files
+from harness.iree.toolchain import Toolchain
+from harness.system import host, processes
+from harness.system.cache import Cache, key_of
+from harness.system.processes import Finished
+from harness.values.cell import Settings
+from harness.values.errors import CellError, UsageError
+from harness.values.status import Status
+
+_MODULE = "module.vmfb"
+_RECORD = "compile.json"
+_SMALLEST_PROGRAM = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = arith.addf %x, %x : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+"""
+
+
+@dataclass(frozen=True)
+class Compilation:
+    module: Path
+    command: str
+    finished: Finished
+    failure: CellError | None
+
+
+def compile_program(
+    program: Path,
+    program_hash: str,
+    flags: Sequence[str],
+    toolchain: Toolchain,
+    cache: Cache,
+    settings: Settings,
+) -> Compilation:
+    key = key_of(
+        program_hash,
+        toolchain.fingerprint,
+        flags,
+        [named_files(flag) for flag in flags],
+        host.cpu_identity() if any(flag.endswith("=host") for flag in flags) else None,
+        uuid.uuid4().hex if any(map(writes_files, flags)) else None,
+    )
+    # Threads only get in each other's way when every core has a cell of its own.
+    threading = ["--mlir-disable-threading"] if settings.threads == 1 else []
+
+    def command(directory: Path) -> list[str]:
+        output = ["-o", str(directory / _MODULE)]
+        return [str(toolchain.compiler), str(program), *threading, *flags, *output]
+
+    def make(directory: Path) -> None:
+        finished = processes.run(command(directory), timeout=settings.timeout)
+        (directory / _RECORD).write_text(json.dumps(vars(finished)))
+
+    directory = cache.entry("modules", key, make, is_current=_would_happen_again)
+    finished, module = _record(directory), directory / _MODULE
+    failure = None
+    if finished.returncode != 0 or finished.timed_out:
+        failure = diagnostics.compile_failure(finished, settings.timeout)
+    elif not module.is_file() or module.stat().st_size == 0:
+        failure = CellError(Status.COMPILE_ERROR, "the compiler exited with 0 but wrote no module")
+    return Compilation(module, host.quote(command(directory)), finished, failure)
+
+
+def _record(directory: Path) -> Finished:
+    return Finished(**json.loads((directory / _RECORD).read_text()))
+
+
+def _would_happen_again(directory: Path) -> bool:
+    """A module or a diagnostic is kept. A crash, a timeout or a full disk may be the machine's."""
+    finished = _record(directory)
+    if finished.timed_out or finished.signal or "No space left" in finished.output:
+        return False
+    if finished.returncode == 0:
+        return (directory / _MODULE).is_file()
+    return diagnostics.first_diagnostic(finished.output) is not None
+
+
+def check_request(
+    backend: str, flags: Sequence[str], toolchain: Toolchain, cache: Cache, settings: Settings
+) -> None:
+    """Tries the flags on a trivial program, so that a bad value is never a `compile-error`."""
+
+    def write(directory: Path) -> None:
+        (directory / "trivial.mlir").write_text(_SMALLEST_PROGRAM)
+
+    key = key_of(_SMALLEST_PROGRAM)
+    program = cache.entry("bundles", key, write) / "trivial.mlir"
+    quiet = [flag for flag in flags if not writes_files(flag)]
+    trial = compile_program(program, key, quiet, toolchain, cache, settings)
+    if complaint := diagnostics.usage_complaint(trial.finished.output):
+        raise UsageError(
+            f"IREE {toolchain.version} refuses the request for {backend}: {complaint}. "
+            "Check the backend's target and the values of the flags."
+        )

@@ -1,0 +1,125 @@
+"""The one line that matters in what IREE's tools print."""
+
+import re
+from dataclasses import dataclass
+
+from harness.system.processes import Finished
+from harness.values.errors import CellError
+from harness.values.status import Status
+
+_MAX_LINE = 240
+# Errors that only say that an earlier step failed.
+_CONSEQUENCES = re.compile(
+    r"failed to (run translation|translate executables|serialize executable|run configuration)"
+    r"|Failures have been detected|outer module does not contain"
+)
+_CRASH_REASON = re.compile(
+    r"(LLVM ERROR: .*|Assertion .* failed|UNREACHABLE executed.*|terminate called.*|free\(\): .*)"
+)
+_CRASH_FRAME = re.compile(r"^ *#\d+ 0x\w+ (?:\S+ )??(mlir::[\w:]+)", re.MULTILINE)
+_RUNTIME_STATUS = re.compile(r"\b([A-Z][A-Z_]{3,}); ([^;\n]*)")
+_PYTHON_LINE = re.compile(r"^(.+\.py):(\d+):\d+: (?:error|note)", re.MULTILINE)
+_OPERATION = re.compile(r"'(\w+\.[\w.]+)' op|operation '(\w+\.[\w.]+)'|operation: \W*(\w+\.[\w.]+)")
+# What the compiler says of a request that no program could satisfy.
+_USAGE = re.compile(
+    r"Unknown command line argument.*|for the -+[\w-]+ option: .*|Unknown \w+ target '.*"
+    r"|'.*' does not refer to a registered pass.*|Unknown CPU for target.*"
+    r"|MLIR Textual PassPipeline Parser.*|ERROR: mismatched parenthesis.*"
+    r"|Failed to load .* from .*|.*could not open .*|missing GPU target"
+)
+_MISSING_BACKEND = re.compile(r"target backend '[\w-]+' not registered")
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    message: str
+    operation: str | None = None
+    source: str | None = None
+
+
+def first_diagnostic(log: str) -> Diagnostic | None:
+    errors = list(re.finditer(r"^(?:[^\n]{0,1000}?: )?error: (.+)$", log, re.MULTILINE))
+    if not errors:
+        return None
+    first = next((error for error in errors if not _CONSEQUENCES.search(error[1])), errors[0])
+    end = next((error.start() for error in errors if error.start() > first.start()), len(log))
+    operation = _OPERATION.search(log, first.start(), end)
+    # An error with no location of its own is followed by one that has.
+    line = _PYTHON_LINE.search(log, first.start())
+    return Diagnostic(
+        _without_ir(first[1]),
+        operation[operation.lastindex or 0] if operation else None,
+        f"{line[1]}:{line[2]}" if line else None,
+    )
+
+
+def _without_ir(message: str) -> str:
+    message = re.split(r""":? (?:%\w+(?::\d+)? = |"\w+\.[\w.]+"\(|#hal\.)""", message)[0]
+    message = message.strip().removesuffix(":").removesuffix(".").removesuffix(";")
+    return message if len(message) <= _MAX_LINE else message[: _MAX_LINE - 1] + "…"
+
+
+def usage_complaint(log: str) -> str | None:
+    """The compiler exits 0 on some of these, and 1, as for a real failure, on the rest."""
+    found = _USAGE.search(log)
+    return _without_ir(found[0]) if found else None
+
+
+def compile_failure(finished: Finished, timeout: float) -> CellError:
+    log = finished.output
+    if finished.timed_out:
+        return _timeout("the compiler", timeout, log)
+    diagnostic = first_diagnostic(log)
+    if finished.signal:
+        reason = _CRASH_REASON.search(log) or _CRASH_FRAME.search(log)
+        detail = reason[1] if reason else diagnostic and diagnostic.message
+        cause = f"the compiler crashed ({finished.signal})"
+        return CellError(
+            Status.CRASH, f"{cause}: {detail}"[:_MAX_LINE] if detail else cause, log=log
+        )
+    if missing := _MISSING_BACKEND.search(log):
+        return CellError(Status.UNSUPPORTED, f"this build of IREE: {missing[0]}", log=log)
+    diagnostic = diagnostic or Diagnostic(_last_words(finished, "the compiler"))
+    return CellError(
+        Status.COMPILE_ERROR,
+        diagnostic.message,
+        log=log,
+        operation=diagnostic.operation,
+        source=diagnostic.source,
+    )
+
+
+def runtime_failure(finished: Finished, timeout: float) -> CellError:
+    log = finished.output
+    if finished.timed_out:
+        return _timeout("the runtime", timeout, log)
+    if finished.signal:
+        return CellError(Status.CRASH, f"the runtime crashed ({finished.signal})", log=log)
+    return CellError(Status.RUN_ERROR, runtime_complaint(finished), log=log)
+
+
+def runtime_complaint(finished: Finished) -> str:
+    status = _RUNTIME_STATUS.search(finished.output)
+    if status:
+        return _without_ir(f"{status[1]}: {status[2]}")
+    return _last_words(finished, "the runtime")
+
+
+def _timeout(tool: str, timeout: float, log: str) -> CellError:
+    cause = f"{tool} was still running after {timeout:g} s; --timeout gives it longer"
+    return CellError(Status.TIMEOUT, cause, log=log)
+
+
+def _last_words(finished: Finished, tool: str) -> str:
+    last = finished.output.strip().split("\n")[-1]
+    return _without_ir(last) or f"{tool} exited with status {finished.returncode} and no message"
+
+
+def signature(text: str) -> str:
+    """The same for two reports of one fault: no paths, value names, dispatch numbers or sizes."""
+    text = re.sub(r"""(?:[A-Za-z]:)?[\w.~$@-]*(?:[/\\][\w.~$@+-]+){2,}(?::\d+)*""", "PATH", text)
+    text = re.sub(r"[\w.$-]+\.(?:mlir|py|vmfb)(?::\d+)*", "PATH", text)
+    text = re.sub(r"%[\w.$#-]+", "%V", text)
+    text = re.sub(r"@?[\w$]*dispatch_\d+\w*", "DISPATCH", text)
+    text = re.sub(r"0x[0-9a-f]{6,}|(?<![A-Za-z\d])\d+(?:\.\d+)?|(?<=\dx)\d+", "N", text)
+    return " ".join(text.split())

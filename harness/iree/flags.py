@@ -1,0 +1,115 @@
+"""Users' flags: reading them, checking them, and finding the files that they name."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from harness.iree.spellings import RETIRED, SPELLINGS, flag_name, respell
+from harness.iree.toolchain import Toolchain
+from harness.system.files import file_hash, file_stamp, read_text
+from harness.values.errors import UsageError, suggestion
+
+MAX_FLAGFILE_BYTES = 2**20
+
+# With one of these, a result would describe something other than what was compiled or executed.
+_TARGET_FLAGS = {
+    "iree-hal-target-backends",
+    "iree-hal-target-device",
+    "iree-hal-local-target-device-backends",
+    *(name for row in SPELLINGS if row[0].endswith("-target") for name in row),
+}
+_OWN_COMPILER_FLAGS = {"o", "compile-to", "compile-mode", "output-format", "help", "version"}
+_OWN_RUNTIME_FLAGS = {"module", "function", "input", "output", "expected_output", "device"}
+_OWN_RUNTIME_FLAGS |= {"flagfile", "help", "list_devices", "dump_devices", "list_drivers"}
+
+
+def read_flagfile(path: Path) -> list[str]:
+    flags = []
+    for number, line in enumerate(read_text(path, "flag file", MAX_FLAGFILE_BYTES).split("\n"), 1):
+        try:
+            flags += parse_flag_line(line)
+        except ValueError as error:
+            raise UsageError(f"{path}:{number}: {error}. Write --name=value.") from None
+    return flags
+
+
+def parse_flag_line(line: str) -> list[str]:
+    """IREE's own form, an unquoted flag on a line, or flags pasted from a shell script."""
+    line = re.sub(r"(^|\s)(#(?![\w.]+<).*|//.*)", "", line.replace("\xa0", " "))
+    line = re.sub(r"(^|\s)[\\`^]$", "", line.strip())
+    flags = []
+    for part in filter(None, re.split(r"\s+(?=[\"']?--[A-Za-z])", line.strip())):
+        if re.match(r"([^=]*=)?[\"']", part):
+            words = shlex.split(part.replace("\\", "\\\\") if '"' in part else part)
+            part = " ".join(words)
+        if not re.match(r"--?[A-Za-z][\w.-]*(=|$)", part):
+            raise ValueError(f"'{part[:60]}' is not a flag")
+        flags.append(part)
+    return flags
+
+
+def compiler_spelling(flags: Iterable[str], toolchain: Toolchain) -> list[str]:
+    """The flags as this compiler spells them. One that it does not know is the user's error."""
+    spelled = []
+    for flag in flags:
+        name = _checked_name(flag, "--flag=--iree-opt-level=O3")
+        if name in _TARGET_FLAGS:
+            raise UsageError(f"--{name} chooses the target. Drop it and use --backend instead.")
+        if name in _OWN_COMPILER_FLAGS:
+            raise UsageError(f"the harness needs a whole module to execute, so drop {flag}.")
+        own = respell(flag, toolchain.compiler_flags)
+        if own is None:
+            near = suggestion(f"--{name}", (f"--{n}" for n in toolchain.compiler_flags), 0.5)
+            hint = f" It was last in IREE {RETIRED[name]}; drop it." if name in RETIRED else near
+            raise UsageError(f"IREE {toolchain.version} has no compiler flag --{name}.{hint}")
+        spelled.append(own)
+    return spelled
+
+
+def check_runtime_flags(flags: Iterable[str], toolchain: Toolchain) -> None:
+    for flag in flags:
+        name = _checked_name(flag, "--runtime-flag=--task_worker_stack_size=262144")
+        if name in _OWN_RUNTIME_FLAGS:
+            remedy = "use --device" if name == "device" else "the harness drives the runtime"
+            raise UsageError(f"drop the runtime flag --{name}: {remedy}.")
+        if name not in toolchain.runtime_flags:
+            near = suggestion(f"--{name}", (f"--{n}" for n in toolchain.runtime_flags), 0.5)
+            raise UsageError(f"IREE {toolchain.version} has no runtime flag --{name}.{near}")
+
+
+def _checked_name(flag: str, example: str) -> str:
+    if not flag.startswith("-"):
+        raise UsageError(f"'{flag}' is not a flag. Write it with its dashes: {example}")
+    return flag_name(flag)
+
+
+def writes_files(flag: str) -> bool:
+    """Whether the flag is given for its side effects, which a cached module would lack."""
+    return re.search(r"(^|-)(dump|reproducer|print-ir|timing)(-|$)", flag_name(flag)) is not None
+
+
+def named_files(flag: str) -> dict[str, str]:
+    """A fingerprint of each existing file or directory in the flag's value."""
+    value = flag.partition("=")[2]
+    # A path can be the whole value, be followed by @entry, or be an option of a pass.
+    words = {value, value.rpartition("@")[0], *value.split(",")}
+    words.update(re.split(r"""[\s,=(){}@"']+""", value), re.findall(r"""["']([^"']+)["']""", value))
+    found = {}
+    for word in sorted(filter(None, words)):
+        # os.path answers False, where pathlib raises, for text that is too long to be a path.
+        if os.path.isfile(word):  # noqa: PTH113
+            found[word] = file_hash(Path(word))
+        elif os.path.isdir(word) and not writes_files(flag):  # noqa: PTH112
+            files = sorted(path for path in Path(word).iterdir() if path.is_file())
+            found[word] = " ".join(f"{path.name}:{file_stamp(path)}" for path in files)
+    return found
+
+
+def with_absolute_path(flag: str) -> str:
+    """For the runtime, which does not start in the user's directory."""
+    head, equals, path = flag.rpartition("=")
+    if equals and os.path.exists(path):  # noqa: PTH110
+        return f"{head}={Path(path).resolve()}"
+    return flag

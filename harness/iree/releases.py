@@ -1,0 +1,58 @@
+"""IREE's released wheels, fetched with pip into the cache."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from harness.system import processes
+from harness.system.cache import cache_directory, locked
+from harness.values.errors import UsageError
+
+# Compilers that were released without a runtime of the same number.
+_RUNTIME_OF = {"3.7.1": "3.7.0"}
+_FETCH_SECONDS = 1800
+
+
+def is_release(name: str) -> bool:
+    return re.fullmatch(r"v?\d+\.\d+(\.\d+)?(rc\d+)?", name) is not None
+
+
+def fetch(name: str) -> Path:
+    version = name.removeprefix("v")
+    is_dated = len(version.split(".")[0]) == len("20240621")
+    if not is_dated and re.fullmatch(r"\d+\.\d+", version):
+        version += ".0"
+    directory = cache_directory() / "toolchains" / version
+    if directory.is_dir():
+        return directory
+    with locked(directory):
+        if not directory.is_dir():
+            _install("iree" if is_dated else "iree-base", version, directory)
+    return directory
+
+
+def _install(prefix: str, version: str, directory: Path) -> None:
+    print(f"Fetching IREE {version} into {directory} (about 350 MB)", file=sys.stderr)
+    partial = directory.with_name(f"{directory.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    wheels = [
+        f"{prefix}-compiler=={version}",
+        f"{prefix}-runtime=={_RUNTIME_OF.get(version, version)}",
+    ]
+    options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--target", str(partial)]
+    answer = processes.run(
+        [sys.executable, "-m", "pip", "install", *options, *wheels], timeout=_FETCH_SECONDS
+    )
+    if answer.returncode == 0:
+        partial.rename(directory)
+        return
+    shutil.rmtree(partial, ignore_errors=True)
+    offered = re.search(r"from versions: (\d[^)]*)\)", answer.output)
+    if offered:
+        raise UsageError(f"there is no IREE release {version}. The releases: {offered[1]}.")
+    reason = answer.output.strip().split("\n")[-1]
+    raise UsageError(
+        f"cannot fetch IREE {version} ({reason}). Check the network, or run `pip install "
+        f"--no-deps --target DIR {' '.join(wheels)}` elsewhere and pass --iree DIR."
+    )

@@ -1,0 +1,1 @@
+"""Cases: declaring them, finding them, and turning them into bundles."""

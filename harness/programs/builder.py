@@ -1,0 +1,167 @@
+"""Has bundles built by child processes that hold torch, so that this process never imports it."""
+
+import atexit
+import collections
+import contextlib
+import importlib.metadata
+import json
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.programs import sources
+from harness.system import host, processes
+from harness.system.cache import Cache, key_of
+from harness.system.files import file_hash, relative_to_here
+from harness.values.bundle import Bundle
+from harness.values.cell import Case, Settings
+from harness.values.errors import CellError, UsageError
+from harness.values.expected import Array
+from harness.values.status import Status
+
+FAILURE_FILE = "failure.json"
+DECLARED_FILE = "declared.json"
+_START_SECONDS = 600
+_KEPT_LINES = 2000
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A function marked with @harness.case."""
+
+    parameters: list[str]
+    defaults: dict[str, Any]
+    tags: list[str]
+    about: str
+
+
+class Builder:
+    def __init__(self, cache: Cache, settings: Settings) -> None:
+        self._cache = cache
+        self._settings = settings
+
+    def declared_in(self, path: Path) -> dict[str, Declared]:
+        job = {"kind": "list", "file": str(path.resolve())}
+        try:
+            # However short the limit on a cell, a file needs time to import its libraries.
+            directory = self._entry("listings", job, max(self._settings.timeout, 60))
+        except CellError as error:
+            where = f" ({relative_to_here(error.source)})" if error.source else ""
+            message = f"{relative_to_here(path)} does not import: {error.cause}{where}"
+            raise UsageError(message) from None
+        found = json.loads((directory / DECLARED_FILE).read_text("utf-8"))
+        return {name: Declared(**fields) for name, fields in found.items()}
+
+    def bundle(self, case: Case, variant: str, seed: int) -> Bundle:
+        return Bundle.open(self._product("bundle", case, variant, seed))
+
+    def exported_outputs(self, case: Case, variant: str, seed: int) -> list[Array]:
+        """What the exported graph gives when PyTorch evaluates it, without IREE."""
+        twin = Bundle.open(self._product("exported-outputs", case, variant, seed))
+        return [twin.expected(index).yardstick for index in range(len(twin.outputs))]
+
+    def _product(self, kind: str, case: Case, variant: str, seed: int) -> Path:
+        job = {"kind": kind, "file": case.file, "function": case.function}
+        details = {"params": dict(case.params), "variant": variant, "seed": seed}
+        return self._entry("bundles", job | details, self._settings.timeout)
+
+    def _entry(self, kind: str, job: dict[str, Any], timeout: float) -> Path:
+        def make(directory: Path) -> None:
+            here = {"cwd": str(Path.cwd()), "env": dict(os.environ), "path": sys.path}
+            request = job | here | {"directory": str(directory), "threads": self._settings.threads}
+            with _idle_server() as server:
+                server.do(request, timeout)
+
+        key = key_of(job, _builder_identity())
+        return self._cache.entry(kind, key, make, is_current=sources.unchanged)
+
+
+@cache
+def _builder_identity() -> str:
+    package = Path(__file__).parents[1]
+    code = sorted([*package.glob("programs/**/*.py"), *package.glob("values/*.py")])
+    libraries = [installed_version(name) for name in ("torch", "iree-base-compiler", "numpy")]
+    return key_of([file_hash(file) for file in code], libraries, sys.version, sys.prefix)
+
+
+def installed_version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+class _Server:
+    """One process that has imported torch, and does each job in a throwaway copy of itself."""
+
+    def __init__(self) -> None:
+        command = processes.python_module("harness.programs.torch_side.server")
+        # Threads that a library has started do not survive a fork.
+        one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        self.child = processes.Child(command, env=one_thread, talks=True)
+        self._prepared_for: set[str] = set()
+
+    def do(self, job: dict[str, Any], timeout: float) -> None:
+        # Loading torch is not the case's time.
+        preparation = "list" if job["kind"] == "list" else "export"
+        if preparation not in self._prepared_for:
+            status, log = self._ask({"kind": "prepare", "for": preparation}, _START_SECONDS)
+            if status != 0:
+                reason = log.strip().split("\n")[-1]
+                raise UsageError(f"cannot load torch and IREE's importer: {reason}")
+            self._prepared_for.add(preparation)
+
+        status, log = self._ask(job, timeout)
+        failure_file = Path(job["directory"]) / FAILURE_FILE
+        if self.child.timed_out:
+            cause = f"the case was still in Python after {timeout:g} s; --timeout gives it longer"
+            raise CellError(Status.TIMEOUT, cause, log=log)
+        if failure_file.exists():
+            failure = json.loads(failure_file.read_text("utf-8"))
+            raise CellError(
+                Status(failure["status"]), failure["cause"], log=log, source=failure["source"]
+            )
+        if status != 0 or not sources.recorded(Path(job["directory"])):
+            how = host.fatal_signal(status) or f"exit status {status}"
+            raise CellError(Status.CRASH, f"the case ended its Python process ({how})", log=log)
+
+    def _ask(self, job: dict[str, Any], timeout: float) -> tuple[int, str]:
+        """The job's exit status and the end of what it printed."""
+        marker = uuid.uuid4().hex
+        lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
+        with self.child.limited_to(timeout):
+            self.child.send(json.dumps(job | {"marker": marker}))
+            while line := self.child.output.readline(4096).decode(errors="replace"):
+                if line.startswith(marker):
+                    return int(line.removeprefix(marker)), "".join(lines)
+                lines.append(line)
+            self.child.wait()
+        return self.child.end(), "".join(lines)
+
+
+_idle: list[_Server] = []
+
+
+@contextlib.contextmanager
+def _idle_server() -> Iterator[_Server]:
+    server = None
+    with contextlib.suppress(IndexError):
+        while not (candidate := _idle.pop()).child.alive:
+            candidate.child.end()
+        server = candidate
+    server = server or _Server()
+    try:
+        yield server
+    finally:
+        _idle.append(server)
+
+
+@atexit.register
+def _stop_servers() -> None:
+    while _idle:
+        _idle.pop().child.end()

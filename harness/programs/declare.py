@@ -1,0 +1,75 @@
+"""What a case file uses. Importing it costs nothing."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Tensor = TypeVar("_Tensor")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    tags: tuple[str, ...]
+    atol: float
+    rtol: float
+    reason: str | None
+
+
+@overload
+def case(function: _Function, /) -> _Function: ...
+@overload
+def case(
+    *, tags: Iterable[str] = (), atol: float = 0.0, rtol: float = 0.0, reason: str | None = None
+) -> Callable[[_Function], _Function]: ...
+def case(
+    function: Any = None,
+    /,
+    *,
+    tags: Iterable[str] = (),
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    reason: str | None = None,
+) -> Any:
+    """Marks a function that returns a program and a tuple of its inputs.
+
+    With `atol` or `rtol`, an element is right within `atol + rtol * |reference|`, in place of
+    PyTorch's own error. Such a bound needs a `reason`, which every report shows.
+    """
+    if not (0 <= atol < float("inf") and 0 <= rtol < float("inf")):
+        raise ValueError("atol and rtol must be finite and not negative")
+    if (atol or rtol) and not (reason and reason.strip()):
+        raise ValueError("a case with its own atol or rtol must say why: add reason='...'")
+    if function is not None and not callable(function):
+        raise TypeError("harness.case takes only keywords: tags, atol, rtol and reason")
+    declared = Declaration((tags,) if isinstance(tags, str) else tuple(tags), atol, rtol, reason)
+
+    def mark(marked: Any) -> Any:
+        marked.__numerics_case__ = declared
+        return marked
+
+    return mark if function is None else mark(function)
+
+
+def declaration_of(value: object) -> Declaration | None:
+    declared = getattr(value, "__dict__", {}).get("__numerics_case__")
+    return declared if isinstance(declared, Declaration) else None
+
+
+def dynamic(tensor: _Tensor, *dims: int) -> _Tensor:
+    """Marks dimensions of an input as unknown at compile time, and returns the input."""
+    shape = tuple(getattr(tensor, "shape", ()))
+    if not dims or not all(-len(shape) <= dim < len(shape) for dim in dims):
+        raise ValueError(f"harness.dynamic needs dimensions of a tensor of shape {shape}")
+    if any(shape[dim] < 2 for dim in dims):
+        raise ValueError(
+            "torch.export fixes sizes 0 and 1: give a dynamic dimension size 2 or more"
+        )
+    vars(tensor)["_numerics_dynamic"] = dynamic_dims(tensor) | {dim % len(shape) for dim in dims}
+    return tensor
+
+
+def dynamic_dims(tensor: object) -> set[int]:
+    """Those marked by `dynamic`, or by torch._dynamo.mark_dynamic."""
+    marks = vars(tensor)
+    return {*marks.get("_numerics_dynamic", ()), *marks.get("_dynamo_dynamic_indices", ())}

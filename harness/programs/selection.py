@@ -1,0 +1,113 @@
+"""From selectors, suites and --set to cases."""
+
+import fnmatch
+import itertools
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.programs.builder import Builder, Declared
+from harness.programs.catalogue import DEFAULT_SUITE, catalogue
+from harness.system.files import project_root
+from harness.values.cell import Case, canonical
+from harness.values.errors import UsageError, suggestion
+
+MAX_CASES = 10_000
+
+
+def select(selectors: Sequence[str], suites: Sequence[str], builder: Builder) -> list[Case]:
+    """The union of the selectors. Suites narrow it, or stand alone."""
+    in_suites = [case for suite in suites for case in _suite(suite)]
+    if not selectors:
+        cases = in_suites or _suite(DEFAULT_SUITE)
+    else:
+        cases = [case for selector in selectors for case in _selected_by(selector, builder)]
+    if selectors and suites:
+        cases = [case for case in cases if case in in_suites]
+        if not cases:
+            raise UsageError(
+                f"nothing that '{' '.join(selectors)}' selects is in the suite "
+                f"{' or '.join(suites)}. Drop --suite, which only narrows a selection."
+            )
+    return list({case.id: case for case in cases}.values())
+
+
+def _tags() -> list[str]:
+    return sorted({tag for case in catalogue() for tag in case.tags})
+
+
+def _suite(name: str) -> list[Case]:
+    cases = [case for case in catalogue() if name.lower() in case.tags]
+    if not cases:
+        raise UsageError(
+            f"unknown suite '{name}'.{suggestion(name, _tags())} "
+            f"Any tag is a suite: {', '.join(_tags())}."
+        )
+    return cases
+
+
+def _selected_by(selector: str, builder: Builder) -> list[Case]:
+    file, colons, function = selector.partition("::")
+    if colons or file.lower().endswith(".py"):
+        return _in_file(Path(file).expanduser(), function, builder)
+    pattern = selector.lower()
+    named = [case for case in catalogue() if case.name == pattern.replace("-", "_")]
+    cases = named or [
+        case for case in catalogue() if pattern in case.tags or fnmatch.fnmatch(case.name, pattern)
+    ]
+    if not cases:
+        near = suggestion(selector, [*(case.name for case in catalogue()), *_tags()])
+        raise UsageError(
+            f"'{selector}' selects no case.{near} A selector is a name, glob or tag that "
+            "`numerics list` shows, FILE.py, or FILE.py::FUNCTION."
+        )
+    return cases
+
+
+def _in_file(path: Path, pattern: str, builder: Builder) -> list[Case]:
+    if not path.is_file():
+        near = suggestion(str(path), map(str, path.parent.glob("*.py")))
+        raise UsageError(f"there is no case file {path}.{near}")
+    declared = builder.declared_in(path)
+    names = [name for name in declared if fnmatch.fnmatchcase(name, pattern or "*")]
+    if not names:
+        wanted = f"no case '{pattern}'.{suggestion(pattern, declared)}" if pattern else "no cases."
+        raise UsageError(f"{path} has {wanted} A case is a function marked with @harness.case.")
+    return [case_in_file(path, name, declared[name]) for name in names]
+
+
+def case_in_file(path: Path, name: str, declared: Declared) -> Case:
+    file = path.resolve()
+    root = project_root(file.parent) or project_root(Path.cwd()) or Path.cwd()
+    case_id = f"{Path(os.path.relpath(file, root)).as_posix()}::{name}"
+    tags = tuple(declared.tags)
+    return Case(name, case_id, str(file), name, declared.defaults, (), tags, declared.about)
+
+
+def swept(cases: Sequence[Case], sweeps: Mapping[str, list[Any]], builder: Builder) -> list[Case]:
+    """Each case at every combination of the values, for those parameters that it has."""
+
+    def parameters(case: Case) -> list[str]:
+        if all(name in case.params for name in sweeps):
+            return list(case.params)
+        return builder.declared_in(Path(case.file))[case.function].parameters
+
+    known = [parameters(case) for case in cases]
+    every = sorted({name for names in known for name in names})
+    for name in sweeps.keys() - every:
+        raise UsageError(
+            f"--set {name}: no selected case has that parameter.{suggestion(name, every)} "
+            f"They have: {', '.join(every) or 'none'}."
+        )
+    own = [{name: sweeps[name] for name in sweeps if name in names} for names in known]
+    count = sum(math.prod(map(len, values.values())) for values in own)
+    if count > MAX_CASES:
+        raise UsageError(f"the sweep makes {count} cases, over the limit of {MAX_CASES}. Split it.")
+    results = (
+        case.with_params(dict(zip(values, combination, strict=True)))
+        for case, values in zip(cases, own, strict=True)
+        for combination in itertools.product(*values.values())
+    )
+    return list({(case.id, canonical(case.params)): case for case in results}.values())

@@ -1,0 +1,106 @@
+"""From a program to MLIR, by way of torch.export."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.fx.traceback
+from iree.compiler import ir
+from iree.compiler.extras.fx_importer import FxImporter
+from torch import Tensor, fx, nn
+from torch.export import Dim, ExportedProgram
+
+from harness.programs.torch_side import widening
+from harness.programs.torch_side.loading import LoadedCase
+from harness.programs.torch_side.program import Program
+from harness.programs.torch_side.user_code import blamed_on_the_case, user_frames
+from harness.values.status import Status
+
+_LINES = "numerics_lines"
+# Checks that torch.export adds for itself, and that IREE need not know.
+_ASSERTIONS = (
+    torch.ops.aten._assert_tensor_metadata.default,
+    torch.ops.aten._assert_scalar.default,
+    torch.ops.aten.sym_constrain_range_for_size.default,
+)
+
+
+class _Pure(nn.Module):
+    """Takes the inputs and the state, and returns the outputs and the new state."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        for index, slot in enumerate(program.constants):
+            self.register_buffer(f"weight_{index}", slot.stored)
+        # As a closure, since torch.export inspects and copies a module's attributes.
+        self.program: Callable[[], Program] = lambda: program
+
+    def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
+        program = self.program()
+        starts = {slot: getattr(self, f"weight_{i}") for i, slot in enumerate(program.constants)}
+        starts |= zip(program.arguments, arguments, strict=True)
+        evaluation = program.evaluate(
+            lambda slot: starts[slot].clone() if slot.updated else starts[slot], _noting_lines
+        )
+        return tuple(program.outputs_of(evaluation))
+
+
+def _noting_lines() -> contextlib.AbstractContextManager[Any]:
+    """torch.export keeps only frames named `forward`, which loses plain functions."""
+    lines = [(frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()]
+    return torch.fx.traceback.annotate({_LINES: lines})
+
+
+def export(program: Program) -> ExportedProgram:
+    arguments = tuple(slot.stored for slot in program.arguments)
+    shapes = tuple(dict.fromkeys(slot.dynamic, Dim.DYNAMIC) or None for slot in program.arguments)
+    with blamed_on_the_case(Status.EXPORT_ERROR, "torch.export: "):
+        exported = _export(_Pure(program), arguments, (shapes,) if any(shapes) else None)
+    for node in list(exported.graph.nodes):
+        if node.target in _ASSERTIONS:
+            exported.graph.erase_node(node)
+        else:
+            _locate(node, program.case)
+    exported.graph.eliminate_dead_code()
+    if program.variant.wide_sums:
+        widening.widen(exported.graph, widening.sums)
+    exported.graph_module.recompile()
+    return exported
+
+
+def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> ExportedProgram:
+    with torch.no_grad(), torch.fx.traceback.preserve_node_meta():
+        exported = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
+        # An empty table decomposes nothing, but rewrites updates in place as pure operations.
+        return exported.run_decompositions({})
+
+
+def _locate(node: fx.Node, case: LoadedCase) -> None:
+    """Paths are relative to the case file, so that a module is the same in every checkout."""
+    lines = node.meta.get("custom", {}).get(_LINES) or [case.defined_at]
+    home = f"{case.file.parent}{os.sep}"
+    frames = (f'File "{file.removeprefix(home)}", line {line}, in -\n' for file, line in lines)
+    node.meta["stack_trace"] = "".join(frames)
+
+
+def to_mlir(exported: ExportedProgram) -> str:
+    """As text, which every release reads, and with the Python line of each operation."""
+    with blamed_on_the_case(Status.EXPORT_ERROR, "IREE's importer: "):
+        context = ir.Context()
+        context.enable_multithreading(False)
+        importer = FxImporter(context=context)
+        importer.import_frozen_program(exported)
+        return str(importer.module_op.get_asm(enable_debug_info=True, assume_verified=True))
+
+
+def warm_up() -> None:
+    """The first export spends seconds on imports, which every forked job then inherits."""
+
+    class Update(nn.Module):
+        def forward(self, x: Tensor) -> Tensor:
+            return x.clone().add_(1) @ x.T
+
+    _export(Update(), (torch.ones(3, 2),), ({0: Dim.DYNAMIC},))
+    torch.ones(2, device="meta").exp()

@@ -1,0 +1,91 @@
+"""The jobs of the builder process. Each fills a directory, or says there why it could not."""
+
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness.programs.builder import DECLARED_FILE, FAILURE_FILE
+from harness.programs.sources import Recorder
+from harness.programs.torch_side import export, loading
+from harness.programs.torch_side.program import Program
+from harness.programs.torch_side.reference import evaluate, to_numpy
+from harness.programs.torch_side.user_code import blamed_on_the_case
+from harness.values.bundle import Bundle
+from harness.values.errors import CellError
+from harness.values.status import Status
+from harness.values.variant import ALL_VARIANTS
+
+Job = dict[str, Any]
+
+
+def do(job: Job) -> None:
+    os.chdir(job["cwd"])
+    os.environ.clear()
+    os.environ.update(job["env"])
+    sys.path += [entry for entry in [*job["path"], job["cwd"]] if entry not in sys.path]
+    sys.dont_write_bytecode = True
+    torch.set_num_threads(job["threads"])
+    directory = Path(job["directory"])
+    recorder = Recorder()
+    _watch_mapped_files(recorder)
+    try:
+        with blamed_on_the_case(Status.UNSUPPORTED, "the harness failed on this case: "):
+            _JOBS[job["kind"]](job, directory)
+    except CellError as error:
+        traceback.print_exception(error.__cause__ or error)
+        failure = {"status": error.status, "cause": error.cause, "source": error.source}
+        (directory / FAILURE_FILE).write_text(json.dumps(failure), "utf-8")
+    else:
+        recorder.save(directory)
+
+
+def _watch_mapped_files(recorder: Recorder) -> None:
+    """safetensors has torch map its files, which no audit hook sees."""
+    from_file = torch.UntypedStorage.from_file
+
+    def watched(filename: str, *args: Any, **kwargs: Any) -> Any:
+        recorder.note_file(os.fsdecode(filename))
+        return from_file(filename, *args, **kwargs)
+
+    torch.UntypedStorage.from_file = staticmethod(watched)  # type: ignore[method-assign,assignment]
+
+
+def _list(job: Job, directory: Path) -> None:
+    declared = loading.declared_in(loading.import_file(Path(job["file"])))
+    listing = {name: vars(fields) for name, fields in declared.items()}
+    (directory / DECLARED_FILE).write_text(json.dumps(listing), "utf-8")
+
+
+def _program(job: Job) -> Program:
+    loaded = loading.load_case(Path(job["file"]), job["function"], job["params"], job["seed"])
+    return Program(loaded, ALL_VARIANTS[job["variant"]])
+
+
+def _bundle(job: Job, directory: Path) -> None:
+    program = _program(job)
+    outputs, facts = evaluate(program)
+    mlir = export.to_mlir(export.export(program))
+    inputs = [to_numpy(slot.stored) for slot in program.arguments]
+    Bundle.write(directory, mlir, inputs, outputs, facts, program.case.bound)
+
+
+def _exported_outputs(job: Job, directory: Path) -> None:
+    """What the exported graph gives in PyTorch, in the place of a bundle's yardstick."""
+    program = _program(job)
+    evaluate(program)
+    graph = export.export(program).module()
+    outputs, facts = evaluate(program.replaced_by(graph))
+    Bundle.write(directory, "", [], outputs, facts, None)
+
+
+_JOBS: dict[str, Callable[[Job, Path], None]] = {
+    "list": _list,
+    "bundle": _bundle,
+    "exported-outputs": _exported_outputs,
+}

@@ -1,0 +1,96 @@
+"""The values that run beside each tensor of the eager program.
+
+They are kept for each storage, not for each tensor, so that views and in-place updates carry
+over by themselves.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+# Lane 0 is the reference. The others are trials: float32 evaluations with random roundings.
+REFERENCE = 0
+# Bits of an element's tag. Above them is the number of its group of choices, if it has one.
+COMPUTED = 1
+DUPLICATED = 2
+GROUP_SHIFT = 2
+
+
+@dataclass
+class _Store:
+    dtype: torch.dtype
+    lanes: list[Tensor]
+    tags: Tensor
+
+
+def lane_type(dtype: torch.dtype, lane: int) -> torch.dtype:
+    if dtype.is_complex:
+        return torch.complex128 if lane == REFERENCE else dtype
+    if not dtype.is_floating_point:
+        return dtype
+    return torch.float64 if lane == REFERENCE or dtype == torch.float64 else torch.float32
+
+
+class Lanes:
+    def __init__(self, trials: int) -> None:
+        self.count = 1 + trials
+        self._stores = WeakIdKeyDictionary()
+
+    def is_pristine(self, tensor: Tensor) -> bool:
+        """True for an input or a weight that nothing has written to: all its lanes are equal."""
+        return self._store(tensor) is None
+
+    def get(self, tensor: Tensor, lane: int) -> Tensor:
+        if store := self._store(tensor):
+            return _window(store.lanes[lane], tensor)
+        return tensor.to(lane_type(tensor.dtype, lane))
+
+    def tags(self, tensor: Tensor) -> Tensor:
+        if store := self._store(tensor):
+            return _window(store.tags, tensor)
+        is_bit_cast = tensor.untyped_storage() in self._stores
+        return torch.tensor(COMPUTED * is_bit_cast, dtype=torch.int32).expand(tensor.shape)
+
+    def spread(self, tensor: Tensor) -> Tensor:
+        """How far the trials fall from the reference: RMS for floats, at most for integers."""
+        total = torch.zeros(tensor.shape, dtype=torch.float64)
+        if self.is_pristine(tensor):
+            return total
+        reference = self.get(tensor, REFERENCE).double()
+        for lane in range(1, self.count):
+            error = (self.get(tensor, lane) - reference).nan_to_num_(0.0, 0.0, 0.0)
+            if tensor.is_floating_point():
+                total.addcmul_(error, error, value=1 / (self.count - 1))
+            else:
+                torch.maximum(total, error.square_(), out=total)
+        return total.sqrt_()
+
+    def assign(self, tensor: Tensor, values: list[Tensor], tags: Tensor) -> None:
+        storage = tensor.untyped_storage()
+        whole = torch.empty(0, dtype=tensor.dtype).set_(storage)
+        if tensor.is_contiguous() and tensor.numel() == whole.numel():
+            lanes = [
+                value.to(lane_type(tensor.dtype, lane)).reshape(-1).contiguous()
+                for lane, value in enumerate(values)
+            ]
+            flat_tags = tags.expand(tensor.shape).reshape(-1).clone()
+            self._stores[storage] = _Store(tensor.dtype, lanes, flat_tags)
+            return
+        store = self._store(tensor)
+        if store is None or store.tags.numel() != whole.numel():
+            lanes = [whole.to(lane_type(tensor.dtype, n), copy=True) for n in range(self.count)]
+            store = _Store(tensor.dtype, lanes, torch.zeros(whole.shape, dtype=torch.int32))
+            self._stores[storage] = store
+        for flat, value in zip([*store.lanes, store.tags], [*values, tags], strict=True):
+            _window(flat, tensor).copy_(value)
+
+    def _store(self, tensor: Tensor) -> _Store | None:
+        store: _Store | None = self._stores.get(tensor.untyped_storage())
+        return store if store and store.dtype == tensor.dtype else None
+
+
+def _window(flat: Tensor, like: Tensor) -> Tensor:
+    offset = flat.storage_offset() + like.storage_offset()
+    return flat.as_strided(like.shape, like.stride(), offset)

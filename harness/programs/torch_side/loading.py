@@ -1,0 +1,133 @@
+"""Imports a case file and calls a case."""
+
+import codecs
+import importlib
+import inspect
+import random
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.programs.builder import Declared
+from harness.programs.declare import declaration_of
+from harness.programs.sweep import is_plain
+from harness.programs.torch_side.user_code import blamed_on_the_case
+from harness.values.errors import CellError
+from harness.values.expected import Bound
+from harness.values.status import Status
+
+_HOW_TO_RETURN = "A case ends with `return program, (x, y)`; a single input is `(x,)`"
+
+
+@dataclass(frozen=True)
+class LoadedCase:
+    function: Callable[..., Any]
+    inputs: tuple[Any, ...]
+    bound: Bound | None
+    file: Path
+    defined_at: tuple[str, int]
+
+
+def import_file(path: Path) -> ModuleType:
+    """As `python FILE` would see it, or as a member of its package if it lies in one."""
+    root, package = path.parent, []
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        package.insert(0, root.name)
+        root = root.parent
+    sys.path[:0] = [str(root)]
+    sys.path.append(str(path.parent))
+    name = ".".join([*package, path.stem])
+    module = ModuleType(f"{name}_case_file" if name in sys.modules else name)
+    module.__file__, module.__package__ = str(path), ".".join(package)
+    with blamed_on_the_case(Status.CASE_ERROR):
+        source: bytes | str = path.read_bytes()
+        if isinstance(source, bytes) and source[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            source = source.decode("utf-16")
+        if package:
+            importlib.import_module(module.__package__)
+        sys.modules[module.__name__] = module
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def declared_in(module: ModuleType) -> dict[str, Declared]:
+    found = {}
+    for name, function in vars(module).items():
+        declaration = declaration_of(function)
+        if declaration and function.__module__ == module.__name__:
+            named = _named_parameters(function)
+            found[name] = Declared(
+                parameters=list(named),
+                defaults={key: p.default for key, p in named.items() if is_plain(p.default)},
+                tags=list(declaration.tags),
+                about=(inspect.getdoc(function) or "").partition("\n")[0],
+            )
+    return found
+
+
+def _named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters.items()
+    return {
+        name: p for name, p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    }
+
+
+def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> LoadedCase:
+    _seed(seed)  # for tensors made as the file is imported
+    function = getattr(import_file(path), name, None)
+    declaration = declaration_of(function)
+    if function is None or declaration is None:
+        raise CellError(Status.CASE_ERROR, f"{path.name} has no @harness.case named {name}")
+    named = _named_parameters(function)
+    # JSON has turned tuples into lists.
+    arguments = {
+        key: value if key in named and isinstance(named[key].default, list) else _tuples(value)
+        for key, value in params.items()
+    }
+    _seed(seed)
+    with blamed_on_the_case(Status.CASE_ERROR):
+        returned = function(**arguments)
+
+    code = inspect.unwrap(function).__code__
+    if problem := _wrong_return(returned):
+        source = f"{code.co_filename}:{code.co_firstlineno}"
+        raise CellError(Status.CASE_ERROR, f"{name} {problem}. {_HOW_TO_RETURN}", source=source)
+    has_bound = declaration.atol or declaration.rtol
+    return LoadedCase(
+        returned[0],
+        tuple(returned[1]),
+        Bound(declaration.atol, declaration.rtol, declaration.reason or "") if has_bound else None,
+        path,
+        (code.co_filename, code.co_firstlineno),
+    )
+
+
+def _seed(seed: int) -> None:
+    torch.manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _wrong_return(returned: object) -> str | None:
+    def kind(value: object) -> str:
+        return "None" if value is None else f"a {type(value).__name__}"
+
+    if not isinstance(returned, tuple | list):
+        return f"returned {kind(returned)}"
+    if len(returned) != 2:
+        return f"returned {len(returned)} values"
+    if not callable(returned[0]):
+        return f"returned {kind(returned[0])} as its program, which is not callable"
+    if not isinstance(returned[1], tuple | list):
+        return f"returned {kind(returned[1])} as its inputs, which is not a tuple"
+    return None

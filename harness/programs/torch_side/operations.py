@@ -1,0 +1,130 @@
+"""What kind of work each ATen operation does."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+Arguments = Mapping[str, Any]
+
+_MOVES = frozenset(
+    """_to_copy _unsafe_index _unsafe_index_put cat clone constant_pad_nd copy diag_embed
+    diagonal_scatter embedding fill flip full full_like gather im2col index index_copy index_fill
+    index_put _index_put_impl index_select masked_fill masked_scatter masked_select new_full
+    new_ones new_zeros ones ones_like pixel_shuffle pixel_unshuffle put reflection_pad1d
+    reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d replication_pad3d
+    roll scalar_tensor scatter select_scatter slice_scatter stack take tril triu where zero zeros
+    zeros_like upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
+    channel_shuffle lift_fresh_copy""".split()  # noqa: SIM905
+)
+# Arguments of those operations that choose data, as against being data.
+SELECTORS = frozenset({"index", "indices", "condition", "mask"})
+FILL_VALUES = frozenset({"value", "fill_value", "s"})
+UNINITIALISED = frozenset({"empty", "empty_like", "empty_strided", "new_empty"})
+RANKINGS = frozenset({"argmax", "argmin", "topk", "sort", "max", "min", "kthvalue", "median"})
+_STEPS = frozenset(
+    {"ceil", "eq", "floor", "floor_divide", "fmod", "frac", "ge", "gt", "le", "lt", "ne"}
+    | {"remainder", "round", "sign", "sgn", "signbit", "trunc", "threshold", "bucketize"}
+)
+# Matrix products, and the name of their left operand.
+_PRODUCTS = {"mm": "self", "bmm": "self", "mv": "self", "dot": "self", "addmm": "mat1"}
+_PRODUCTS |= {"baddbmm": "batch1", "addbmm": "batch1", "addmv": "mat"}
+_REDUCTIONS = frozenset(
+    {"sum", "nansum", "mean", "var", "std", "var_mean", "std_mean", "linalg_vector_norm", "prod"}
+    | {"avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "nll_loss_forward", "mse_loss"}
+)
+_ALONG_A_DIMENSION = frozenset({"_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod"})
+
+
+def name_of(op: OpOverload) -> str:
+    """The same for an operation and its in-place form."""
+    return str(op.overloadpacket.__name__).removesuffix("_")
+
+
+def named_arguments(op: OpOverload, args: Any, kwargs: Arguments) -> dict[str, Any]:
+    names = (argument.name for argument in op._schema.arguments)
+    return {**dict(zip(names, args, strict=False)), **kwargs}
+
+
+def call(op: OpOverload, arguments: Arguments) -> Any:
+    keyword_only = {argument.name for argument in op._schema.arguments if argument.kwarg_only}
+    positional = (value for name, value in arguments.items() if name not in keyword_only)
+    return op(*positional, **{k: v for k, v in arguments.items() if k in keyword_only})
+
+
+def written_arguments(op: OpOverload) -> list[str]:
+    return [a.name for a in op._schema.arguments if a.alias_info and a.alias_info.is_write]
+
+
+def only_moves_data(op: OpOverload, arguments: Arguments) -> bool:
+    adds = arguments.get("accumulate") or arguments.get("reduce")
+    return name_of(op) in _MOVES and not adds and not is_step(op, arguments)
+
+
+def is_step(op: OpOverload, arguments: Arguments) -> bool:
+    """Whether a tiny change to a floating operand can make the result jump."""
+    name = name_of(op)
+    if name == "_to_copy" and (dtype := arguments.get("dtype")):
+        return bool(arguments["self"].is_floating_point() and not dtype.is_floating_point)
+    if name == "copy" and isinstance(source := arguments["src"], Tensor):
+        return source.is_floating_point() and not arguments["self"].is_floating_point()
+    return name in _STEPS or bool(arguments.get("rounding_mode"))
+
+
+def is_attention(op: OpOverload) -> bool:
+    return name_of(op).startswith("_scaled_dot_product")
+
+
+def is_product(op: OpOverload) -> bool:
+    return name_of(op) in _PRODUCTS or name_of(op) == "convolution" or is_attention(op)
+
+
+def sums(op: OpOverload, arguments: Arguments, result: Tensor) -> dict[str, float]:
+    """For each operand that the operation sums over, how many terms one sum has."""
+    name = name_of(op)
+    if name in _PRODUCTS:
+        return {_PRODUCTS[name]: arguments[_PRODUCTS[name]].shape[-1]}
+    if name == "convolution":
+        weight = arguments["weight"]
+        channels = arguments["input"].shape[1] // arguments["groups"]
+        return {"input": channels * math.prod(weight.shape[2:])}
+    if is_attention(op):
+        return {"query": arguments["query"].shape[-1], "value": arguments["value"].shape[-2]}
+    if name == "native_layer_norm":
+        return {"input": math.prod(arguments["normalized_shape"])}
+    if name == "native_group_norm":
+        return {"input": arguments["C"] * arguments["HxW"] // arguments["group"]}
+    if name == "native_batch_norm" and arguments["training"]:
+        return {"input": result.numel() / max(result.shape[1], 1)}
+    if name in _ALONG_A_DIMENSION and result.dim():
+        return {"self": result.shape[arguments["dim"]]}
+    if name in _REDUCTIONS:
+        return {"self": arguments["self"].numel() / max(result.numel(), 1)}
+    if name in ("index_add", "scatter_add", "scatter_reduce") or arguments.get("accumulate"):
+        added = next(key for key in ("source", "src", "values") if key in arguments)
+        # At worst, every value lands on one place.
+        return {added: max(arguments[added].shape, default=1)}
+    return {}
+
+
+def flops(op: OpOverload, arguments: Arguments, result: Tensor) -> float:
+    lengths = sums(op, arguments, result)
+    if is_attention(op):
+        return 4.0 * result.numel() * lengths["value"]
+    if is_product(op):
+        return 2.0 * result.numel() * max(lengths.values())
+    return float(result.numel())
+
+
+def is_view(op: OpOverload) -> bool:
+    return op.is_view or torch.Tag.inplace_view in op.tags or name_of(op) == "_unsafe_view"
+
+
+def ranked_dimension(op: OpOverload, arguments: Arguments) -> int | None:
+    last_by_default = name_of(op) in ("topk", "sort", "kthvalue")
+    dim: int | None = arguments.get("dim", -1 if last_by_default else None)
+    return None if dim is None else dim % max(arguments["self"].dim(), 1)

@@ -1,0 +1,222 @@
+"""A case in one variant, as a pure function from tensors to tensors.
+
+The user's tensors are never changed. Each is a slot, and wherever the program touches one, as an
+input, a weight or a captured value, it is handed that evaluation's own copy.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import gc
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from harness.programs.declare import dynamic_dims
+from harness.programs.torch_side import python_state
+from harness.programs.torch_side.loading import LoadedCase
+from harness.values.errors import CellError
+from harness.values.status import Status
+from harness.values.variant import Variant
+
+NARROW = (torch.float16, torch.bfloat16)
+
+
+@dataclass(eq=False)
+class Slot:
+    name: str
+    original: Tensor
+    stored: Tensor  # in the variant's storage type
+    is_input: bool = False
+    used: bool = False
+    updated: bool = False
+
+    @property
+    def dynamic(self) -> set[int]:
+        return dynamic_dims(self.original)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    returned: list[Tensor]
+    final: dict[Slot, Tensor]  # what each slot that was touched holds at the end
+    rebound: set[Slot]  # buffers that were assigned to, as in self.count = self.count + 1
+
+
+class Program:
+    def __init__(self, case: LoadedCase, variant: Variant) -> None:
+        self.case = case
+        self.variant = variant
+        self._storage = getattr(torch, variant.storage) if variant.storage else None
+        # The builder process froze all else, so whatever is alive came from the case. That finds
+        # tensors and modules wherever they hide: closures, globals, partials, plain attributes.
+        gc.collect()
+        alive = gc.get_objects()
+        self._modules = [value for value in alive if issubclass(type(value), nn.Module)]
+        for module in self._modules:
+            module.eval()
+        inputs = [leaf for leaf in tree_leaves(case.inputs) if isinstance(leaf, Tensor)]
+        others = [value for value in alive if type(value) in (Tensor, nn.Parameter)]
+        names = self._names(inputs)
+        self._slots: dict[int, Slot] = {}
+        for index, tensor in enumerate([*inputs, *others]):
+            if id(tensor) not in self._slots and tensor.layout == torch.strided:
+                name = names.get(id(tensor), "captured tensor")
+                self._slots[id(tensor)] = Slot(
+                    name, tensor, self._stored(tensor), index < len(inputs)
+                )
+        self._used: list[Slot] = [slot for slot in self._slots.values() if slot.is_input]
+
+    @property
+    def arguments(self) -> list[Slot]:
+        """What the compiled function takes: the inputs, and the weights that change."""
+        return [slot for slot in self._used if slot.is_input or slot.updated]
+
+    @property
+    def constants(self) -> list[Slot]:
+        return [slot for slot in self._used if not slot.is_input and not slot.updated]
+
+    @property
+    def updated(self) -> list[Slot]:
+        return [slot for slot in self._used if slot.updated]
+
+    @property
+    def element_count(self) -> int:
+        return sum(slot.stored.numel() for slot in self._slots.values())
+
+    def replaced_by(self, graph: Callable[..., Any]) -> "Program":
+        """An exported graph of this program, which has the variant's casts inside it already."""
+        inputs = tuple(slot.stored for slot in self.arguments)
+        twin = copy.copy(self)
+        twin.case = dataclasses.replace(self.case, function=graph, inputs=inputs)
+        twin.variant, twin._storage, twin._modules = Variant(self.variant.name, None), None, []
+        twin._used = [Slot(s.name, s.stored, s.stored, is_input=True) for s in self.arguments]
+        twin._slots = {id(slot.original): slot for slot in twin._used}
+        return twin
+
+    def evaluate(
+        self,
+        start_of: Callable[[Slot], Tensor],
+        around_each_call: Callable[[], contextlib.AbstractContextManager[Any]] = (
+            contextlib.nullcontext
+        ),
+    ) -> Evaluation:
+        """Calls the program. `start_of` gives a tensor that it is free to change."""
+        working: dict[Slot, Tensor] = {}
+
+        def substitute(value: Any) -> Any:
+            if isinstance(value, torch.dtype):
+                return torch.float32 if self.variant.upcast and value in NARROW else value
+            slot = self._slots.get(id(value))
+            if slot is None:
+                return value
+            if slot not in working:
+                if not slot.is_input and not slot.used:
+                    self._used.append(slot)
+                slot.used = True
+                start = start_of(slot)
+                upcast = self.variant.upcast and start.is_floating_point()
+                working[slot] = start.float() if upcast else start
+            return working[slot]
+
+        with torch.no_grad(), python_state.restored(self.case.function, self.case.inputs):
+            buffers = list(self._buffers())
+            inputs = tree_map(substitute, self.case.inputs)
+            with _Substituting(substitute, around_each_call, upcast=self.variant.upcast):
+                returned = self.case.function(*inputs)
+            outputs = [self._as_stored(substitute(tensor)) for tensor in _flattened(returned)]
+            rebound = set()
+            for holder, name, slot in buffers:
+                if isinstance(value := holder.get(name), Tensor) and value is not slot.original:
+                    value, _ = substitute(value), substitute(slot.original)
+                    working[slot] = value
+                    rebound.add(slot)
+                    holder[name] = slot.original
+        return Evaluation(outputs, working, rebound)
+
+    def outputs_of(self, evaluation: Evaluation) -> list[Tensor]:
+        """What was returned, then everything updated, written back in its storage type."""
+        updates = [evaluation.final[slot].to(slot.stored.dtype) for slot in self.updated]
+        return [*evaluation.returned, *updates]
+
+    def _as_stored(self, output: Tensor) -> Tensor:
+        narrowed = self.variant.upcast and output.is_floating_point()
+        return output.to(self._storage) if narrowed else output
+
+    def _stored(self, tensor: Tensor) -> Tensor:
+        dtype = self._storage if self._storage and tensor.is_floating_point() else tensor.dtype
+        device = "meta" if tensor.is_meta else "cpu"
+        return tensor.detach().to(device, dtype).contiguous()
+
+    def _buffers(self) -> Iterator[tuple[dict[str, Any], str, Slot]]:
+        for module in self._modules:
+            for holder in (module._buffers, vars(module)):
+                for name, value in holder.items():
+                    if id(value) in self._slots:
+                        yield holder, name, self._slots[id(value)]
+
+    def _names(self, inputs: list[Tensor]) -> dict[int, str]:
+        function = self.case.function
+        names = {}
+        if inspect.isfunction(function):
+            with contextlib.suppress(ValueError):  # an empty cell
+                names = {id(v): k for k, v in inspect.getclosurevars(function).nonlocals.items()}
+        for module in self._modules:
+            names |= {id(t): name for name, t in [*vars(module).items(), *module._buffers.items()]}
+        if isinstance(function, nn.Module):
+            names |= {id(tensor): name for name, tensor in function.named_buffers()}
+        names |= {id(tensor): f"input {index}" for index, tensor in enumerate(inputs)}
+        with contextlib.suppress(ValueError, TypeError):  # builtins have no signature
+            signature = inspect.signature(getattr(function, "forward", function))
+            bound = signature.bind(*self.case.inputs).arguments
+            names |= {id(value): name for name, value in bound.items()}
+        return names
+
+
+class _Substituting(TorchFunctionMode):
+    def __init__(
+        self,
+        substitute: Callable[[Any], Any],
+        around_each_call: Callable[[], contextlib.AbstractContextManager[Any]],
+        *,
+        upcast: bool,
+    ) -> None:
+        super().__init__()
+        self._substitute = substitute
+        self._around_each_call = around_each_call
+        self._upcast = upcast
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if self._upcast and func in (Tensor.half, Tensor.bfloat16):
+            func = Tensor.float
+        with self._around_each_call():
+            args, kwargs = tree_map(self._substitute, (args, kwargs or {}), is_leaf=_is_size)
+            return func(*args, **kwargs)
+
+
+def _is_size(value: object) -> bool:
+    return isinstance(value, torch.Size)
+
+
+def _flattened(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | tuple | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _flattened(item)
+    elif dataclasses.is_dataclass(value):
+        yield from _flattened([getattr(value, field.name) for field in dataclasses.fields(value)])
+    elif value is not None:
+        raise CellError(
+            Status.CASE_ERROR,
+            f"the program returned a {type(value).__name__}. Return tensors, alone or in tuples, "
+            "lists, dicts or dataclasses",
+        )

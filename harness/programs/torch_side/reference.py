@@ -1,0 +1,84 @@
+"""What the eager program says that each output should be."""
+
+import random
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from harness.programs.torch_side.lanes import COMPUTED, GROUP_SHIFT, REFERENCE
+from harness.programs.torch_side.lockstep import RANDOM, Lockstep
+from harness.programs.torch_side.program import Program, Slot
+from harness.programs.torch_side.user_code import blamed_on_the_case
+from harness.values.bundle import Facts
+from harness.values.errors import CellError
+from harness.values.expected import Array, Expected, dtype_named
+from harness.values.status import Status
+
+# More trials measure each element's spread better. Large outputs lend each other precision.
+_TRIALS_IF_SMALL, _TRIALS_IF_LARGE, _SMALL_ELEMENTS = 12, 4, 500_000
+_CARRIED_TYPES = {torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.bool}
+_CARRIED_TYPES |= {torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64}
+
+
+def evaluate(program: Program) -> tuple[list[Expected], Facts]:
+    """Also finds out which weights the program uses, and which tensors it updates."""
+    is_small = program.element_count <= _SMALL_ELEMENTS
+    lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE)
+
+    def start_of(slot: Slot) -> Tensor:
+        with _disable_current_modes():
+            return slot.stored.clone()
+
+    generators = _generator_states()
+    with blamed_on_the_case(Status.CASE_ERROR), lockstep:
+        evaluation = program.evaluate(start_of)
+        for slot, final in evaluation.final.items():
+            slot.updated = slot in evaluation.rebound or lockstep.was_written(final)
+        outputs = program.outputs_of(evaluation)
+    if _generator_states() != generators:
+        raise RANDOM
+    if not any(output.numel() for output in outputs):
+        cause = "the program returns no elements and updates none, so there is nothing to judge"
+        raise CellError(Status.CASE_ERROR, cause)
+    for tensor in [*outputs, *(slot.stored for slot in program.arguments)]:
+        if tensor.dtype not in _CARRIED_TYPES:
+            raise CellError(Status.UNSUPPORTED, f"{tensor.dtype} cannot be an input or an output")
+
+    labels: list[tuple[str, Tensor | None]] = [
+        *((f"output {index}", None) for index in range(len(evaluation.returned))),
+        *((f"updated {slot.name}", slot.stored) for slot in program.updated),
+    ]
+    expected = [_expected(lockstep, t, *label) for t, label in zip(outputs, labels, strict=True)]
+    return expected, lockstep.survey.facts
+
+
+def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:
+    reference, tags = lockstep.lanes.get(output, REFERENCE), lockstep.lanes.tags(output)
+    has_choice = (tags >> GROUP_SHIFT) > 0
+    intact = (output == reference) | (output.isnan() & reference.isnan())
+    exact = ((tags & COMPUTED) == 0) & (intact | (has_choice & (not output.is_floating_point())))
+    indices, values = lockstep.choices.listed(tags)
+    spread = None if exact.all() else lockstep.lanes.spread(output).float().masked_fill_(exact, 0)
+    return Expected(
+        name,
+        to_numpy(reference),
+        to_numpy(output),
+        spread=None if spread is None else to_numpy(spread),
+        exact=to_numpy(exact) if exact.any() else None,
+        choice_indices=to_numpy(indices) if len(indices) else None,
+        choice_values=to_numpy(values) if len(indices) else None,
+        before=to_numpy(before) if before is not None and before.shape == output.shape else None,
+    )
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    if tensor.dtype == torch.bfloat16:
+        return to_numpy(tensor.view(torch.int16)).view(dtype_named("bfloat16"))
+    return tensor.detach().contiguous().numpy()
+
+
+def _generator_states() -> tuple[Any, ...]:
+    return torch.get_rng_state().numpy().tobytes(), str(np.random.get_state()), random.getstate()

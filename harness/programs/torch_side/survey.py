@@ -1,0 +1,84 @@
+"""Facts about a program, gathered as it runs: its work, its sizes, and where it overflows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+from harness.programs.torch_side import operations
+from harness.programs.torch_side.lanes import Lanes
+from harness.programs.torch_side.operations import Arguments
+from harness.programs.torch_side.user_code import current_line
+from harness.values.bundle import Facts
+
+
+class Survey:
+    def __init__(self, lanes: Lanes) -> None:
+        self.facts = Facts()
+        self._lanes = lanes
+
+    def note(self, **changes: Any) -> None:
+        self.facts = replace(self.facts, **changes)
+
+    def note_operands(self, leaves: list[Any]) -> None:
+        for value in leaves:
+            inf = nan = False
+            if isinstance(value, float):
+                inf, nan = math.isinf(value), math.isnan(value)
+            elif isinstance(value, Tensor):
+                self._note_size(value)
+                given = value.is_floating_point() and self._lanes.is_pristine(value)
+                if given and not math.isfinite(_largest(value)):
+                    inf, nan = bool(value.isinf().any()), bool(value.isnan().any())
+            if inf or nan:
+                self.note(
+                    given_inf=self.facts.given_inf or inf, given_nan=self.facts.given_nan or nan
+                )
+
+    def note_result(
+        self, op: OpOverload, arguments: Arguments, real: Tensor, reference: Tensor
+    ) -> None:
+        self._note_size(real)
+        self.note(flops=self.facts.flops + operations.flops(op, arguments, real))
+        if not real.is_floating_point():
+            return
+        if terms := max(operations.sums(op, arguments, real).values(), default=0):
+            self.note(longest_sum=max(self.facts.longest_sum, terms))
+            reach = _largest_sum(op, arguments, reference, terms)
+            if math.inf > reach > self.facts.largest_sum:
+                self.note(largest_sum=reach, largest_sum_in=place(op))
+        if not self.facts.overflow and real.isinf().any():
+            largest = _largest(reference.nan_to_num(0.0, 0.0, 0.0))
+            # A score plus a finfo.min mask overflows by a hair, and harmlessly.
+            if largest > 1.01 * torch.finfo(real.dtype).max:
+                self.note(overflow=f"{place(op)} reaches {largest:.6g}")
+
+    def _note_size(self, tensor: Tensor) -> None:
+        self.note(largest_tensor_bytes=max(self.facts.largest_tensor_bytes, tensor.nbytes))
+
+
+def place(op: OpOverload) -> str:
+    name = operations.name_of(op).removeprefix("native_").lstrip("_")
+    line = current_line()
+    name = "attention" if operations.is_attention(op) else name
+    return f"{name} at {line}" if line else name
+
+
+def _largest_sum(op: OpOverload, arguments: Arguments, result: Tensor, terms: float) -> float:
+    """What the operation's sums come to before it divides them by their length."""
+    name = operations.name_of(op)
+    if name in ("native_layer_norm", "native_group_norm") and result.numel():
+        groups = arguments["input"].double().reshape(-1, int(terms))
+        return terms * max(1.0, _largest(groups.mean(1)), _largest(groups.var(1, correction=0)))
+    if name in ("std", "std_mean", "linalg_vector_norm"):
+        return (1 if name.endswith("norm") else terms) * _largest(result) ** 2
+    if name in ("mean", "var", "var_mean", "mse_loss") or "avg_pool" in name:
+        return terms * max(1.0, _largest(result))
+    return _largest(result)
+
+
+def _largest(values: Tensor) -> float:
+    return float(values.abs().max()) if values.numel() else 0.0

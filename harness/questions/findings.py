@@ -1,0 +1,143 @@
+"""What a reader should know of a run beyond its table, as text for any medium."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.questions.text import counted, where
+from harness.runs.changes import Standing, is_new_failure, unmet_requirement
+from harness.runs.store import Run
+from harness.system import host
+from harness.values.result import Result
+from harness.values.status import Status
+
+_MAX_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Item:
+    title: str
+    lines: tuple[str, ...] = ()
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    items: list[Item]
+    is_bad: bool = False
+
+
+def sections(run: Run) -> list[Section]:
+    results, require = run.results, run.record.get("require")
+
+    def standing(wanted: Standing) -> list[Result]:
+        return [result for result in results if result.baseline == wanted]
+
+    unexecuted = [r for r in results if r.status in (Status.COMPILED, Status.UNSUPPORTED)]
+    found = [
+        Section("Not executed", _by_reason(unexecuted, lambda r: r.cause) if not require else []),
+        Section("Known failures (*)", _by_case(standing(Standing.KNOWN), run.directory)),
+        Section("Own bounds", _by_reason(results, lambda result: result.bound)),
+        Section("Mended", _by_case(standing(Standing.MENDED), run.directory)),
+        Section("Drifted", _by_case(standing(Standing.DRIFT), run.directory)),
+        Section("Failures", _by_case(list(filter(is_new_failure, results)), run.directory), True),
+        Section(
+            f"Required: {require}",
+            _by_reason(results, lambda r: unmet_requirement(r, require)),
+            True,
+        ),
+    ]
+    return [section for section in found if section.items]
+
+
+def _by_case(results: Sequence[Result], directory: Path) -> list[Item]:
+    groups: dict[object, list[Result]] = {}
+    for r in results:
+        # Figures differ from cell to cell where the fault is the same.
+        fault = (
+            r.status,
+            r.cause_kind,
+            r.signature,
+            r.baseline,
+            re.sub(r"\d", "", r.baseline_note or ""),
+        )
+        groups.setdefault((r.case_id, r.label, fault), []).append(r)
+    return [_item(group, directory) for group in groups.values()]
+
+
+def _item(group: list[Result], directory: Path) -> Item:
+    first = group[0]
+    seeds = sorted({result.seed for result in group})
+    title = f"{first.label}: {first.status} on {where(group)}"
+    title += f" ({counted(len(seeds), 'seed')})" if len(seeds) > 1 else ""
+    lines = list(detail_lines(first))
+    if first.files and first.status.failed:
+        logs = sorted((directory / first.files).glob("*.log"))
+        lines += [f"log: {log}" for log in logs[-1:] if first.status is not Status.MISMATCH]
+    return Item(title, tuple(lines), first.reproduce)
+
+
+def detail_lines(result: Result) -> Iterator[str]:
+    if result.cause and result.status is not Status.COMPILED:
+        yield result.cause
+    place = [f"in {result.operation}"] if result.operation else []
+    place += [f"at {result.source}"] if result.source else []
+    if place:
+        yield " ".join(place)
+    if result.baseline_note and result.baseline_note != result.cause:
+        yield f"{'known' if result.baseline == Standing.KNOWN else 'baseline'}: {result.baseline_note}"
+
+
+def _by_reason(results: Sequence[Result], reason_of: Callable[[Result], str | None]) -> list[Item]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        if reason := reason_of(result):
+            groups.setdefault(reason, []).append(result)
+    items = []
+    for reason, group in groups.items():
+        cases = list(dict.fromkeys(result.label for result in group))
+        backends = ", ".join(dict.fromkeys(result.backend for result in group))
+        which = ", ".join(cases) if len(cases) <= _MAX_NAMED else counted(len(group), "cell")
+        items.append(Item(f"{which} on {backends}: {reason}"))
+    return items
+
+
+def heading(run: Run) -> list[str]:
+    record = run.record
+    lines = [f"IREE {record['iree']['version']}, torch {record['versions']['torch']}"]
+    for name, backend in record["backends"].items():
+        if backend["device"]:
+            kind = "" if backend["executed_on"] == "hardware" else f" ({backend['executed_on']})"
+            lines.append(f"{name}{kind}: {backend['device']}")
+    return lines
+
+
+def summary(run: Run) -> list[str]:
+    results = run.results
+    counts = Counter(
+        "known to fail" if r.baseline == Standing.KNOWN else str(r.status) for r in results
+    )
+    parts = ", ".join(f"{count} {word}" for word, count in counts.most_common())
+    lines = [f"{counted(len(results), 'cell')}: {parts}."]
+    if not run.complete:
+        lines.append(f"INCOMPLETE: this run was to have {run.record.get('cells')} cells.")
+    standings = Counter(result.baseline for result in results)
+    notes = {
+        Standing.UNRECORDED: "with no entry in the baseline",
+        Standing.MENDED: "mended",
+        Standing.DRIFT: "drifted",
+    }
+    news = [f"{counted(standings[s], 'cell')} {note}" for s, note in notes.items() if standings[s]]
+    if news:
+        command = run.record.get("record_command") or host.quote(
+            ["numerics", "golden", "update", str(run.directory)]
+        )
+        lines.append(f"{', '.join(news)}. To record: {command}")
+    if lost := standings[Standing.NOT_EXECUTED]:
+        lines.append(
+            f"{counted(lost, 'cell')} that the baseline records as executed did not execute."
+        )
+    return lines

@@ -1,0 +1,1 @@
+"""Many cells: planning, scheduling, results on disk and baselines."""

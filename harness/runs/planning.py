@@ -1,0 +1,117 @@
+"""From a request to the cells that answer it."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.backends.registry import DEFAULT_BACKENDS, backend_of_device, parse_backend
+from harness.iree.flags import read_flagfile
+from harness.pipeline.evaluator import Evaluator
+from harness.programs import selection
+from harness.programs.sweep import parse_assignments, parse_values
+from harness.runs.presets import preset_flags
+from harness.runs.request import Request
+from harness.system import host
+from harness.system.cache import Cache, cache_directory, size_limit_bytes
+from harness.values.cell import Case, Cell, Settings
+from harness.values.errors import UsageError
+from harness.values.variant import DEFAULT_VARIANTS, variant_named
+
+MAX_CELLS = 100_000
+_MAX_SEED = 2**63
+
+
+@contextlib.contextmanager
+def open_evaluator(request: Request, *, concurrent: int | None = None) -> Iterator[Evaluator]:
+    """`concurrent` cells share the cores; by default, as many as the request has jobs."""
+    settings = Settings(
+        timeout=request.timeout,
+        budget=request.budget,
+        devices=request.devices,
+        compile_only=request.compile_only,
+        threads=max(1, host.cpu_count() // (concurrent or job_count(request))),
+    )
+    if request.no_cache:
+        with tempfile.TemporaryDirectory(prefix="numerics-") as directory:
+            yield Evaluator(Cache(Path(directory)), settings)
+        return
+    cache, limit = Cache(cache_directory()), size_limit_bytes()
+    yield Evaluator(cache, settings)
+    cache.trim(limit)
+
+
+def job_count(request: Request) -> int:
+    return int(request.jobs or host.cpu_count())
+
+
+def backends_of(request: Request) -> list[str]:
+    names = [name.strip() for text in request.backends for name in text.split(",")]
+    distinct: dict[object, str] = {}
+    for name in names or DEFAULT_BACKENDS:
+        distinct.setdefault(parse_backend(name), name)
+    for uri in request.devices:
+        needed = backend_of_device(uri)
+        if all(parse_backend(name)[0] is not needed for name in distinct.values()):
+            raise UsageError(
+                f"--device {uri} serves no selected backend. Add --backend {needed.name}."
+            )
+    return list(distinct.values())
+
+
+def variants_of(request: Request) -> list[str]:
+    names = [name.strip() for text in request.variants for name in text.split(",")]
+    return list(dict.fromkeys(variant_named(name).name for name in names or DEFAULT_VARIANTS))
+
+
+def seeds_of(request: Request) -> list[int]:
+    seeds = []
+    for text in request.seeds or ["0"]:
+        try:
+            seeds += parse_values(text)
+        except ValueError as error:
+            raise UsageError(f"--seed {text}: {error}.") from None
+    if not all(type(seed) is int and 0 <= seed < _MAX_SEED for seed in seeds):
+        raise UsageError("--seed takes whole numbers from 0, as in 7, 1,2,3 or 0..9.")
+    return list(dict.fromkeys(seeds))
+
+
+def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
+    """Checks the whole request, so that a mistake shows before any cell has run."""
+    sweeps = parse_assignments(request.sets)
+    templates = cell_templates(request, evaluator)
+    cases = selection.select(request.selectors, request.suites, evaluator.builder)
+    cases = selection.swept(cases, sweeps, evaluator.builder)
+    if (count := len(cases) * len(templates)) > MAX_CELLS:
+        raise UsageError(f"that is {count} cells, over the limit of {MAX_CELLS}. Split the run.")
+    return cells_of(cases, templates)
+
+
+def cells_of(cases: Sequence[Case], templates: Sequence[Cell]) -> list[Cell]:
+    return [replace(template, case=case) for case in cases for template in templates]
+
+
+def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
+    """The cells that each case gets, with the case left blank."""
+    backends, variants, seeds = backends_of(request), variants_of(request), seeds_of(request)
+    from_files = [flag for name in request.flagfiles for flag in read_flagfile(Path(name))]
+    per_backend = []
+    for backend in backends:
+        cell = Cell(Case("", "", "", ""), "", backend, toolchain=request.iree)
+        flags = []
+        for name in request.presets:
+            bare = evaluator.prepare(cell)
+            flags += preset_flags(name, request.own_presets, bare.backend.name, bare.target.name)
+        for flag in [*from_files, *request.flags]:
+            name, _, file = flag.partition("=")
+            flags += read_flagfile(Path(file)) if name == "--flagfile" else [flag]
+        cell = replace(cell, flags=tuple(flags), runtime_flags=request.runtime_flags)
+        evaluator.prepare(cell)
+        per_backend.append(cell)
+    return [
+        replace(cell, variant=variant, seed=seed)
+        for seed in seeds
+        for variant in variants
+        for cell in per_backend
+    ]

@@ -1,0 +1,87 @@
+"""What a run records about the machine, the tools and the request."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.iree.flags import named_files
+from harness.pipeline.evaluator import Evaluator
+from harness.programs.builder import installed_version
+from harness.system import host
+from harness.system.cache import key_of
+from harness.system.files import file_hash, relative_to_here
+from harness.values.cell import Cell, Settings, as_literal, canonical
+
+_LIBRARIES = ("numerics-harness", "torch", "numpy", "iree-base-compiler")
+
+
+def describe_machine(cells: Sequence[Cell], evaluator: Evaluator) -> dict[str, Any]:
+    prepared = {cell.backend: evaluator.prepare(cell) for cell in cells}
+    toolchain = next(iter(prepared.values())).toolchain
+    versions = {name: installed_version(name) for name in _LIBRARIES}
+    versions["fx-importer"] = versions.pop("iree-base-compiler")
+    return {
+        "versions": {"python": platform.python_version(), **versions},
+        "iree": {
+            "version": toolchain.version,
+            "commit": toolchain.commit,
+            "compiler": str(toolchain.compiler),
+            "runtime": str(toolchain.runtime),
+        },
+        "machine": {
+            "name": platform.node(),
+            "system": platform.platform(),
+            "cpu": host.cpu_name(),
+            "cores": host.cpu_count(),
+        },
+        "backends": {
+            name: {
+                "target": p.target.name,
+                "compiler_flags": p.compiler_flags,
+                "device": device and device.name,
+                "uri": device and device.uri,
+                "driver": device and device.driver,
+                "executed_on": device and device.executed_on,
+            }
+            for name, p in prepared.items()
+            for device in [p.target.device]
+        },
+    }
+
+
+def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
+    """Equal for two requests only if their results could belong to one run."""
+    settings = evaluator.settings
+    return key_of(
+        [
+            (c.case.id, canonical(c.case.params), c.variant, c.backend, c.seed, c.runtime_flags)
+            for c in cells
+        ],
+        [file_hash(Path(file)) for file in sorted({cell.case.file for cell in cells})],
+        [named_files(flag) for flag in sorted({flag for cell in cells for flag in cell.flags})],
+        describe_machine(cells, evaluator)["backends"],
+        evaluator.prepare(cells[0]).toolchain.fingerprint,
+        (settings.compile_only, str(settings.budget)),
+    )
+
+
+def cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
+    """What selects exactly this cell on the command line."""
+    case, settings = cell.case, evaluator.settings
+    words = [f"{relative_to_here(case.file)}::{case.function}" if "::" in case.id else case.id]
+    for name in case.overridden:
+        words += ["--set", f"{name}={as_literal(case.params[name])}"]
+    words += ["--backend", cell.backend, "--variant", cell.variant]
+    words += [f"--flag={flag}" for flag in cell.flags]
+    words += [f"--runtime-flag={flag}" for flag in cell.runtime_flags]
+    drivers = evaluator.prepare(cell).backend.drivers
+    optional = [
+        ("--iree", cell.toolchain),
+        ("--seed", cell.seed),
+        *(("--device", uri) for uri in settings.devices if uri.startswith(drivers)),
+        ("--timeout", settings.timeout != Settings.timeout and f"{settings.timeout:g}"),
+        ("--budget", settings.budget != Settings.budget and f"{settings.budget:g}"),
+    ]
+    words += [str(word) for pair in optional if pair[1] for word in pair]
+    return words + ["--compile-only"] * settings.compile_only

@@ -1,0 +1,108 @@
+"""What the user asks of a run, from the command line, from pytest, or from pyproject.toml."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from harness.system.files import project_root, read_toml
+from harness.values.cell import Settings
+from harness.values.errors import UsageError, suggestion
+
+REQUIREMENTS = ("executed", "hardware")
+
+
+@dataclass(frozen=True)
+class Request:
+    selectors: tuple[str, ...] = ()
+    suites: tuple[str, ...] = ()
+    sets: tuple[str, ...] = ()
+    backends: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    flagfiles: tuple[str, ...] = ()
+    presets: tuple[str, ...] = ()
+    runtime_flags: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    seeds: tuple[str, ...] = ()
+    iree: str | None = None
+    jobs: int | None = None
+    timeout: float = Settings.timeout
+    budget: float = Settings.budget
+    compile_only: bool = False
+    require: str | None = None
+    no_cache: bool = False
+    baseline: str | None = None
+    out: str | None = None
+    resume: bool = False
+
+    root: Path = field(default_factory=Path.cwd)  # of the user's project
+    own_presets: Mapping[str, Any] = field(default_factory=dict)
+    standing_out: str | None = None  # `out` from pyproject.toml, which serves run after run
+
+
+# The keys of [tool.numerics], and the fields that they fill.
+_LISTS = {"backend": "backends", "variant": "variants", "flag": "flags", "flagfile": "flagfiles"}
+_LISTS |= {"preset": "presets", "runtime-flag": "runtime_flags", "device": "devices"}
+_TEXTS = {"iree": "iree", "baseline": "baseline", "require": "require", "out": "standing_out"}
+_NUMBERS = ("timeout", "budget", "jobs")
+
+
+def make_request(options: Mapping[str, Any], start: Path) -> Request:
+    """Options that were given override the project's settings, one by one."""
+    root = project_root(start) or start
+    names = {f.name for f in fields(Request)}
+    given: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in options.items()
+        if name in names and value is not None and value != []
+    }
+    request = replace(Request(root=root, **_project_settings(root)), **given)
+    if request.require not in (None, *REQUIREMENTS):
+        raise UsageError(f"require must be executed or hardware, not '{request.require}'.")
+    if request.require and request.compile_only:
+        raise UsageError("--require can never be met with --compile-only. Drop one of them.")
+    if not request.timeout > 0:
+        raise UsageError("--timeout must be a positive number of seconds.")
+    if request.budget < 0 or math.isnan(request.budget):
+        raise UsageError("--budget must be a number of GFLOP, or inf.")
+    if request.jobs is not None and (request.jobs < 1 or request.jobs % 1):
+        raise UsageError("--jobs must be a whole number, 1 or more.")
+    return request
+
+
+def _project_settings(root: Path) -> dict[str, Any]:
+    path = root / "pyproject.toml"
+    tool = read_toml(path, "project file").get("tool", {}) if path.is_file() else {}
+    table = tool.get("numerics", {}) if isinstance(tool, dict) else {}
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: [tool.numerics] must be a table.")
+    settings: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.lower().replace("_", "-")
+        where = f"{path}: `{written}` in [tool.numerics]"
+        if key == "presets" and isinstance(value, dict):
+            settings["own_presets"] = value
+        elif key.removesuffix("s") in _LISTS:
+            values = [value] if isinstance(value, str) else value
+            if not isinstance(values, list) or not all(isinstance(v, str) for v in values):
+                raise UsageError(f"{where} must be a string or a list of strings.")
+            if key.startswith("flagfile"):
+                values = [str(root / name) for name in values]
+            settings[_LISTS[key.removesuffix("s")]] = tuple(values)
+        elif key in _TEXTS:
+            if not isinstance(value, str):
+                raise UsageError(f"{where} must be a string, in quotes.")
+            is_path = key in ("baseline", "out") or (key == "iree" and (root / value).is_dir())
+            settings[_TEXTS[key]] = str(root / value) if is_path else value
+        elif key in _NUMBERS:
+            if isinstance(value, bool) or not isinstance(value, int | float):
+                raise UsageError(f"{where} must be a number.")
+            settings[key] = value
+        else:
+            known = [*_LISTS, *_TEXTS, *_NUMBERS, "presets"]
+            raise UsageError(
+                f"{where} is no setting.{suggestion(key, known)} The settings: {', '.join(known)}."
+            )
+    return settings

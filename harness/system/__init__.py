@@ -1,0 +1,1 @@
+"""Files, the cache and child processes."""

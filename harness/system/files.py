@@ -1,0 +1,85 @@
+"""Reading the files that people write, and writing files without tearing them."""
+
+import codecs
+import hashlib
+import os
+import tomllib
+import uuid
+from pathlib import Path
+from typing import Any
+
+from harness.values.errors import UsageError
+
+MAX_TEXT_BYTES = 32 * 2**20
+
+
+def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
+    """UTF-8, or UTF-16 with a byte order mark as PowerShell writes it; any line endings."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read the {what} {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise UsageError(f"the {what} {path} is over the limit of {limit // 2**20} MiB.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise UsageError(f"the {what} {path} is not UTF-8 text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, what))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"the {what} {path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise UsageError(f"the {what} {path} nests too deeply to be read.") from None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path = path.resolve()
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with temporary.open("w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_stamp(path: Path) -> str:
+    """Stands in for the hash of files too large or too many to read on every run."""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def shipped(name: str) -> Path:
+    """`cases` or `golden`: beside the package in a checkout, inside it in a wheel."""
+    package = Path(__file__).parents[1]
+    inside = package / "shipped" / name
+    return inside if inside.is_dir() else package.parent / name
+
+
+def project_root(start: Path) -> Path | None:
+    """The nearest directory with a pyproject.toml or a .git."""
+    for directory in (start, *start.parents):
+        if (directory / "pyproject.toml").is_file() or (directory / ".git").exists():
+            return directory
+    return None
+
+
+def relative_to_here(path: Path | str) -> str:
+    path = Path(path)
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

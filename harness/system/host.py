@@ -1,0 +1,90 @@
+"""Everything that differs between operating systems. Only Linux is tested."""
+
+import contextlib
+import os
+import platform
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+WINDOWS = sys.platform == "win32"
+LINUX = sys.platform == "linux"
+EXECUTABLE_SUFFIX = ".exe" if WINDOWS else ""
+VULKAN_LOADER = {"win32": "vulkan-1.dll", "darwin": "libvulkan.1.dylib"}.get(
+    sys.platform, "libvulkan.so.1"
+)
+LIBRARY_PATH = "LD_LIBRARY_PATH"
+# Keyword arguments that give a child a process group of its own, to be ended as one.
+OWN_GROUP: dict[str, Any] = (
+    {"creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)}
+    if WINDOWS
+    else {"start_new_session": True}
+)
+
+
+def kill_group(pid: int) -> None:
+    if WINDOWS:
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+        return
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def fatal_signal(returncode: int) -> str | None:
+    """What killed a process, or None if it exited by itself."""
+    if WINDOWS:
+        return f"exception {returncode:#x}" if returncode >= 0xC0000000 else None
+    # A shell script around a tool reports a signal as 128 plus its number.
+    number = -returncode if returncode < 0 else returncode - 128
+    return signal.Signals(number).name if 0 < number < 32 else None
+
+
+def call_in_throwaway_process(work: Callable[[], None]) -> int:
+    """Keeps what `work` does to the interpreter from later work. Returns its exit status.
+
+    Without fork, this process is the throwaway: it does the work and exits.
+    """
+    pid = os.fork() if LINUX else 0
+    if pid:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    status = 1
+    try:
+        work()
+        status = 0
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
+
+
+@cache
+def _cpu_info() -> dict[str, str]:
+    if not LINUX:
+        return {}
+    first_cpu = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
+    pairs = (line.partition(":") for line in first_cpu.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def cpu_name() -> str:
+    return _cpu_info().get("model name") or platform.processor() or platform.machine()
+
+
+def cpu_identity() -> str:
+    """Changes whenever code compiled for the host could."""
+    keys = ("cpu family", "model", "CPU part", "flags", "Features")
+    return " ".join([cpu_name(), *(_cpu_info().get(key, "") for key in keys)])
+
+
+def quote(words: Sequence[str]) -> str:
+    """A command as this system's shell reads it."""
+    return subprocess.list2cmdline(words) if WINDOWS else shlex.join(words)

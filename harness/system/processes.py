@@ -1,0 +1,182 @@
+"""Child processes under a time limit. None outlives the harness."""
+
+import atexit
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from harness.system import host
+
+# A tool that floods its output keeps this many bytes at each end.
+KEPT_BYTES = 2 * 2**20
+
+
+class Cancelled(BaseException):
+    """The work was interrupted, so the death of this child is nobody's result."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    returncode: int
+    output: str
+    seconds: float
+    timed_out: bool
+
+    @property
+    def signal(self) -> str | None:
+        return host.fatal_signal(self.returncode)
+
+
+def python_module(name: str) -> list[str]:
+    """The command that runs a module of this very copy of the harness."""
+    root = str(Path(__file__).parents[2])
+    start = f"import runpy, sys; sys.path.append({root!r}); runpy.run_module({name!r}, None, '__main__')"  # noqa: E501
+    # -P keeps the user's files from shadowing the standard library.
+    return [sys.executable, "-P", "-c", start]
+
+
+class _Registry:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.living: set[int] = set()
+        self.cancelled = False
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    def note(self, pid: int, *, alive: bool) -> None:
+        with self.lock:
+            (self.living.add if alive else self.living.discard)(pid)
+            if self._reaper is None:
+                self._reaper = subprocess.Popen(
+                    python_module("harness.system.reaper"),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    **host.OWN_GROUP,
+                )
+                atexit.register(self._reaper.communicate)
+            assert self._reaper.stdin
+            with contextlib.suppress(OSError, ValueError):
+                self._reaper.stdin.write(f"{'+' if alive else '-'}{pid}\n".encode())
+
+
+_registry = _Registry()
+
+
+@contextlib.contextmanager
+def cancelling() -> Iterator[None]:
+    """Kills every child. Until the block ends, threads that wait on one get `Cancelled`."""
+    with _registry.lock:
+        _registry.cancelled = True
+        for pid in _registry.living:
+            host.kill_group(pid)
+    try:
+        yield
+    finally:
+        _registry.cancelled = False
+
+
+class Child:
+    """A process in a group of its own, with its output on one pipe."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        talks: bool = False,
+    ) -> None:
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE if talks else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+            **host.OWN_GROUP,
+        )
+        assert self._process.stdout
+        self.output = self._process.stdout
+        self.timed_out = False
+        _registry.note(self._process.pid, alive=True)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, line: str) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # its death shows when the answer is read
+            self._process.stdin.write(line.encode() + b"\n")
+            self._process.stdin.flush()
+
+    @contextlib.contextmanager
+    def limited_to(self, seconds: float) -> Iterator[None]:
+        def expire() -> None:
+            self.timed_out = True
+            host.kill_group(self._process.pid)
+
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            if _registry.cancelled:
+                raise Cancelled
+            yield
+            if _registry.cancelled:
+                raise Cancelled
+        except BaseException:
+            self.end()
+            raise
+        finally:
+            timer.cancel()
+
+    def wait(self) -> int:
+        return self._process.wait()
+
+    def end(self) -> int:
+        if not self.output.closed:
+            host.kill_group(self._process.pid)
+            _registry.note(self._process.pid, alive=False)
+            self.output.close()
+            if self._process.stdin:
+                with contextlib.suppress(BrokenPipeError):
+                    self._process.stdin.close()
+        return self._process.wait()
+
+
+def run(
+    command: Sequence[str],
+    *,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Finished:
+    started = time.monotonic()
+    try:
+        child = Child(command, env=env, cwd=cwd)
+    except OSError as error:
+        return Finished(127, f"error: cannot start {command[0]}: {error.strerror}", 0.0, False)
+    with child.limited_to(timeout):
+        output = read_both_ends(child.output)
+        child.wait()
+    return Finished(child.end(), output, time.monotonic() - started, child.timed_out)
+
+
+def read_both_ends(stream: IO[bytes]) -> str:
+    head = stream.read(KEPT_BYTES)
+    tail = b""
+    dropped = 0
+    while chunk := stream.read(KEPT_BYTES):
+        dropped += max(0, len(tail) + len(chunk) - KEPT_BYTES)
+        tail = (tail + chunk)[-KEPT_BYTES:]
+    gap = f"\n[{dropped} bytes left out]\n".encode() if dropped else b""
+    return (head + gap + tail).decode(errors="replace")

@@ -1,0 +1,147 @@
+"""One case in one variant, as plain files. Steps to the right of it need no torch."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.values.expected import Array, Bound, Expected, dtype_named, short_type_name
+
+_MANIFEST = "bundle.json"
+_PROGRAM = "program.mlir"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __str__(self) -> str:
+        return "x".join([*map(str, self.shape), short_type_name(self.dtype)])
+
+    @property
+    def suffix(self) -> str:
+        """.npy cannot carry bf16, which therefore travels as raw bytes."""
+        return ".bin" if self.dtype == "bfloat16" else ".npy"
+
+    def save(self, path: Path, array: Array) -> None:
+        if self.suffix == ".bin":
+            array.tofile(path)
+        else:
+            np.save(path, np.asarray(array, order="C"))
+
+    def load(self, path: Path) -> Array:
+        """The file's own shape and type where it states them, so that a wrong one shows."""
+        if self.suffix == ".npy":
+            return np.asarray(np.load(path))
+        flat = np.fromfile(path, dtype_named(self.dtype))
+        return flat.reshape(self.shape) if flat.size == np.prod(self.shape) else flat
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the eager run learned about the program."""
+
+    flops: float = 0.0
+    largest_tensor_bytes: int = 0
+    longest_sum: float = 0.0
+    largest_sum: float = 0.0  # the largest value that a sum reaches inside an operation
+    largest_sum_in: str | None = None
+    overflow: str | None = None  # the first operation at which PyTorch itself overflows
+    order_dependent: str | None = None  # the first that reads a place written twice at once
+    given_inf: bool = False
+    given_nan: bool = False
+
+
+@dataclass(frozen=True)
+class Bundle:
+    directory: Path
+    program_hash: str
+    inputs: tuple[TensorType, ...]
+    outputs: tuple[TensorType, ...]
+    output_names: tuple[str, ...]
+    facts: Facts
+    bound: Bound | None = None
+    entry: str = "main"
+
+    @property
+    def program(self) -> Path:
+        return self.directory / _PROGRAM
+
+    def input_path(self, index: int) -> Path:
+        return self.directory / f"input_{index}{self.inputs[index].suffix}"
+
+    def expected(self, index: int) -> Expected:
+        arrays: dict[str, Any] = {}
+        for field in fields(Expected):
+            path = _expected_path(self.directory, index, field.name)
+            if path.exists():
+                array = np.asarray(np.load(path, mmap_mode="r"))
+                is_bf16 = array.dtype.kind == "V"
+                arrays[field.name] = array.view(dtype_named("bfloat16")) if is_bf16 else array
+        return Expected(
+            self.output_names[index],
+            given_inf=self.facts.given_inf,
+            given_nan=self.facts.given_nan,
+            **arrays,
+        )
+
+    @classmethod
+    def open(cls, directory: Path) -> "Bundle":
+        data = json.loads((directory / _MANIFEST).read_text("utf-8"))
+
+        def types(key: str) -> tuple[TensorType, ...]:
+            return tuple(TensorType(tuple(t["shape"]), t["dtype"]) for t in data[key])
+
+        return cls(
+            directory,
+            data["program_hash"],
+            types("inputs"),
+            types("outputs"),
+            tuple(data["output_names"]),
+            Facts(**data["facts"]),
+            Bound(**data["bound"]) if data["bound"] else None,
+            data["entry"],
+        )
+
+    @classmethod
+    def write(
+        cls,
+        directory: Path,
+        mlir: str,
+        inputs: list[Array],
+        outputs: list[Expected],
+        facts: Facts,
+        bound: Bound | None,
+    ) -> None:
+        program = mlir.encode()
+        bundle = cls(
+            directory,
+            hashlib.sha256(program).hexdigest(),
+            tuple(map(_type_of, inputs)),
+            tuple(_type_of(output.yardstick) for output in outputs),
+            tuple(output.name for output in outputs),
+            facts,
+            bound,
+        )
+        bundle.program.write_bytes(program)
+        for index, array in enumerate(inputs):
+            bundle.inputs[index].save(bundle.input_path(index), array)
+        for index, output in enumerate(outputs):
+            for name, value in vars(output).items():
+                if isinstance(value, np.ndarray):
+                    np.save(_expected_path(directory, index, name), np.asarray(value, order="C"))
+        manifest = asdict(bundle)
+        del manifest["directory"]
+        (directory / _MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+
+
+def _type_of(array: Array) -> TensorType:
+    return TensorType(array.shape, array.dtype.name)
+
+
+def _expected_path(directory: Path, index: int, name: str) -> Path:
+    return directory / f"output_{index}_{name}.npy"

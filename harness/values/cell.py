@@ -1,0 +1,61 @@
+"""What is asked for: a case, a cell, and the settings under which cells are evaluated."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Case:
+    """Names a function that returns a program and its inputs, without importing it."""
+
+    name: str
+    id: str
+    file: str
+    function: str
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    overridden: tuple[str, ...] = ()  # the parameters that --set changed
+    tags: tuple[str, ...] = ()
+    about: str = ""
+
+    def with_params(self, values: Mapping[str, Any]) -> "Case":
+        return replace(
+            self,
+            params={**self.params, **values},
+            overridden=tuple(dict.fromkeys((*self.overridden, *values))),
+        )
+
+
+@dataclass(frozen=True)
+class Cell:
+    case: Case
+    variant: str
+    backend: str
+    flags: tuple[str, ...] = ()
+    runtime_flags: tuple[str, ...] = ()
+    toolchain: str | None = None  # a release or a directory; None is the installed one
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Settings:
+    timeout: float = 300.0  # seconds, for each step of a cell
+    budget: float = 10.0  # GFLOP that a software driver is given for one cell
+    devices: tuple[str, ...] = ()
+    compile_only: bool = False
+    threads: int = 1  # for each child process
+
+
+def canonical(params: Mapping[str, Any]) -> str:
+    """One spelling for equal parameters, whether they came from Python, TOML or JSON."""
+    return json.dumps(params, sort_keys=True, ensure_ascii=False)
+
+
+def as_literal(value: Any, *, nested: bool = False) -> str:
+    """A parameter's value as --set reads it."""
+    if isinstance(value, list | tuple):
+        items = ",".join(as_literal(item, nested=True) for item in value)
+        return f"({items},)" if len(value) == 1 else f"({items})"
+    is_word = isinstance(value, str) and value.isidentifier() and not nested
+    return value if is_word and value.lower() not in ("true", "false", "none") else repr(value)

@@ -1,0 +1,97 @@
+"""What happened to one cell. docs/results.md describes each field."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from harness.values.cell import as_literal
+from harness.values.status import Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    case: str
+    case_id: str
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    overridden: tuple[str, ...] = ()
+    seed: int = 0
+    iree: str = ""
+    backend: str
+    variant: str
+    target: str = ""
+    family: str = ""
+    device: str | None = None
+    driver: str | None = None
+    flags: tuple[str, ...] = ()
+    runtime_flags: tuple[str, ...] = ()
+
+    status: Status
+    executed_on: str | None = None
+    cause: str | None = None
+    cause_kind: str | None = None
+    evidence: tuple[str, ...] = ()
+    signature: str | None = None
+    operation: str | None = None
+    source: str | None = None
+    bound: str | None = None
+
+    max_abs_error: float | None = None
+    max_abs_at: str | None = None
+    max_rel_error: float | None = None
+    max_rel_at: str | None = None
+    rms_error: float | None = None
+    error_ratio: float | None = None
+    ratio_noise: float | None = None
+    percent_correct: float | None = None
+    nan_count: int | None = None
+    inf_count: int | None = None
+    output_hash: str | None = None
+
+    build_seconds: float | None = None
+    compile_seconds: float | None = None
+    execute_seconds: float | None = None
+    judge_seconds: float | None = None
+
+    commands: tuple[str, ...] = ()
+    reproduce: str = ""
+    files: str | None = None  # this cell's directory, relative to the run
+
+    baseline: str | None = None
+    baseline_note: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The case, with whatever --set changed."""
+        changed = ",".join(f"{name}={as_literal(self.params[name])}" for name in self.overridden)
+        return f"{self.case}({changed})" if changed else self.case
+
+    @property
+    def cell_name(self) -> str:
+        return f"{self.label}[{self.backend}-{self.variant}]"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": RESULT_FORMAT, **strict_json(asdict(self))}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Result":
+        known = {f.name: data[f.name] for f in fields(cls) if f.name in data}
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in known.items()
+        }
+        return cls(**{**values, "status": Status(data["status"])})
+
+
+RESULT_FORMAT = 1
+
+
+def strict_json(value: Any) -> Any:
+    """The same value with null for NaN and infinity, which JSON cannot spell."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, Mapping):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    return value

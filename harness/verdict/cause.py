@@ -1,0 +1,105 @@
+"""The likely cause of a mismatch, from its pattern and from the same case evaluated otherwise."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import ml_dtypes
+
+from harness.values.bundle import Facts
+from harness.values.expected import dtype_named, short_type_name
+from harness.values.status import Status
+from harness.values.variant import Variant
+from harness.verdict.judge import Verdict
+
+# A relative error that float32's rounding does not explain, however long the sums.
+_BEYOND_FLOAT32 = 1e-3
+# A wrong region is off by about its own size; one that lost precision is nearly right.
+_GROSS = 0.2
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """What became of the same case elsewhere. Any of it may be missing."""
+
+    exported_graph: Status | None = None  # evaluated by PyTorch, without IREE
+    variants: Mapping[str, Status] = field(default_factory=dict)
+    backends: Mapping[str, Status] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str
+    line: str
+    evidence: tuple[str, ...]
+
+
+def name_cause(verdict: Verdict, variant: Variant, facts: Facts, witnesses: Witnesses) -> Cause:
+    kind, line = _likeliest(verdict, variant, facts, witnesses)
+    evidence = list(verdict.messages)
+    if verdict.pattern.region and kind != "region":
+        evidence.append(f"the wrong elements lie in {verdict.pattern.region}")
+    if witnesses.exported_graph is Status.PASS:
+        evidence.append("the exported graph is right when PyTorch evaluates it")
+    evidence += [f"in {name}: {status}" for name, status in witnesses.variants.items()]
+    evidence += [f"on {name}: {status}" for name, status in witnesses.backends.items()]
+    elsewhere = [name for name, status in witnesses.backends.items() if status is Status.PASS]
+    return Cause(kind, f"{line}; right on {elsewhere[0]}" if elsewhere else line, tuple(evidence))
+
+
+def _likeliest(
+    verdict: Verdict, variant: Variant, facts: Facts, witnesses: Witnesses
+) -> tuple[str, str]:
+    pattern, symptom = verdict.pattern, verdict.messages[0]
+    if witnesses.exported_graph is Status.MISMATCH:
+        return "export", "a fault of export: the exported graph already differs from the program"
+    if verdict.check == "structure":
+        return "structure", symptom
+    mended_by = next((v for v, status in witnesses.variants.items() if status is Status.PASS), None)
+    if mended_by and (narrow := _narrow_cause(verdict, variant, facts, mended_by)):
+        return narrow
+
+    if pattern.unwritten:
+        where = f" in {pattern.region}" if pattern.region else ""
+        return "unwritten", f"unwritten output: the wrong elements{where} {pattern.unwritten}"
+    if pattern.scale is not None:
+        return "scale", f"a constant scale: the output is {pattern.scale:.5g} × the reference"
+    if pattern.offset is not None:
+        return "offset", f"a constant offset of {pattern.offset:.4g} from the reference"
+    is_wide = variant.upcast or variant.storage == "float32"
+    persists = is_wide or (not mended_by and Status.MISMATCH in witnesses.variants.values())
+    if pattern.region:
+        what = "NaN or infinity in" if pattern.not_finite else "a wrong region:"
+        also = ", which more precision does not mend" if persists else ""
+        return "region", f"{what} {pattern.region}{also}"
+    is_gross = pattern.not_finite or pattern.relative_error > _BEYOND_FLOAT32
+    if persists and (is_gross or verdict.check == "exactness"):
+        return "miscompile", f"a miscompile that more precision does not mend: {symptom}"
+    return "unknown", f"unknown cause: {symptom}" + (f"; {mended_by} passes" if mended_by else "")
+
+
+def _narrow_cause(
+    verdict: Verdict, variant: Variant, facts: Facts, mended_by: str
+) -> tuple[str, str] | None:
+    """More precision also picks other kernels, so that it mends a fault does not settle it."""
+    pattern, storage = verdict.pattern, variant.storage or "float16"
+    limits, narrow = ml_dtypes.finfo(dtype_named(storage)), short_type_name(storage)
+    if verdict.check == "exactness":
+        return None
+    is_gross = pattern.not_finite or pattern.relative_error > _GROSS
+    if facts.largest_sum > float(limits.max) and is_gross:
+        reach = f"a sum inside {facts.largest_sum_in} reaches {facts.largest_sum:.3g}"
+        return "overflow", f"overflow in {narrow}: {reach}; {mended_by} passes"
+    if pattern.unwritten or (pattern.region and is_gross):
+        return None
+    if pattern.not_finite:
+        return "overflow", f"overflow in {narrow}: {verdict.messages[0]}; {mended_by} passes"
+    # Rounding every partial sum cannot do worse than this.
+    is_plausible = pattern.relative_error <= min(facts.longest_sum * float(limits.eps), 0.99)
+    if mended_by.endswith("f32-accum") and is_plausible:
+        ratio = verdict.figures.error_ratio
+        size = f"error {ratio:.0f}× PyTorch's" if ratio and ratio > 2 else verdict.messages[0]
+        return (
+            "accumulation",
+            f"accumulation in {narrow}, not a miscompile: {size}; f32-accum passes",
+        )
+    return None

@@ -1,0 +1,135 @@
+"""The checks on one output. docs/verdict.md explains each, and how its limits were chosen."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.values.bundle import TensorType
+from harness.values.expected import Array, Bound, Expected
+from harness.verdict.comparison import RMS_ULPS, Comparison
+
+RMS_LIMIT = 4.0
+REGION_LIMIT = 6.0
+# Few errors average out less, so both limits above grow by this over the root of their count.
+SMALL_SAMPLE = 8.0
+ELEMENT_ULPS = 7.0
+ELEMENT_LIMIT = 8.0
+ELEMENT_SPREADS = 6.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    message: str
+    wrong: Array | None = None  # the elements at fault, where the check can point at them
+
+
+def structure(actual: Array, expected: Expected) -> Finding | None:
+    got, wanted = (TensorType(a.shape, a.dtype.name) for a in (actual, expected.yardstick))
+    if got == wanted:
+        return None
+    what = "shape" if got.shape != wanted.shape else "type"
+    return Finding("structure", f"{expected.name} has the wrong {what}: {got}, not {wanted}")
+
+
+def finiteness(c: Comparison) -> Finding | None:
+    wrong = ~c.finite & _differs(c.actual, c.reference) & _differs(c.actual, c.yardstick)
+    if not wrong.any():
+        return None
+    first = np.argmax(wrong)
+    got, wanted = c.actual.flat[first], c.reference.flat[first]
+    kind = "NaN" if np.isnan(got) else "infinity" if np.isinf(got) else "a finite value"
+    message = f"{kind} in {_count(wrong)}, first {c.place(first)} (should be {wanted:.4g})"
+    return Finding("finiteness", message, wrong)
+
+
+def exactness(c: Comparison) -> Finding | None:
+    """Moved data must arrive intact, and so must an integer that no rounding can change."""
+    strict = c.exact if c.floating else (c.spread == 0) & (c.yardstick == c.reference)
+    wrong = strict & _differs(c.actual, c.reference)
+    if not wrong.any():
+        return None
+    first = np.argmax(wrong)
+    values = f"{c.actual.flat[first].item():.8g}, not {c.reference.flat[first].item():.8g}"
+    message = f"{_count(wrong)} must be exact but differ: {c.place(first)} is {values}"
+    return Finding("exactness", message, wrong)
+
+
+def rounded_integers(c: Comparison) -> Finding | None:
+    """An integer derived from floats may move as far as rounding those can move it."""
+    reach = np.maximum(c.spread, np.abs(c.yardstick_error))
+    return _beyond(c, "integers", (reach > 0) & (np.abs(c.error) > reach), "rounding can explain")
+
+
+def own_bound(c: Comparison, bound: Bound) -> Finding | None:
+    wrong = np.abs(c.error) > bound.atol + bound.rtol * np.abs(c.reference, dtype=np.float64)
+    return _beyond(c, "bound", wrong & ~c.exact, "the case's own bound")
+
+
+def rms_error(c: Comparison) -> Finding | None:
+    ratio, count = c.overall
+    if not count or ratio <= RMS_LIMIT + SMALL_SAMPLE / math.sqrt(count):
+        return None
+    return Finding("rms", f"RMS error of {c.expected.name} is {times(ratio)} PyTorch's own")
+
+
+def elements(c: Comparison) -> Finding | None:
+    wrong = (np.abs(c.error) > element_limits(c)) & ~c.exact
+    return _beyond(c, "elements", wrong, "rounding can explain")
+
+
+def element_limits(c: Comparison) -> Array:
+    _, own, count = c.sums_of_squares((-1,))
+    row_error = np.sqrt(own / np.maximum(count, 1))
+    # Sound code that rounds more often than PyTorch has a longer tail, as has a larger output.
+    ratio, total = c.overall
+    tail = math.sqrt(2 * math.log(max(total, 2))) * (ratio if ratio <= RMS_LIMIT else 1.0)
+    limits: Array = np.maximum(c.spread, np.abs(c.yardstick_error))
+    limits *= max(ELEMENT_SPREADS, tail)
+    np.maximum(limits, max(ELEMENT_LIMIT, tail) * row_error, out=limits)
+    return np.maximum(limits, ELEMENT_ULPS * c.ulp, out=limits)
+
+
+def regions(c: Comparison) -> Finding | None:
+    """Each slice along each axis against its own scale."""
+    overall = c.overall[0] if c.overall[0] <= RMS_LIMIT else 1.0
+    worst: tuple[float, int, int, Array] | None = None
+    for axis, size in enumerate(c.shape):
+        if size in (1, c.actual.size):
+            continue
+        error, own, count = c.sums_of_squares(tuple(a for a in range(len(c.shape)) if a != axis))
+        ratios = np.sqrt(error / np.where(own > 0, own, 1.0))
+        limits = max(REGION_LIMIT, 3 * overall) + SMALL_SAMPLE / RMS_ULPS / np.sqrt(count + 1)
+        failing = ratios > limits
+        ratios[~failing] = 0
+        if failing.any() and (worst is None or ratios.max() > worst[0]):
+            worst = (float(ratios.max()), axis, int(ratios.argmax()), failing)
+    if worst is None:
+        return None
+    ratio, axis, index, failing = worst
+    where = f"index {index} of axis {axis} of {c.expected.name}"
+    message = f"RMS error at {where} is {times(ratio)} PyTorch's own there"
+    return Finding("regions", message, failing & (np.abs(c.error) > c.ulp))
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}×" if ratio < 10 else f"{ratio:,.0f}×" if ratio < 1e6 else f"{ratio:.0e}×"
+
+
+def _beyond(c: Comparison, check: str, wrong: Array, limit: str) -> Finding | None:
+    if not wrong.any():
+        return None
+    worst = np.argmax(np.abs(c.error) * wrong)
+    values = f"{c.actual.flat[worst].item():.5g}, not {c.reference.flat[worst].item():.5g}"
+    message = f"{_count(wrong)} off by more than {limit}: {c.place(worst)} is {values}"
+    return Finding(check, message, wrong)
+
+
+def _differs(a: Array, b: Array) -> Array:
+    differs: Array = (a != b) & ~(np.isnan(a) & np.isnan(b))
+    return differs
+
+
+def _count(wrong: Array) -> str:
+    return f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements"

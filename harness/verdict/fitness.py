@@ -1,0 +1,53 @@
+"""Whether PyTorch's result is good enough to judge by. If not, a cell is `inconclusive`."""
+
+import numpy as np
+
+from harness.values.expected import short_type_name
+from harness.verdict.comparison import (
+    RMS_ULPS,
+    USELESS_ROUNDINGS,
+    USELESS_SHARE,
+    Comparison,
+    rms,
+)
+
+# The share of elements that may be too unsteady to judge, such as those on the edge of a step.
+_UNSTEADY_FLOATS, _UNSTEADY_INTEGERS = 0.01, 0.1
+
+
+def unsound_reference(c: Comparison) -> str | None:
+    """Infinities and NaNs are expected only where the case itself supplies them."""
+    computed = ~c.exact
+    nan = not c.expected.given_nan and (np.isnan(c.reference) & computed).any()
+    inf = not c.expected.given_inf and (np.isinf(c.reference) & computed).any()
+    if nan or inf or not (c.exact.any() or np.isfinite(c.reference).any()):
+        kind = "NaN" if np.isnan(c.reference).any() else "infinity"
+        return f"the float64 reference itself has {kind} in {c.expected.name}"
+    return None
+
+
+def overflowed_yardstick(c: Comparison) -> str | None:
+    lost = np.isfinite(c.reference) & ~np.isfinite(c.yardstick)
+    if lost.any():
+        count = f"{np.count_nonzero(lost):,} of {lost.size:,} elements"
+        return f"{_misfit(c)}: PyTorch's own result is not finite in {count}"
+    return None
+
+
+def useless_yardstick(c: Comparison) -> str | None:
+    computed = np.isfinite(c.reference) & ~c.exact
+    allowed = _UNSTEADY_FLOATS if c.floating else _UNSTEADY_INTEGERS
+    share = np.count_nonzero(c.unsteady & computed) / max(np.count_nonzero(computed), 1)
+    if share > allowed:
+        return f"{_misfit(c)}: rounding alone upsets {share:.0%} of PyTorch's own result"
+    error = rms(c.yardstick_error, computed) if c.floating else 0.0
+    if error > USELESS_SHARE / 2 * c.reference_rms and (
+        error > USELESS_ROUNDINGS * RMS_ULPS * rms(c.ulp, computed)
+    ):
+        return f"{_misfit(c)}: PyTorch's own RMS error is {error:.2g} on {c.reference_rms:.2g}"
+    return None
+
+
+def _misfit(c: Comparison) -> str:
+    type_name = short_type_name(c.dtype.name) if c.floating else "its type"
+    return f"the program does not fit {type_name}"

@@ -1,0 +1,79 @@
+"""The verdict on a cell's outputs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from harness.values.expected import Array, Bound, Expected
+from harness.values.status import Status
+from harness.verdict import checks, fitness
+from harness.verdict.checks import Finding
+from harness.verdict.comparison import Comparison
+from harness.verdict.evidence import evidence_of
+from harness.verdict.figures import Figures, figures_of, worst_of
+from harness.verdict.patterns import Pattern, pattern_of
+
+_GRAVITY = {Status.PASS: 0, Status.INCONCLUSIVE: 1, Status.MISMATCH: 2}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    check: str | None = None  # the first that failed
+    messages: tuple[str, ...] = ()
+    figures: Figures = field(default_factory=Figures)
+    pattern: Pattern = field(default_factory=Pattern)
+    evidence: dict[str, Any] | None = None
+
+
+def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None) -> Verdict:
+    """The verdict on the worst output, with the worst figures of all."""
+    with np.errstate(all="ignore"):
+        verdicts = [_judge_one(actual, expected, bound) for actual, expected in outputs]
+    worst = max(verdicts, key=lambda v: (_GRAVITY[v.status], v.figures.error_ratio or 0))
+    return replace(worst, figures=worst_of([verdict.figures for verdict in verdicts]))
+
+
+def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdict:
+    if finding := checks.structure(actual, expected):
+        return Verdict(Status.MISMATCH, finding.check, (finding.message,))
+    if actual.size == 0:
+        return Verdict(Status.PASS)
+    c = Comparison(actual, expected)
+    doubt, findings = examine(c, bound)
+    wrong = np.zeros(c.shape, np.bool_)
+    for finding in findings:
+        # Whole slices blur a picture that single elements have drawn.
+        if finding.wrong is not None and (finding.check != "regions" or not wrong.any()):
+            wrong |= finding.wrong
+    figures = figures_of(c, None if doubt and not findings else wrong)
+    evidence = evidence_of(c, wrong)
+    if findings:
+        messages = tuple(finding.message for finding in findings)
+        pattern = pattern_of(c, wrong)
+        return Verdict(Status.MISMATCH, findings[0].check, messages, figures, pattern, evidence)
+    if doubt:
+        return Verdict(Status.INCONCLUSIVE, "fitness", (doubt,), figures, evidence=evidence)
+    return Verdict(Status.PASS, figures=figures, evidence=evidence)
+
+
+def examine(c: Comparison, bound: Bound | None = None) -> tuple[str | None, list[Finding]]:
+    """Why the output cannot be judged in full, if so, and what is wrong with it."""
+    doubt = fitness.overflowed_yardstick(c) or (None if bound else fitness.useless_yardstick(c))
+    found: list[Finding | None]
+    if doubt:
+        found = [checks.exactness(c)] if c.floating else []
+    elif bound:
+        exact = checks.exactness(c) if c.exact.any() and c.floating else None
+        found = [checks.finiteness(c), exact, checks.own_bound(c, bound)]
+        if not c.floating and c.exact.all():
+            found = [checks.exactness(c)]
+    elif not c.floating:
+        found = [checks.exactness(c), checks.rounded_integers(c)]
+    else:
+        found = [checks.finiteness(c), checks.exactness(c)]
+        if not c.exact.all():
+            found += [checks.rms_error(c), checks.elements(c), checks.regions(c)]
+    return doubt or fitness.unsound_reference(c), [finding for finding in found if finding]
