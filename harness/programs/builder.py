@@ -9,12 +9,12 @@ import os
 import sys
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from harness.programs import sources
+from harness.programs.declared import Declared
 from harness.system import host, processes
 from harness.system.cache import Cache, key_of
 from harness.system.files import file_hash, relative_to_here
@@ -28,16 +28,6 @@ FAILURE_FILE = "failure.json"
 DECLARED_FILE = "declared.json"
 _START_SECONDS = 600
 _KEPT_LINES = 2000
-
-
-@dataclass(frozen=True)
-class Declared:
-    """A function marked with @harness.case."""
-
-    parameters: list[str]
-    defaults: dict[str, Any]
-    tags: list[str]
-    about: str
 
 
 class Builder:

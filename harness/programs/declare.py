@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, TypeVar, overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -40,8 +41,8 @@ def case(
         raise ValueError("atol and rtol must be finite and not negative")
     if (atol or rtol) and not (reason and reason.strip()):
         raise ValueError("a case with its own atol or rtol must say why: add reason='...'")
-    if function is not None and not callable(function):
-        raise TypeError("harness.case takes only keywords: tags, atol, rtol and reason")
+    if function is not None and type(function) is not FunctionType:
+        raise TypeError("harness.case marks a function, and its own arguments are keywords")
     declared = Declaration((tags,) if isinstance(tags, str) else tuple(tags), atol, rtol, reason)
 
     def mark(marked: Any) -> Any:
@@ -52,7 +53,8 @@ def case(
 
 
 def declaration_of(value: object) -> Declaration | None:
-    declared = getattr(value, "__dict__", {}).get("__numerics_case__")
+    # Only functions are asked: a module's other globals may be proxies that act when touched.
+    declared = vars(value).get("__numerics_case__") if type(value) is FunctionType else None
     return declared if isinstance(declared, Declaration) else None
 
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.programs.builder import Builder, Declared
+from harness.programs.builder import Builder
 from harness.programs.catalogue import DEFAULT_SUITE, catalogue
+from harness.programs.declared import Declared
 from harness.system.files import project_root
 from harness.values.cell import Case, canonical
 from harness.values.errors import UsageError, suggestion
@@ -79,11 +80,15 @@ def _in_file(path: Path, pattern: str, builder: Builder) -> list[Case]:
 
 
 def case_in_file(path: Path, name: str, declared: Declared) -> Case:
-    file = path.resolve()
-    root = project_root(file.parent) or project_root(Path.cwd()) or Path.cwd()
-    case_id = f"{Path(os.path.relpath(file, root)).as_posix()}::{name}"
-    tags = tuple(declared.tags)
-    return Case(name, case_id, str(file), name, declared.defaults, (), tags, declared.about)
+    file, tags = str(path.resolve()), tuple(declared.tags)
+    return Case(
+        name, id_in_file(path, name), file, name, declared.defaults, (), tags, declared.about
+    )
+
+
+def id_in_file(path: Path, name: str) -> str:
+    root = project_root(Path.cwd()) or Path.cwd()
+    return f"{Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()}::{name}"
 
 
 def swept(cases: Sequence[Case], sweeps: Mapping[str, list[Any]], builder: Builder) -> list[Case]:

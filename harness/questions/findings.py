@@ -123,7 +123,7 @@ def summary(run: Run) -> list[str]:
     parts = ", ".join(f"{count} {word}" for word, count in counts.most_common())
     lines = [f"{counted(len(results), 'cell')}: {parts}."]
     if not run.complete:
-        lines.append(f"INCOMPLETE: this run was to have {run.record.get('cells')} cells.")
+        lines.append("INCOMPLETE: this run was stopped before its end.")
     standings = Counter(result.baseline for result in results)
     notes = {
         Standing.UNRECORDED: "with no entry in the baseline",

@@ -1,7 +1,7 @@
 """A run as a person reads it: in a terminal, and as files beside its results."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import pandas as pd
 from rich.text import Text
@@ -18,12 +18,16 @@ _LEGEND = "1.0× is RMS error over PyTorch's own"
 _STYLES = {"pass": "green", "compiled": "dim", "unsupported": "dim", "inconclusive": "magenta"}
 
 
-def terminal_report(run: Run, width: int = WIDTH, *, with_findings: bool = True) -> Iterator[Text]:
+def terminal_report(
+    run: Run, width: int = WIDTH, *, only: Container[str] | None = None
+) -> Iterator[Text]:
     yield from (Text(one_line(line), "dim") for line in findings.heading(run))
     if run.results:
         yield Text()
         yield from _table(run, width)
-    for section in findings.sections(run) if with_findings else ():
+    for section in findings.sections(run):
+        if only is not None and section.heading not in only:
+            continue
         yield Text()
         yield Text(section.heading, "bold red" if section.is_bad else "bold")
         for item in section.items:

@@ -27,6 +27,7 @@ CellKey = tuple[str, str, str, str, tuple[str, ...], tuple[str, ...]]
 class Entry:
     case_id: str
     params: str
+    overridden: tuple[str, ...] = ()
     variant: str
     target: str
     flags: tuple[str, ...] = ()
@@ -55,6 +56,7 @@ class Entry:
         return cls(
             case_id=result.case_id,
             params=canonical(result.params),
+            overridden=result.overridden,
             variant=result.variant,
             target=result.family,
             flags=result.flags,
@@ -106,6 +108,7 @@ class Baseline:
             is_literal = "'" not in params and params.isprintable()
             lines += ["", "[[case]]", f"id = {_toml(case_id)}"]
             lines += [f"params = '{params}'" if is_literal else f"params = {_toml(params)}"]
+            lines += [f"set = {_toml(entries[0].overridden)}"] if entries[0].overridden else []
             lines += ["cells = [", *(f"  {_inline_table(entry)}," for entry in entries), "]"]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -161,7 +164,7 @@ def baseline_in_force(named: str | None, root: Path) -> Baseline:
 
 _NUMBERS = ("ratio", "noise", "rms", "max_abs", "not_finite", "seed")
 _LISTS = ("flags", "runtime_flags")
-_CELL_FIELDS = [field.name for field in fields(Entry)][2:]
+_CELL_FIELDS = [field.name for field in fields(Entry)][3:]
 
 
 def _entries(case: dict[str, Any]) -> Iterator[Entry]:
@@ -180,7 +183,12 @@ def _entries(case: dict[str, Any]) -> Iterator[Entry]:
         if missing := {"variant", "target", "status"} - cell.keys():
             raise ValueError(f"a cell of {case_id} lacks `{min(missing)}`")
         values = {key: tuple(value) if key in _LISTS else value for key, value in cell.items()}
-        yield Entry(case_id=case_id, params=params, **values | {"status": Status(cell["status"])})
+        yield Entry(
+            case_id=case_id,
+            params=params,
+            overridden=tuple(map(str, case.get("set", ()))),
+            **values | {"status": Status(cell["status"])},
+        )
 
 
 def _has_its_type(key: str, value: Any) -> bool:

@@ -1,6 +1,7 @@
 """A run on disk: a directory of plain files. docs/results.md describes them."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -12,15 +13,16 @@ from typing import Any
 
 import filelock
 
+from harness.runs.request import make_request
 from harness.system.cache import key_of
-from harness.system.files import read_text, write_atomically
+from harness.system.files import read_text, relative_to_here, write_atomically
 from harness.values.cell import canonical
 from harness.values.errors import UsageError
 from harness.values.result import RESULT_FORMAT, Result, strict_json
 
 RUN_FORMAT = 1
 RECORD, RESULTS, EVIDENCE = "run.json", "results.jsonl", "evidence.json"
-REPORTS = "reports"
+REPORTS, PYTEST_RUNS = "reports", ".pytest_cache/d/numerics"
 _MAX_RESULTS_BYTES = 2**30
 
 
@@ -69,11 +71,26 @@ def _read_results(path: Path) -> Iterator[Result]:
                 raise UsageError(f"{path}:{number} is not a result. Remove that line.") from None
 
 
-def latest_run(*places: Path) -> Path:
-    records = [record for place in places for record in place.glob(f"*/{RECORD}")]
-    if not records:
-        raise UsageError(f"there is no run in {places[0]}. Name a run, or start one: numerics run")
-    return max(records, key=lambda record: record.stat().st_mtime_ns).parent
+def is_run(path: Path) -> bool:
+    return (path.parent if path.name in (RESULTS, RECORD) else path).joinpath(RECORD).is_file()
+
+
+def latest_run(start: Path) -> Path:
+    """The newest that `numerics run` or pytest wrote in a place of its own choosing."""
+    request = make_request({}, start)
+    homes = [
+        start / REPORTS,
+        request.root / REPORTS,
+        start / PYTEST_RUNS,
+        request.root / PYTEST_RUNS,
+    ]
+    runs = [run for home in homes for run in home.glob("*")]
+    if request.standing_out:
+        standing = Path(request.standing_out)
+        runs += [standing, *standing.parent.glob(f"{glob.escape(standing.name)}-*")]
+    if not (runs := list(filter(is_run, runs))):
+        raise UsageError(f"there is no run in {REPORTS}/. Name a run, or start one: numerics run")
+    return Path(relative_to_here(max(runs, key=lambda run: (run / RECORD).stat().st_mtime_ns)))
 
 
 def now() -> str:
@@ -135,6 +152,12 @@ class RunWriter:
                 f"`{earlier.record.get('command')} --resume`, or name another --out."
             )
         self.results, self.record["started"] = earlier.results, earlier.record["started"]
+
+    def note(self, facts: Mapping[str, Any]) -> None:
+        if self.record != (self.record | dict(facts)):
+            self.record |= facts
+            with writing_to(self.directory):
+                self._save()
 
     def add(self, result: Result, files: Mapping[str, str]) -> Result:
         """`files` are the cell's logs and evidence, by name."""

@@ -3,6 +3,7 @@
 import codecs
 import importlib
 import inspect
+import pickle
 import random
 import sys
 from collections.abc import Callable, Mapping
@@ -14,9 +15,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.programs.builder import Declared
 from harness.programs.declare import declaration_of
-from harness.programs.sweep import is_plain
+from harness.programs.declared import Declared, declared, named_parameters
+from harness.programs.pickling import PICKLE_FILE
 from harness.programs.torch_side.user_code import blamed_on_the_case
 from harness.values.errors import CellError
 from harness.values.expected import Bound
@@ -57,34 +58,19 @@ def import_file(path: Path) -> ModuleType:
 
 
 def declared_in(module: ModuleType) -> dict[str, Declared]:
-    found = {}
-    for name, function in vars(module).items():
-        declaration = declaration_of(function)
-        if declaration and function.__module__ == module.__name__:
-            named = _named_parameters(function)
-            found[name] = Declared(
-                parameters=list(named),
-                defaults={key: p.default for key, p in named.items() if is_plain(p.default)},
-                tags=list(declaration.tags),
-                about=(inspect.getdoc(function) or "").partition("\n")[0],
-            )
-    return found
-
-
-def _named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(function).parameters.items()
-    return {
-        name: p for name, p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
-    }
+    found = ((name, declared(value, module.__name__)) for name, value in vars(module).items())
+    return {name: known for name, known in found if known}
 
 
 def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> LoadedCase:
     _seed(seed)  # for tensors made as the file is imported
+    if path.name == PICKLE_FILE:
+        return _unpickled(path)
     function = getattr(import_file(path), name, None)
     declaration = declaration_of(function)
     if function is None or declaration is None:
         raise CellError(Status.CASE_ERROR, f"{path.name} has no @harness.case named {name}")
-    named = _named_parameters(function)
+    named = named_parameters(function)
     # JSON has turned tuples into lists.
     arguments = {
         key: value if key in named and isinstance(named[key].default, list) else _tuples(value)
@@ -106,6 +92,15 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
         path,
         (code.co_filename, code.co_firstlineno),
     )
+
+
+def _unpickled(path: Path) -> LoadedCase:
+    with blamed_on_the_case(Status.CASE_ERROR):
+        given, called_at = pickle.loads(path.read_bytes())
+    if _wrong_return(given):
+        cause = "assert_matches takes a callable and a tuple of its inputs; a single input is (x,)"
+        raise CellError(Status.CASE_ERROR, cause)
+    return LoadedCase(given[0], tuple(given[1]), None, path, called_at)
 
 
 def _seed(seed: int) -> None:

@@ -1,0 +1,69 @@
+"""Says what each backend can do on this machine, by trying it, and how to get the rest."""
+
+import argparse
+import platform
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from harness.backends import lavapipe
+from harness.backends.registry import BACKENDS, parse_backend
+from harness.iree.toolchain import find_toolchain
+from harness.pipeline.evaluator import Evaluator
+from harness.programs.builder import installed_version
+from harness.programs.catalogue import catalogue
+from harness.runs import planning
+from harness.runs.presets import all_presets
+from harness.runs.request import make_request
+from harness.values.cell import Cell
+from harness.values.status import Status
+
+_TRIAL_CASE = "smoke_batched_matmul"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--iree", metavar="VERSION|DIR", help="a release, or a build directory")
+    text = "only fetch Mesa's software Vulkan driver, if there is no Vulkan device"
+    parser.add_argument("--install-lavapipe", action="store_true", help=text)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    request = make_request(vars(arguments), Path.cwd())
+    toolchain = find_toolchain(request.iree)
+    if arguments.install_lavapipe:
+        if not parse_backend("vulkan")[0].devices(toolchain):
+            what = " and ".join(lavapipe.PACKAGES)
+            print(
+                f"No Vulkan device: installing {what} from conda-forge (80 MB) in "
+                f"{lavapipe.directory()}",
+                file=sys.stderr,
+            )
+            lavapipe.install()
+        return 0
+
+    print(f"Python    {platform.python_version()} on {platform.platform()}")
+    print(f"torch     {installed_version('torch')}")
+    print(
+        f"IREE      {toolchain.version} at commit {toolchain.commit}\n          {toolchain.compiler}"
+    )
+    print(f"presets   {', '.join(all_presets(request.own_presets))}")
+    case = next(case for case in catalogue() if case.name == _TRIAL_CASE)
+    with planning.open_evaluator(replace(request, devices=()), concurrent=1) as evaluator:
+        print(f"cache     {evaluator.cache.root}\n", flush=True)
+        cells = [Cell(case, "f16", backend.name, toolchain=request.iree) for backend in BACKENDS]
+        statuses = [_try(cell, evaluator) for cell in cells]
+    return 1 if any(status.failed for status in statuses) else 0
+
+
+def _try(cell: Cell, evaluator: Evaluator) -> Status:
+    prepared, result = evaluator.prepare(cell), evaluator.evaluate(cell).result
+    if result.status is Status.PASS:
+        lines = [f"compiles for {result.target} and executes on {result.executed_on}"]
+    elif result.status is Status.COMPILED:
+        lines = [f"compiles for {result.target}, but cannot execute", prepared.backend.remedy]
+    else:
+        lines = [f"a small matmul gives {result.status}: {result.cause}"]
+    for device in prepared.backend.devices(prepared.toolchain):
+        lines.append(f"--device {device.uri}: {device.name}, {device.driver}")
+    print(f"{cell.backend:<10}" + "\n          ".join(lines), flush=True)
+    return result.status

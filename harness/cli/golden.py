@@ -1,0 +1,94 @@
+"""Records results in the baseline: a named run's, the latest run's, or those of selected cells."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from harness.cli import options, terminal
+from harness.questions.report import write_reports
+from harness.questions.text import brief, counted, one_line
+from harness.runs import golden, runner, store
+from harness.runs.baseline import Baseline, Entry, baseline_file
+from harness.runs.request import Request, make_request
+from harness.system.cache import cache_directory, key_of, locked
+from harness.system.files import relative_to_here
+from harness.values.errors import UsageError
+
+_CHOOSING_CELLS = (
+    *("suites", "sets", "backends", "variants", "seeds", "iree", "devices", "compile_only"),
+    *("flags", "flagfiles", "presets", "runtime_flags"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "numerics golden update [RUN | SELECTOR...] [the options of run] [options]"
+    parser.add_argument("action", choices=["update"])
+    options.add_run_options(parser)
+    own = parser.add_argument_group("the baseline")
+    own.add_argument("--reason", metavar="TEXT", help="for new failures (default: their cause)")
+    own.add_argument("--link", metavar="URL", help="for new failures, such as an upstream report")
+    own.add_argument("--prune", action="store_true", help="drop entries that match no case")
+    own.add_argument("--dry-run", action="store_true", help="show the changes and write nothing")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    request = make_request(vars(arguments), Path.cwd())
+    path = baseline_file(request.baseline, request.root)
+    if path.exists():
+        Baseline.load(path)  # a damaged file should show before the cells run, not after
+    run = _run(request, arguments)
+    print(f"From {relative_to_here(run.directory)}{'' if run.complete else ', an INCOMPLETE run'}:")
+
+    with locked(cache_directory() / "locks" / key_of(str(path.resolve()))):
+        baseline = Baseline.load(path) if path.exists() else Baseline()
+        baseline, edits = golden.updated(baseline, run.results, arguments.reason, arguments.link)
+        stale = golden.stale(baseline, run.results, request.root)
+        for edit in edits:
+            print(one_line(_describe(edit)))
+        _point_out(stale, pruning=arguments.prune)
+        dropped = stale if arguments.prune else {}
+        count = len(edits) + len(dropped)
+        if count and not arguments.dry_run:
+            Baseline(entry for entry in baseline if entry not in dropped).save(path)
+    done = "would be made" if arguments.dry_run else "made"
+    print(f"{counted(count, 'change')} {done} to {relative_to_here(path)}.")
+    return 0
+
+
+def _run(request: Request, arguments: argparse.Namespace) -> store.Run:
+    chooses = any(getattr(arguments, name) for name in _CHOOSING_CELLS)
+    runs = [Path(word) for word in request.selectors if store.is_run(Path(word))]
+    if runs and (chooses or len(request.selectors) > 1):
+        raise UsageError("a run is recorded whole. Name it alone, or select cells instead.")
+    if runs or not (chooses or request.selectors):
+        return store.open_run(runs[0] if runs else store.latest_run(Path.cwd()))
+    run = runner.run(
+        replace(request, require=None), arguments.command, terminal.progress, Baseline()
+    )
+    write_reports(run)
+    return run
+
+
+def _describe(edit: golden.Edit) -> str:
+    before, after = edit.before, edit.after
+    line = f"  + {edit.result.cell_name}: {brief(edit.result)}"
+    if before:
+        was = f"{before.status} {before.ratio:g}×" if before.ratio else before.status
+        line = f"  ~ {edit.result.cell_name}: {was} -> {brief(edit.result)}"
+    if after.reason:
+        kept = before is not None and before.reason == after.reason
+        line += f" ({'reason kept, check it: ' if kept else ''}{after.reason})"
+    return line
+
+
+def _point_out(stale: dict[Entry, str], *, pruning: bool) -> None:
+    cases: dict[tuple[str, str], int] = {}
+    for entry, why in stale.items():
+        cases[entry.case_id, why] = cases.get((entry.case_id, why), 0) + 1
+    for (case_id, why), count in cases.items():
+        remedy = "" if pruning else "; --prune drops them"
+        print(
+            one_line(
+                f"  {'-' if pruning else '?'} {case_id}, {counted(count, 'cell')}: {why}{remedy}"
+            )
+        )

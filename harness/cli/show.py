@@ -1,0 +1,84 @@
+"""Shows a run's table again or, given a case or a cell, the evidence for it."""
+
+import argparse
+import fnmatch
+from pathlib import Path
+
+from rich.text import Text
+
+from harness.backends.registry import parse_backend
+from harness.cli import terminal
+from harness.questions.cell_view import cell_view, evidence_for
+from harness.questions.picture import error_map_svg
+from harness.questions.report import terminal_report
+from harness.runs import store
+from harness.system.files import write_atomically
+from harness.values.errors import UsageError, suggestion
+from harness.values.result import Result
+from harness.values.variant import variant_named
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    text = (
+        "a run's directory (default: the latest), then a case, a glob, or 'case[backend-variant]'"
+    )
+    parser.add_argument("words", nargs="*", metavar="[RUN] [CELL]", help=text)
+    parser.add_argument("--backend", metavar="B", help="only cells on this backend")
+    parser.add_argument("--variant", metavar="V", help="only cells in this variant")
+    parser.add_argument("--picture", metavar="FILE.svg", help="draw the worst cell's error map")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    words = list(arguments.words)
+    names_run = (
+        words
+        and "::" not in words[0]
+        and (store.is_run(Path(words[0])) or len(Path(words[0]).parts) > 1)
+    )
+    run = store.open_run(Path(words.pop(0)) if names_run else store.latest_run(Path.cwd()))
+    if not (words or arguments.backend or arguments.variant or arguments.picture):
+        terminal.show(terminal_report(run, terminal.width()))
+        return 0
+
+    cells = [result for result in run.results if _is_meant(result, words, arguments)]
+    if not cells:
+        near = suggestion(words[0], (result.case for result in run.results)) if words else ""
+        raise UsageError(
+            f"{run.directory} has no such cell.{near} `numerics show` gives its table."
+        )
+    # The worst cell of each case stands for it; the rest are a --backend or --variant away.
+    cells.sort(
+        key=lambda r: (r.status.failed, bool(r.executed_on), r.error_ratio or 0), reverse=True
+    )
+    shown: dict[tuple[str, str], Result] = {}
+    for result in cells:
+        shown.setdefault((result.case_id, result.label), result)
+    for result in shown.values():
+        terminal.show([*cell_view(run, result, terminal.width()), Text()])
+    if hidden := len(cells) - len(shown):
+        print(f"{hidden} more cells match. --backend and --variant choose among them.")
+    if arguments.picture:
+        _draw(run, cells[0], Path(arguments.picture))
+    return 0
+
+
+def _is_meant(result: Result, words: list[str], arguments: argparse.Namespace) -> bool:
+    if arguments.variant and result.variant != variant_named(arguments.variant).name:
+        return False
+    if arguments.backend:
+        backend, target = parse_backend(arguments.backend)
+        if backend is not parse_backend(result.backend)[0] or target not in (None, result.target):
+            return False
+    names = (result.case, result.case_id, result.label, result.cell_name)
+    return not words or any(w in names or fnmatch.fnmatch(result.case, w) for w in words)
+
+
+def _draw(run: store.Run, result: Result, path: Path) -> None:
+    evidence = evidence_for(run, result)
+    if path.suffix.lower() != ".svg":
+        raise UsageError(f"the picture is SVG. Name it {path.stem}.svg.")
+    if evidence is None:
+        raise UsageError(f"{result.cell_name} is {result.status}, so it has no errors to draw.")
+    with store.writing_to(path):
+        write_atomically(path, error_map_svg(f"{result.cell_name}: {result.status}", evidence))
+    print(f"Picture: {path}")

@@ -1,0 +1,141 @@
+"""The pytest plugin. Until a project uses it, it adds options and imports nothing more."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from harness.programs.declare import declaration_of
+from harness.testing import provide
+
+if TYPE_CHECKING:
+    from harness.pytest_plugin.cells import Cells
+    from harness.pytest_plugin.summary import Summary
+
+_CELLS = pytest.StashKey["Cells"]()
+_RUNNING = pytest.StashKey[pytest.Item]()
+_LISTS = {
+    "backend": "a backend, such as llvm-cpu, vulkan or rocm:gfx942",
+    "variant": "a variant, such as f16 or f32-upcast",
+    "flag": "a flag for iree-compile, written --numerics-flag=--iree-...",
+    "preset": "a named set of such flags",
+    "device": "the device for its backend, such as hip://1",
+}
+_SINGLES = {
+    "iree": "a release, or a build directory",
+    "baseline": "the accepted results (default: golden/)",
+    "out": "an empty directory for the run",
+    "require": "executed or hardware: fail a cell that falls short of it",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("numerics", "PyTorch programs compiled with IREE")
+    for name, text in _LISTS.items():
+        group.addoption(f"--numerics-{name}", action="append", help=f"{text} (repeatable)")
+    for name, text in _SINGLES.items():
+        bare: dict[str, Any] = {"nargs": "?", "const": "executed"} if name == "require" else {}
+        group.addoption(f"--numerics-{name}", help=text, **bare)
+
+
+def _options(config: pytest.Config) -> dict[str, Any]:
+    lists = {f"{name}s": config.getoption(f"--numerics-{name}") for name in _LISTS}
+    return lists | {name: config.getoption(f"--numerics-{name}") for name in _SINGLES}
+
+
+def _cells(config: pytest.Config) -> "Cells":
+    if _CELLS not in config.stash:
+        from harness.pytest_plugin.cells import Cells
+
+        config.stash[_CELLS] = Cells(config, _options(config))
+    return config.stash[_CELLS]
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    provide.append(lambda: _cells(config).session_for(config.stash.get(_RUNNING, None)))
+    config.add_cleanup(provide.pop)  # type: ignore[arg-type]
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Controller(config), "numerics-controller")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix != ".toml" or file_path.parent.name != "cases":
+        return None
+    from harness.pytest_plugin.items import CatalogueFile, is_catalogue_file
+
+    if not is_catalogue_file(file_path):
+        return None
+    return CatalogueFile.from_parent(parent, path=file_path, cells=_cells(parent.config))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makeitem(collector: pytest.Collector, name: str, obj: object) -> Any:
+    if not isinstance(collector, pytest.Module) or declaration_of(obj) is None:
+        return None
+    from harness.pytest_plugin.items import items_of_function
+
+    return items_of_function(collector, name, obj, _cells(collector.config))
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    for field in ("backend", "variant"):
+        if f"numerics_{field}" in metafunc.fixturenames:
+            values = (getattr(cell, field) for cell in _cells(metafunc.config).templates)
+            metafunc.parametrize(f"numerics_{field}", list(dict.fromkeys(values)), indirect=True)
+
+
+@pytest.fixture
+def numerics_backend(request: pytest.FixtureRequest) -> str:
+    """Runs the test once for each selected backend."""
+    return str(request.param)
+
+
+@pytest.fixture
+def numerics_variant(request: pytest.FixtureRequest) -> str:
+    """Runs the test once for each selected variant."""
+    return str(request.param)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    item.config.stash[_RUNNING] = item
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if _CELLS in item.config.stash:
+        item.config.stash[_CELLS].attach_results(report)
+    return report
+
+
+class _Controller:
+    """Gathers results in pytest's main process, from its workers too."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._summary: Summary | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        if any(_options(self._config).values()):
+            _cells(self._config).check_request()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if results := getattr(report, "numerics", None):
+            from harness.pytest_plugin.summary import Summary
+
+            self._summary = self._summary or Summary(self._config, _cells(self._config))
+            self._summary.add(results)
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if self._summary:
+            stopped = session.shouldfail or session.shouldstop or exitstatus not in (0, 1)
+            self._summary.finish(complete=not stopped)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._summary:
+            self._summary.show(terminalreporter)

@@ -1,0 +1,88 @@
+"""One test for each cell of a case."""
+
+import inspect
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.programs.catalogue import read_catalogue_file
+from harness.programs.declared import declared
+from harness.programs.selection import case_in_file
+from harness.pytest_plugin.cells import Cells
+from harness.runs.planning import cells_of
+from harness.system.files import shipped
+from harness.values.cell import Case, Cell
+from harness.values.errors import UsageError
+
+
+class CellItem(pytest.Item):
+    def __init__(self, *, cell: Cell, cells: Cells, line: int, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._cell, self._cells, self._line = cell, cells, line
+
+    def runtest(self) -> None:
+        session = self._cells.session_for(self)
+        result = session.report(self._cell, self._cells.templates)
+        self.user_properties += [
+            (name, getattr(result, name))
+            for name in ("status", "executed_on", "error_ratio", "max_abs_error")
+            if getattr(result, name) is not None
+        ]
+        try:
+            session.conclude(result)
+        except unittest.SkipTest as skip:
+            raise pytest.skip.Exception(str(skip), _use_item_location=True) from None
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, AssertionError | UsageError):
+            return super().repr_failure(excinfo, "value")
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self._line, self.name
+
+
+def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Iterator[CellItem]:
+    for tag in case.tags:
+        parent.config.addinivalue_line("markers", f"{tag}: cases with this tag")
+    for cell in cells_of([case], cells.templates):
+        name = f"{case.name}[{cell.backend}-{cell.variant}]"
+        item = CellItem.from_parent(parent, name=name, cell=cell, cells=cells, line=line)
+        for tag in case.tags:
+            item.add_marker(tag)
+        yield item
+
+
+def items_of_function(
+    module: pytest.Module, name: str, function: Any, cells: Cells
+) -> list[CellItem]:
+    known = declared(function, module.obj.__name__)
+    if known is None:
+        return []
+    line = inspect.unwrap(function).__code__.co_firstlineno - 1
+    items = list(_items(module, case_in_file(module.path, name, known), line, cells))
+    for item in items:
+        for mark in getattr(function, "pytestmark", ()):
+            item.add_marker(getattr(pytest.mark, mark.name)(*mark.args, **mark.kwargs))
+    return items
+
+
+def is_catalogue_file(path: Path) -> bool:
+    """Other projects have a cases/ directory too."""
+    original = shipped("cases") / path.name
+    return original.is_file() and original.read_bytes() == path.read_bytes()
+
+
+class CatalogueFile(pytest.File):
+    def __init__(self, *, cells: Cells, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._cells = cells
+
+    def collect(self) -> Iterator[CellItem]:
+        lines = self.path.read_text("utf-8").split("\n")
+        for case in read_catalogue_file(shipped("cases") / self.path.name):
+            line = next((n for n, text in enumerate(lines) if text == f"[{case.name}]"), 0)
+            yield from _items(self, case, line, self._cells)

@@ -1,0 +1,69 @@
+"""Writes a pytest session's cells as a run, and ends the session with their table."""
+
+import shutil
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.pytest_plugin.cells import Cells, as_pytest_usage_error
+from harness.questions.report import WIDTH, terminal_report, write_reports
+from harness.runs import runner, store
+from harness.system import host
+from harness.system.files import relative_to_here
+from harness.values.result import Result
+
+_KEPT_RUNS = 5
+
+
+class Summary:
+    def __init__(self, config: pytest.Config, cells: Cells) -> None:
+        self._request = cells.session.request
+        self._templates = [(cell.variant, cell.backend) for cell in cells.templates]
+        about = {
+            "command": host.quote(["pytest", *config.invocation_params.args]),
+            "record_command": cells.record_command,
+            "require": self._request.require,
+            "backends": {},
+        }
+        with as_pytest_usage_error():
+            self._writer = store.RunWriter(self._directory(config), about)
+        self._run: store.Run | None = None
+
+    def _directory(self, config: pytest.Config) -> Path:
+        if self._request.out or self._request.standing_out:
+            return runner.out_directory(self._request)
+        # The logs need a home, and `numerics show` and `golden update` look there too.
+        home = config.rootpath / store.PYTEST_RUNS
+        if hasattr(config, "cache"):
+            config.cache.mkdir("numerics")  # which also keeps the cache out of git
+        for old in sorted(home.glob("*"))[:-_KEPT_RUNS]:
+            shutil.rmtree(old, ignore_errors=True)
+        return store.unused_directory(home / datetime.now().strftime("%Y%m%d-%H%M%S"))
+
+    def add(self, results: list[tuple[dict[str, Any], dict[str, str], dict[str, Any]]]) -> None:
+        for result, files, machine in results:
+            backends = self._writer.record["backends"] | machine["backends"]
+            self._writer.note({**machine, "backends": backends})
+            self._writer.add(Result.from_json(result), files)
+
+    def finish(self, *, complete: bool) -> None:
+        """Workers finish in any order."""
+
+        def position(result: Result) -> tuple[str, int]:
+            cell = (result.variant, result.backend)
+            return result.case_id, self._templates.index(cell) if cell in self._templates else -1
+
+        results = sorted(self._writer.results, key=position)
+        self._writer.note({"cells": len(results) if complete else None})
+        self._run = self._writer.finish(results, complete=complete)
+        write_reports(self._run)
+
+    def show(self, terminal: pytest.TerminalReporter) -> None:
+        if self._run:
+            terminal.section("numerics")
+            # pytest has already told of each failure and skip.
+            for line in terminal_report(self._run, WIDTH, only=("Mended", "Drifted", "Own bounds")):
+                terminal.line(line.plain)
+            terminal.line(f"Results: {relative_to_here(self._run.directory)}")
