@@ -43,9 +43,8 @@ def main(arguments: argparse.Namespace) -> int:
 
     print(f"Python    {platform.python_version()} on {platform.platform()}")
     print(f"torch     {installed_version('torch')}")
-    print(
-        f"IREE      {toolchain.version} at commit {toolchain.commit}\n          {toolchain.compiler}"
-    )
+    print(f"IREE      {toolchain.version} at commit {toolchain.commit}")
+    print(f"          {toolchain.compiler}")
     print(f"presets   {', '.join(all_presets(request.own_presets))}")
     case = next(case for case in catalogue() if case.name == _TRIAL_CASE)
     with planning.open_evaluator(replace(request, devices=()), concurrent=1) as evaluator:

@@ -57,7 +57,7 @@ class Recorder:
                 self._note("variable", name)
             return read_variable(environ, name)
 
-        type(os.environ).__getitem__ = watched  # type: ignore[method-assign,assignment]
+        type(os.environ).__getitem__ = watched  # type: ignore[method-assign]
 
     def note_file(self, name: str) -> None:
         if not name.startswith(_NOT_DATA) and name not in self._written and Path(name).name:

@@ -14,6 +14,7 @@ from harness.runs.baseline import baseline_in_force
 from harness.runs.changes import Standing, unmet_requirement
 from harness.runs.request import make_request
 from harness.system import host
+from harness.system.files import relative_to_here
 from harness.testing.session import RunningTest, Session
 from harness.values.cell import Cell
 from harness.values.errors import UsageError
@@ -57,7 +58,7 @@ class Cells:
     def session_for(self, item: pytest.Item | None) -> Session:
         if item:
             name = item.nodeid.partition("::")[2]
-            command = host.quote(["pytest", self._config.cwd_relative_nodeid(item.nodeid)])
+            command = host.quote(["pytest", f"{relative_to_here(item.path)}::{name}"])
             self.session.test = RunningTest(item.name, id_in_file(item.path, name), command)
             self.session.conclude = partial(self._conclude, item)
         return self.session

@@ -21,7 +21,7 @@ class Summary:
     def __init__(self, config: pytest.Config, cells: Cells) -> None:
         self._request = cells.session.request
         self._templates = [(cell.variant, cell.backend) for cell in cells.templates]
-        about = {
+        about: dict[str, Any] = {
             "command": host.quote(["pytest", *config.invocation_params.args]),
             "record_command": cells.record_command,
             "require": self._request.require,

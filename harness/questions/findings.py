@@ -88,7 +88,8 @@ def detail_lines(result: Result) -> Iterator[str]:
     if place:
         yield " ".join(place)
     if result.baseline_note and result.baseline_note != result.cause:
-        yield f"{'known' if result.baseline == Standing.KNOWN else 'baseline'}: {result.baseline_note}"
+        label = "known" if result.baseline == Standing.KNOWN else "baseline"
+        yield f"{label}: {result.baseline_note}"
 
 
 def _by_reason(results: Sequence[Result], reason_of: Callable[[Result], str | None]) -> list[Item]:

@@ -182,7 +182,9 @@ def _entries(case: dict[str, Any]) -> Iterator[Entry]:
                 raise ValueError(f"`{key}` of {case_id} cannot be {value!r}")
         if missing := {"variant", "target", "status"} - cell.keys():
             raise ValueError(f"a cell of {case_id} lacks `{min(missing)}`")
-        values = {key: tuple(value) if key in _LISTS else value for key, value in cell.items()}
+        values: dict[str, Any] = {
+            key: tuple(value) if key in _LISTS else value for key, value in cell.items()
+        }
         yield Entry(
             case_id=case_id,
             params=params,

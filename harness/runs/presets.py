@@ -20,7 +20,8 @@ def preset_flags(name: str, own: Mapping[str, Any], backend: str, target: str) -
     presets = all_presets(own)
     if name not in presets:
         raise UsageError(
-            f"unknown preset '{name}'.{suggestion(name, presets)} The presets: {', '.join(presets)}."
+            f"unknown preset '{name}'.{suggestion(name, presets)} "
+            f"The presets: {', '.join(presets)}."
         )
     preset = presets[name]
     flags: list[str] = []

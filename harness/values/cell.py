@@ -40,8 +40,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Settings:
-    timeout: float = 300.0  # seconds, for each step of a cell
-    budget: float = 10.0  # GFLOP that a software driver is given for one cell
+    timeout: float = 240.0  # seconds, for each step of a cell
+    budget: float = 2.0  # GFLOP that a software driver is given for one cell
     devices: tuple[str, ...] = ()
     compile_only: bool = False
     threads: int = 1  # for each child process

@@ -19,8 +19,12 @@ def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
     size = _in_units_of_rounding(c, wrong)
     counts = np.histogram(size, [0, *HISTOGRAM_EDGES, np.finfo(np.float64).max])[0]
     flat = np.where(wrong, size, 0).reshape(-1) if wrong.any() else size.reshape(-1)
-    candidates = np.flatnonzero(
-        flat >= np.partition(flat, -min(WORST_ELEMENTS, flat.size))[-min(WORST_ELEMENTS, flat.size)]
+    count = min(WORST_ELEMENTS, flat.size)
+    # argpartition crawls when most values are equal, as in an exact output.
+    candidates = (
+        np.flatnonzero(flat)
+        if np.count_nonzero(flat) <= count
+        else np.argpartition(flat, -count)[-count:]
     )
     worst = candidates[np.argsort(-flat[candidates], kind="stable")[:WORST_ELEMENTS]]
     return {
@@ -35,7 +39,6 @@ def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
                 "size": float(size.flat[index]),
             }
             for index in worst
-            if flat[index] > 0
         ],
         "histogram": [*map(int, counts), int(np.count_nonzero(np.isinf(size)))],
         "map": _map(size),
@@ -57,13 +60,13 @@ def _map(size: Array) -> dict[str, Any]:
     """The largest error in each block of the two axes along which the errors vary most."""
     level = np.log1p(np.minimum(size, HISTOGRAM_EDGES[-1], dtype=np.float32))
 
-    def variation(axis: int) -> float:
+    def variation(axis: int) -> tuple[bool, int, int]:
         others = tuple(a for a in range(size.ndim) if a != axis)
-        return float(np.ptp(level.max(others)) + np.ptp(level.mean(others))) // 1 + (
-            size.shape[axis] > 1
-        )
+        unevenness = np.ptp(level.max(others)) + np.ptp(level.mean(others))
+        # Rounded down, so that the last axes win where the errors lie evenly.
+        return size.shape[axis] > 1, int(unevenness), axis
 
-    axes = sorted(sorted(range(size.ndim), key=lambda axis: (variation(axis), axis))[-2:])
+    axes = sorted(sorted(range(size.ndim), key=variation)[-2:])
     plane = np.atleast_2d(size.max(tuple(a for a in range(size.ndim) if a not in axes)))
     steps = [
         math.ceil(n / most) for n, most in zip(plane.shape, (MAP_ROWS, MAP_COLUMNS), strict=True)

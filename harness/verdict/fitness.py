@@ -12,7 +12,7 @@ from harness.verdict.comparison import (
 )
 
 # The share of elements that may be too unsteady to judge, such as those on the edge of a step.
-_UNSTEADY_FLOATS, _UNSTEADY_INTEGERS = 0.01, 0.1
+_UNSTEADY_SHARE = 0.1
 
 
 def unsound_reference(c: Comparison) -> str | None:
@@ -36,9 +36,8 @@ def overflowed_yardstick(c: Comparison) -> str | None:
 
 def useless_yardstick(c: Comparison) -> str | None:
     computed = np.isfinite(c.reference) & ~c.exact
-    allowed = _UNSTEADY_FLOATS if c.floating else _UNSTEADY_INTEGERS
-    share = np.count_nonzero(c.unsteady & computed) / max(np.count_nonzero(computed), 1)
-    if share > allowed:
+    share = np.count_nonzero(c.unsteady & computed) / max(int(computed.sum()), 1)
+    if share > _UNSTEADY_SHARE:
         return f"{_misfit(c)}: rounding alone upsets {share:.0%} of PyTorch's own result"
     error = rms(c.yardstick_error, computed) if c.floating else 0.0
     if error > USELESS_SHARE / 2 * c.reference_rms and (

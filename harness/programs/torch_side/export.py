@@ -74,7 +74,8 @@ def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> Ex
     with torch.no_grad(), torch.fx.traceback.preserve_node_meta():
         exported = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
         # An empty table decomposes nothing, but rewrites updates in place as pure operations.
-        return exported.run_decompositions({})
+        functional: ExportedProgram = exported.run_decompositions({})
+    return functional
 
 
 def _locate(node: fx.Node, case: LoadedCase) -> None:

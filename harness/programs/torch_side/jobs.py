@@ -53,7 +53,7 @@ def _watch_mapped_files(recorder: Recorder) -> None:
         recorder.note_file(os.fsdecode(filename))
         return from_file(filename, *args, **kwargs)
 
-    torch.UntypedStorage.from_file = staticmethod(watched)  # type: ignore[method-assign,assignment]
+    torch.UntypedStorage.from_file = staticmethod(watched)  # type: ignore[method-assign]
 
 
 def _list(job: Job, directory: Path) -> None:

@@ -60,7 +60,7 @@ class Lanes:
             return total
         reference = self.get(tensor, REFERENCE).double()
         for lane in range(1, self.count):
-            error = (self.get(tensor, lane) - reference).nan_to_num_(0.0, 0.0, 0.0)
+            error = (self.get(tensor, lane).double() - reference).nan_to_num_(0.0, 0.0, 0.0)
             if tensor.is_floating_point():
                 total.addcmul_(error, error, value=1 / (self.count - 1))
             else:

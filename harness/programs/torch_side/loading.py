@@ -37,7 +37,8 @@ class LoadedCase:
 
 def import_file(path: Path) -> ModuleType:
     """As `python FILE` would see it, or as a member of its package if it lies in one."""
-    root, package = path.parent, []
+    root = path.parent
+    package: list[str] = []
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         package.insert(0, root.name)
         root = root.parent

@@ -32,7 +32,7 @@ RANDOM = CellError(
 
 class Lockstep(TorchDispatchMode):
     def __init__(self, trials: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.lanes = Lanes(trials)
         self.choices = Choices(self.lanes)
         self.survey = Survey(self.lanes)
@@ -85,7 +85,8 @@ class Lockstep(TorchDispatchMode):
             return lane_type(value, lane) if isinstance(value, torch.dtype) else value
 
         converted: dict[str, Any] = tree_map(convert, dict(arguments))
-        return converted | tree_map_only(Tensor, torch.clone, _only(converted, written))
+        converted |= tree_map_only(Tensor, torch.clone, _only(converted, written))
+        return converted
 
     def _reference(
         self, op: OpOverload, arguments: Arguments, written: list[str], real: list[Tensor]
@@ -109,6 +110,8 @@ class Lockstep(TorchDispatchMode):
         operand_errors = {}
         if real[0].dtype == torch.float32:
             operand_errors = {name: rounding.sum_error(terms) for name, terms in sums.items()}
+            if operations.is_approximated(op) and _is_floating(arguments["self"]):
+                operand_errors = {"self": rounding.APPROXIMATION_ERROR}
         elif operations.is_attention(op) and real[0].dtype in NARROW:
             # Sound kernels round the probabilities before they weigh the values with them.
             operand_errors = {"value": torch.finfo(real[0].dtype).eps * 0.72 * rounding.RMS_ULPS}

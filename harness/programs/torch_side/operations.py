@@ -1,6 +1,7 @@
 """What kind of work each ATen operation does."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,6 +37,10 @@ _PRODUCTS |= {"baddbmm": "batch1", "addbmm": "batch1", "addmv": "mat"}
 _REDUCTIONS = frozenset(
     {"sum", "nansum", "mean", "var", "std", "var_mean", "std_mean", "linalg_vector_norm", "prod"}
     | {"avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "nll_loss_forward", "mse_loss"}
+)
+_APPROXIMATED = re.compile(
+    r"a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p|it)?|erf(c|inv)?|pow|sigmoid|[gs]?elu|silu"
+    r"|mish|softplus|log_sigmoid_forward"
 )
 _ALONG_A_DIMENSION = frozenset({"_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod"})
 
@@ -73,6 +78,11 @@ def is_step(op: OpOverload, arguments: Arguments) -> bool:
     if name == "copy" and isinstance(source := arguments["src"], Tensor):
         return source.is_floating_point() and not arguments["self"].is_floating_point()
     return name in _STEPS or bool(arguments.get("rounding_mode"))
+
+
+def is_approximated(op: OpOverload) -> bool:
+    """Whether compilers compute it by a polynomial, where PyTorch's library is all but exact."""
+    return _APPROXIMATED.fullmatch(name_of(op)) is not None
 
 
 def is_attention(op: OpOverload) -> bool:

@@ -11,6 +11,8 @@ RMS_ULPS = 1 / math.sqrt(12)
 _FLOAT32_EXPONENT = 0x7F800000
 # A plain sequential float32 sum of n terms is off by about this times sqrt(n), relatively.
 _SUM_ERROR = 0.3 * 2.0**-24
+# An approximation is sound if it is right for an operand about one rounding away.
+APPROXIMATION_ERROR = 2.0**-23
 
 
 class Dice:

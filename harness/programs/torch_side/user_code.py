@@ -13,9 +13,13 @@ import torch
 from harness.values.errors import CellError
 from harness.values.status import Status
 
-_HERE = Path(__file__).parent
-_NOT_THE_USERS = (f"{Path(torch.__file__).parent}/", f"{_HERE.parent}/", "<")
-_NOT_THE_USERS += (f"{_HERE.parents[1] / 'system'}/",)
+_HARNESS = Path(__file__).parents[2]
+_NOT_THE_USERS = (
+    f"{Path(torch.__file__).parent.as_posix()}/",
+    f"{_HARNESS.as_posix()}/programs/",
+    f"{_HARNESS.as_posix()}/system/",
+    "<",
+)
 _MAX_MESSAGE = 300
 
 
