@@ -16,7 +16,7 @@ from harness.values.errors import UsageError
 
 _CHOOSING_CELLS = (
     *("suites", "sets", "backends", "variants", "seeds", "iree", "devices", "compile_only"),
-    *("flags", "flagfiles", "presets", "runtime_flags"),
+    *("flags", "flagfiles", "presets", "each_flag", "runtime_flags"),
 )
 
 

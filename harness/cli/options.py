@@ -21,7 +21,9 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
-    cells = parser.add_argument_group("which cells (all but --iree can be repeated)")
+    cells = parser.add_argument_group(
+        "which cells (options with a value can be repeated, but for --iree)"
+    )
     _repeatable(cells, "--backend", "B", "llvm-cpu, vulkan[:TARGET], rocm[:CHIP] or cuda[:sm_NN]")
     _repeatable(cells, "--variant", "V", ", ".join(VARIANTS))
     _repeatable(cells, "--set", "NAME=VALUE", 'set or sweep: k=64,100 or k=127..130 or "s=(2,3)"')
@@ -29,6 +31,8 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     _repeatable(cells, "--flag", "F", "a flag for iree-compile")
     _repeatable(cells, "--flagfile", "FILE", "a file of such flags")
     _repeatable(cells, "--preset", "NAME", "a named set of them; `numerics doctor` lists these")
+    text = "also try none of those flags, each alone, and all but each"
+    cells.add_argument("--each-flag", action="store_true", help=text)
     _repeatable(cells, "--runtime-flag", "F", "a flag for iree-run-module")
     cells.add_argument("--iree", metavar="VERSION|DIR", help="a release, or a build directory")
 

@@ -13,7 +13,7 @@ from harness.iree import compiler, diagnostics, runtime
 from harness.pipeline.preparation import Prepared, Preparer
 from harness.programs.builder import Builder
 from harness.system.cache import Cache, key_of
-from harness.system.files import relative_to_here
+from harness.system.files import file_hash, relative_to_here
 from harness.values.bundle import Bundle
 from harness.values.cell import Cell, Settings, canonical
 from harness.values.errors import CellError
@@ -185,6 +185,8 @@ def _blank_result(cell: Cell, prepared: Prepared) -> Result:
         family=prepared.target.family,
         flags=cell.flags,
         runtime_flags=cell.runtime_flags,
+        flag_trial=cell.flag_trial,
+        case_hash=file_hash(file)[:16] if (file := Path(cell.case.file)).is_file() else None,
         status=Status.UNSUPPORTED,
     )
 

@@ -42,7 +42,10 @@ def differences(old: Run, new: Run) -> tuple[list[Difference], int]:
     """
 
     def entries(run: Run) -> dict[Entry, Result]:
-        return dict(pooled([replace(r, flags=(), runtime_flags=()) for r in run.results]))
+        bare = (
+            replace(r, flags=r.flags if r.flag_trial else (), runtime_flags=()) for r in run.results
+        )
+        return dict(pooled(list(bare)))
 
     earlier = entries(old)
     baseline, unmatched, found, same = Baseline(earlier), dict(earlier), [], 0

@@ -185,11 +185,12 @@ def _entries(case: dict[str, Any]) -> Iterator[Entry]:
         values: dict[str, Any] = {
             key: tuple(value) if key in _LISTS else value for key, value in cell.items()
         }
+        values["status"] = Status(cell["status"])
         yield Entry(
             case_id=case_id,
             params=params,
             overridden=tuple(map(str, case.get("set", ()))),
-            **values | {"status": Status(cell["status"])},
+            **values,
         )
 
 

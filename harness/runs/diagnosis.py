@@ -21,7 +21,7 @@ class Diagnostician:
     def __init__(self, evaluator: Evaluator, peers: Sequence[Cell]) -> None:
         """`peers` show the backends, with their flags, that a mismatch is compared with."""
         self._evaluator = evaluator
-        self._peers = {cell.backend: cell.flags for cell in peers}
+        self._peers = {cell.backend: cell for cell in peers if cell.flag_trial in (None, "none")}
         self._locks: dict[object, threading.Lock] = {}
         self._statuses: dict[object, Status] = {}
         self._unclaimed: dict[object, Outcome] = {}
@@ -45,8 +45,8 @@ class Diagnostician:
             if variants[name] is Status.PASS:
                 break
         backends = {}
-        for name, flags in (self._peers | {cell.backend: cell.flags}).items():
-            peer = replace(cell, backend=name, flags=flags)
+        for name, like in self._peers.items():
+            peer = replace(like, case=cell.case, variant=cell.variant, seed=cell.seed)
             if name != cell.backend and self._evaluator.prepare(peer).target.device:
                 backends[name] = self._status(peer)
         backends = {name: status for name, status in backends.items() if status in _WAS_JUDGED}

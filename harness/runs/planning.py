@@ -107,11 +107,24 @@ def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
             name, _, file = flag.partition("=")
             flags += read_flagfile(Path(file)) if name == "--flagfile" else [flag]
         cell = replace(cell, flags=tuple(flags), runtime_flags=request.runtime_flags)
+        per_backend += _flag_trials(cell) if request.each_flag else [cell]
+    if request.each_flag and not any(cell.flags for cell in per_backend):
+        raise UsageError("--each-flag needs flags to try. Add --preset, --flagfile or --flag.")
+    for cell in per_backend:
         evaluator.prepare(cell)
-        per_backend.append(cell)
     return [
         replace(cell, variant=variant, seed=seed)
         for seed in seeds
         for variant in variants
         for cell in per_backend
     ]
+
+
+def _flag_trials(cell: Cell) -> list[Cell]:
+    """With few flags some trials are the same cell, which keeps the first of its names."""
+    trials = {(): "none", cell.flags: "all"} if cell.flags else {(): "none"}
+    for flag in cell.flags:
+        trials.setdefault((flag,), f"only {flag}")
+    for flag in cell.flags:
+        trials.setdefault(tuple(other for other in cell.flags if other != flag), f"without {flag}")
+    return [replace(cell, flags=flags, flag_trial=name) for flags, name in trials.items()]

@@ -55,7 +55,15 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
     settings = evaluator.settings
     return key_of(
         [
-            (c.case.id, canonical(c.case.params), c.variant, c.backend, c.seed, c.runtime_flags)
+            (
+                c.case.id,
+                canonical(c.case.params),
+                c.variant,
+                c.backend,
+                c.seed,
+                c.flags,
+                c.runtime_flags,
+            )
             for c in cells
         ],
         [file_hash(Path(file)) for file in sorted({cell.case.file for cell in cells})],

@@ -23,6 +23,7 @@ class Request:
     flags: tuple[str, ...] = ()
     flagfiles: tuple[str, ...] = ()
     presets: tuple[str, ...] = ()
+    each_flag: bool = False
     runtime_flags: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     seeds: tuple[str, ...] = ()

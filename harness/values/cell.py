@@ -36,6 +36,7 @@ class Cell:
     runtime_flags: tuple[str, ...] = ()
     toolchain: str | None = None  # a release or a directory; None is the installed one
     seed: int = 0
+    flag_trial: str | None = None  # with --each-flag: none, all, only FLAG or without FLAG
 
 
 @dataclass(frozen=True)

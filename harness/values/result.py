@@ -25,6 +25,8 @@ class Result:
     driver: str | None = None
     flags: tuple[str, ...] = ()
     runtime_flags: tuple[str, ...] = ()
+    flag_trial: str | None = None
+    case_hash: str | None = None
 
     status: Status
     executed_on: str | None = None
@@ -62,9 +64,10 @@ class Result:
 
     @property
     def label(self) -> str:
-        """The case, with whatever --set changed."""
+        """The case, with whatever --set and --each-flag changed."""
         changed = ",".join(f"{name}={as_literal(self.params[name])}" for name in self.overridden)
-        return f"{self.case}({changed})" if changed else self.case
+        label = f"{self.case}({changed})" if changed else self.case
+        return f"{label} flags: {self.flag_trial}" if self.flag_trial else label
 
     @property
     def cell_name(self) -> str:

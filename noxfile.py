@@ -1,0 +1,48 @@
+"""The project's tasks. `python3 noxfile.py SESSION` sets up .venv first, and needs only Python."""
+
+if __name__ == "__main__":
+    import runpy
+    from pathlib import Path
+
+    runpy.run_path(str(Path(__file__).parent / ".ci" / "bootstrap.py"), run_name="__main__")
+
+import nox
+
+# Torch takes a minute to install, so the sessions share the environment that nox runs in.
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["check"]
+
+
+@nox.session
+def smoke(session):
+    """Run the smoke suite and print its table. Further arguments go to `numerics run`."""
+    session.run("numerics", "run", *session.posargs)
+
+
+@nox.session
+def check(session):
+    """All that CI runs: lint, the tests, and the smoke suite through the pytest plugin."""
+    lint(session)
+    session.run("pytest", "-q", "-n", "auto", "cases", "-m", "smoke")
+    tests(session)
+
+
+@nox.session
+def lint(session):
+    """ruff, strict mypy, and the check on the layers."""
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session):
+    """The tests alone. Further arguments go to pytest."""
+    session.run("pytest", "-q", "-n", "auto", "--dist", "loadfile", *session.posargs)
+
+
+@nox.session
+def prove(session):
+    """Score the verdict on faults injected into real outputs, and on sound cells."""
+    session.run("python", "-m", "tests.proof", *session.posargs)

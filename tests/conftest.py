@@ -1,0 +1,109 @@
+import json
+import os
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harness.backends.registry import parse_backend
+from harness.cli.main import main
+from harness.iree.toolchain import find_toolchain
+from harness.system.cache import cache_directory
+
+pytest_plugins = ["pytester"]
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def require(condition, what):
+    """In CI a missing tool is a failure. Elsewhere it is a skip."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory, worker_id):
+    """An empty cache, shared by all workers. Only fetched releases outlive the session."""
+    base = tmp_path_factory.getbasetemp()
+    directory = (base if worker_id == "master" else base.parent) / "cache"
+    releases = cache_directory() / "toolchains"
+    releases.mkdir(parents=True, exist_ok=True)
+    directory.mkdir(exist_ok=True)
+    try:
+        (directory / "toolchains").symlink_to(releases)
+    except FileExistsError:
+        assert (directory / "toolchains").is_dir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NUMERICS_CACHE", str(directory))
+        patch.delenv("PYTEST_XDIST_WORKER_COUNT", raising=False)
+        yield directory
+
+
+@pytest.fixture(scope="session")
+def vulkan_device(cache):
+    devices = parse_backend("vulkan")[0].devices(find_toolchain(None))
+    require(devices, "a Vulkan device: run `numerics doctor --install-lavapipe`")
+    return devices[0]
+
+
+@dataclass
+class Answer:
+    status: int
+    out: str
+    err: str
+    directory: Path | None = None
+
+    @property
+    def results(self):
+        lines = (self.directory / "results.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    @property
+    def result(self):
+        (only,) = self.results
+        return only
+
+    @property
+    def text(self):
+        """Standard output, whatever way its lines were wrapped."""
+        return " ".join(self.out.split())
+
+
+class Numerics:
+    """The command line, in this process, so that all tests share one import of torch."""
+
+    def __init__(self, directory, capsys):
+        self.directory, self._capsys, self._runs = directory, capsys, 0
+
+    def __call__(self, *words):
+        self._capsys.readouterr()
+        return Answer(main([str(word) for word in words]), *self._capsys.readouterr())
+
+    def run(self, *words, backend="llvm-cpu", variant="f16"):
+        self._runs += 1
+        out = self.directory / f"run{self._runs}"
+        cells = [
+            *(["--backend", backend] * bool(backend)),
+            *(["--variant", variant] * bool(variant)),
+        ]
+        answer = self("run", *words, *cells, "--out", out)
+        answer.directory = out
+        return answer
+
+    def write(self, source, name="my_cases.py"):
+        """A case file, with the usual imports on its first line."""
+        path = self.directory / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("import harness, torch\n" + textwrap.dedent(source).lstrip("\n"))
+        return name
+
+
+@pytest.fixture
+def numerics(tmp_path, monkeypatch, capsys):
+    """Works in an empty directory."""
+    monkeypatch.chdir(tmp_path)
+    return Numerics(tmp_path, capsys)
