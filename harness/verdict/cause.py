@@ -9,6 +9,7 @@ from harness.values.bundle import Facts
 from harness.values.expected import dtype_named, short_type_name
 from harness.values.status import Status
 from harness.values.variant import Variant
+from harness.verdict.checks import times
 from harness.verdict.judge import Verdict
 
 # A relative error that float32's rounding does not explain, however long the sums.
@@ -93,11 +94,13 @@ def _narrow_cause(
         return None
     if pattern.not_finite:
         return "overflow", f"overflow in {narrow}: {verdict.messages[0]}; {mended_by} passes"
-    # Rounding every partial sum cannot do worse than this.
-    is_plausible = pattern.relative_error <= min(facts.longest_sum * float(limits.eps), 0.99)
+    # Rounding every partial sum costs at worst an epsilon a term. Beyond a tenth, only a sum that
+    # has stalled explains the error, and that takes many more terms.
+    worst = facts.longest_sum * float(limits.eps)
+    is_plausible = pattern.relative_error <= max(min(worst, 0.1), min(worst / 16, 0.99))
     if mended_by.endswith("f32-accum") and is_plausible:
         ratio = verdict.figures.error_ratio
-        size = f"error {ratio:.0f}× PyTorch's" if ratio and ratio > 2 else verdict.messages[0]
+        size = f"error {times(ratio)} PyTorch's" if ratio and ratio > 2 else verdict.messages[0]
         return (
             "accumulation",
             f"accumulation in {narrow}, not a miscompile: {size}; f32-accum passes",

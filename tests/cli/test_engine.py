@@ -1,0 +1,110 @@
+"""Crashes, hangs, interruptions and the cache, with real processes."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.system.test_processes import eventually, is_running
+from tests.toolchains import build_tree, when
+
+CASE = "smoke_slot_write"
+COMPILING, EXECUTING = "*program.mlir*", "*--module=*"
+
+
+@pytest.mark.parametrize(
+    ("tool", "script", "status", "cause"),
+    [
+        ("compiler", when(COMPILING, "kill -SEGV $$"), "crash", "compiler crashed (SIGSEGV)"),
+        ("compiler", when(COMPILING, "exit 0"), "compile-error", "wrote no module"),
+        ("runtime", when(EXECUTING, "kill -ABRT $$"), "crash", "runtime crashed (SIGABRT)"),
+        ("runtime", when(EXECUTING, "exit 0"), "run-error", "output missing"),
+        ("runtime", when(EXECUTING, 'set -- "$@" --output=-'), "mismatch", "number of outputs"),
+    ],
+)
+def test_a_tool_that_misbehaves_never_gives_a_pass(numerics, tool, script, status, cause):
+    assert numerics.run(CASE).result["status"] == "pass"
+    result = numerics.run(CASE, "--iree", build_tree(Path("build"), **{tool: script})).result
+    assert result["status"] == status
+    assert cause in result["cause"]
+
+
+def test_a_hang_costs_only_its_own_cell(numerics):
+    file = numerics.write("""
+        @harness.case
+        def hangs():
+            while True:
+                print("still here")
+        @harness.case
+        def fine():
+            return torch.neg, (torch.ones(2),)
+    """)
+    tree = build_tree(Path("build"), compiler=when("*program.mlir*rocm*", "sleep 600"))
+    answer = numerics.run(file, "--iree", tree, "--timeout", "8", backend="llvm-cpu,rocm")
+    assert [r["status"] for r in answer.results] == ["timeout", "timeout", "pass", "timeout"]
+
+
+def test_compiling_is_cached_by_all_that_it_depends_on_and_executing_never(numerics):
+    log = numerics.directory / "calls"
+    scripts = {"compiler": when(COMPILING, f"printf c >> {log}")}
+    scripts["runtime"] = when(EXECUTING, f"printf x >> {log}")
+    tree = build_tree(Path("build"), **scripts)
+    spec = Path("spec.mlir")
+    spec.write_text("module attributes {transform.with_named_sequence} {}\n")
+    flag = "--flag=--iree-codegen-tuning-spec-path=spec.mlir"
+
+    def calls(*words):
+        log.write_text("")
+        assert numerics.run(CASE, "--iree", tree, *words).result["status"] == "pass"
+        return log.read_text()
+
+    assert [calls(), calls(), calls("--seed", "1"), calls("--no-cache")] == ["cx", "x", "x", "cx"]
+    assert [calls(flag), calls(flag)] == ["cx", "x"]
+    spec.write_text(spec.read_text() + "// edited\n")
+    assert calls(flag) == "cx"
+    (tree / "lib").mkdir()
+    (tree / "lib" / "libIREECompiler.so").write_text("rebuilt in place")
+    assert [calls(), calls()] == ["cx", "x"]
+
+
+def test_a_source_build_is_known_by_its_commit(numerics):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", "src"]
+    Path("src").mkdir()
+    subprocess.check_call([*git, "init", "-q"])
+    subprocess.check_call([*git, "commit", "-q", "--allow-empty", "-m", "start"])
+    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    script = when("--version", "echo '  IREE compiler version (unknown)'; exit")
+    tree = build_tree(Path("build"), compiler=script)
+    (tree / "CMakeCache.txt").write_text(f"IREE_SOURCE_DIR:STATIC={numerics.directory}/src\n")
+    answer = numerics.run(CASE, "--iree", tree)
+    assert answer.result["iree"] == f"source@{commit[:10]}"
+    assert json.loads((answer.directory / "run.json").read_text())["iree"]["commit"] == commit
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
+    hang, pid = numerics.directory / "hang", numerics.directory / "pid"
+    hang.touch()
+    action = f"[ -e {hang} ] && echo $$ > {pid}.new && mv {pid}.new {pid} && sleep 600"
+    tree = build_tree(Path("build"), compiler=when("*program.mlir*rocm*", action))
+    words = ["run", CASE, "--backend=llvm-cpu,rocm", "--variant=f16", "--jobs=1", "--out=out"]
+    words += ["--iree", str(tree)]
+    # A shell leaves SIGINT ignored in what it starts in the background, and Python inherits that.
+    code = "import signal; signal.signal(2, signal.default_int_handler); import harness.__main__"
+    with subprocess.Popen([sys.executable, "-c", code, *words], stderr=subprocess.PIPE) as run:
+        assert eventually(pid.exists)
+        run.send_signal(how)
+        assert b"Traceback" not in run.stderr.read()
+    assert eventually(lambda: not is_running(int(pid.read_text())))
+    (kept,) = Path("out/results.jsonl").read_text().splitlines()
+    assert "INCOMPLETE" in numerics("show", "out").out
+
+    hang.unlink()
+    assert "other cells" in numerics(*words, "--resume", "--seed=1").err
+    assert numerics(*words, "--resume").status == 0
+    first, second = map(json.loads, Path("out/results.jsonl").read_text().splitlines())
+    assert first == json.loads(kept)
+    assert second["backend"] == "rocm"

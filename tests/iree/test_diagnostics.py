@@ -1,0 +1,70 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.iree import diagnostics
+from harness.iree.runtime import parse_device_dump
+from harness.system.processes import Finished
+
+
+def failure(output, returncode=1):
+    return diagnostics.compile_failure(Finished(returncode, output, 1.0, False), 60)
+
+
+def test_the_first_real_error_is_found_with_its_operation_and_line():
+    error = failure(
+        "m.py:3:0: error: failed to run translation of source executable for #hal.target<...>\n"
+        "my dir/m.py:7:0: error: failed to legalize operation 'torch.aten.fft': %5 = \"torch.x\"(%4)\n"
+        "my dir/m.py:9:0: note: called from\n"
+    )
+    assert error.cause == "failed to legalize operation 'torch.aten.fft'"
+    assert (error.operation, error.source) == ("torch.aten.fft", "my dir/m.py:7")
+
+
+def test_an_error_without_a_place_takes_the_next_ones():
+    error = failure("<unknown>:0: error: no layout\nm.py:4:0: error: 'func.func' op failed\n")
+    assert (error.status, error.cause, error.source) == ("compile-error", "no layout", "m.py:4")
+
+
+@pytest.mark.parametrize("returncode", [-6, 134])
+def test_a_signal_is_a_crash(returncode):
+    error = failure("LLVM ERROR: out of registers\nStack dump:\n", returncode)
+    assert error.status == "crash"
+    assert error.cause == "the compiler crashed (SIGABRT): LLVM ERROR: out of registers"
+
+
+def test_a_build_without_the_backend_is_unsupported():
+    assert (
+        failure("a.mlir:0:0: error: target backend 'rocm' not registered").status == "unsupported"
+    )
+
+
+@given(st.text(), st.integers(-15, 255).filter(bool))
+def test_any_output_gives_one_short_line(output, returncode):
+    cause = failure(output, returncode).cause
+    assert 0 < len(cause) <= 300
+    assert "\n" not in cause
+
+
+numbers = st.integers(0, 9999)
+names = st.from_regex(r"[a-z][a-z_]{0,8}", fullmatch=True)
+
+
+@given(st.tuples(numbers, numbers, names, names), st.tuples(numbers, numbers, names, names))
+def test_a_signature_ignores_dispatch_numbers_value_names_and_paths(one, other):
+    form = "'func.func' op main$async_dispatch_{0}_conv_{1}x8_f16 uses %{2} of {1}x{0}xf16 in /{3}/a.mlir:{0}"
+    assert diagnostics.signature(form.format(*one)) == diagnostics.signature(form.format(*other))
+
+
+def test_a_signature_keeps_what_tells_faults_apart():
+    texts = ["'a.b' op failed for f16", "'a.c' op failed for f16", "'a.b' op failed for f32"]
+    assert len(set(map(diagnostics.signature, texts))) == 3
+
+
+def test_a_device_dump_is_read():
+    block = (
+        "# --device=hip://GPU-{0}\n#   Card {0}\n# ===---===\n\n- gpu-arch-name: gfx9{0}:xnack-\n"
+    )
+    first, second = parse_device_dump("# Enumerated\n" + block.format(42) + block.format(50))
+    assert (first.uri, first.name) == ("hip://GPU-42", "Card 42")
+    assert second.properties == {"gpu-arch-name": "gfx950:xnack-"}

@@ -1,0 +1,49 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.system.cache import Cache
+
+
+class Maker:
+    calls = 0
+
+    def __call__(self, directory):
+        self.calls += 1
+        (directory / "data").write_bytes(b"x" * 1000)
+
+
+def test_an_entry_is_made_once_by_many_threads(tmp_path):
+    make = Maker()
+    with ThreadPoolExecutor(8) as pool:
+        found = set(pool.map(lambda _: Cache(tmp_path).entry("modules", "k", make), range(32)))
+    assert (len(found), make.calls) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda d: (d / "data").write_bytes(b"x" * 999 + b"y"),
+        lambda d: (d / "data").unlink(),
+        lambda d: (d / "seal.json").write_text("{"),
+        lambda d: (d / "stray").touch(),
+    ],
+)
+def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
+    make = Maker()
+    damage(Cache(tmp_path).entry("modules", "k", make))
+    assert (Cache(tmp_path).entry("modules", "k", make) / "data").read_bytes() == b"x" * 1000
+    assert make.calls == 2
+
+
+def test_the_least_recently_used_go_first_but_never_one_in_use(tmp_path):
+    cache = Cache(tmp_path)
+    entries = [cache.entry("bundles", key, Maker()) for key in "abc"]
+    for age, entry in zip((9000, 8000), entries, strict=False):
+        os.utime(entry, (time.time() - age,) * 2)
+    cache.trim(2500)
+    assert [entry.exists() for entry in entries] == [False, True, True]
+    cache.trim(0)
+    assert [entry.exists() for entry in entries] == [False, False, True]

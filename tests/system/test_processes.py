@@ -1,0 +1,44 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from harness.system import processes
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+def test_a_time_limit_ends_the_whole_group():
+    finished = processes.run(["sh", "-c", "sleep 600 & echo $!; wait"], timeout=1)
+    assert finished.timed_out
+    assert eventually(lambda: not is_running(int(finished.output)))
+
+
+def test_a_flood_keeps_both_ends():
+    flood = "print('first'); print('x' * 20_000_000); print('last')"
+    output = processes.run([sys.executable, "-c", flood], timeout=120).output
+    assert output.startswith("first\n")
+    assert output.endswith("last\n")
+    assert len(output) < 5_000_000
+
+
+def test_children_end_when_the_harness_is_killed(tmp_path):
+    record = tmp_path / "pid"
+    child = ["sh", "-c", f"echo $$ > {record}.new; sleep 1; mv {record}.new {record}; sleep 600"]
+    code = f"from harness.system import processes; processes.run({child}, timeout=600)"
+    with subprocess.Popen([sys.executable, "-c", code]) as parent:
+        assert eventually(record.exists)
+        parent.kill()
+    assert eventually(lambda: not is_running(int(record.read_text())))
