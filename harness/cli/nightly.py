@@ -1,0 +1,102 @@
+"""Adds a run to a history, rebuilds its site, prints a summary, and fails only for what is new."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness.cli import options, terminal
+from harness.iree.releases import is_release
+from harness.questions.dashboard import output, site
+from harness.questions.history import regressions, summary
+from harness.questions.history.records import release_order
+from harness.questions.history.review import Review, shortfalls
+from harness.questions.history.series import read_history
+from harness.questions.report import write_reports
+from harness.runs import runner, store
+from harness.runs.request import Request, make_request
+from harness.runs.store import Run
+from harness.system.files import write_atomically
+from harness.values.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the history")
+    text = "a directory of runs, created if need be"
+    group.add_argument("--history", type=Path, required=True, metavar="DIR", help=text)
+    text = "where the site goes (default: site/ in the history)"
+    group.add_argument("--site", type=Path, metavar="DIR", help=text)
+    text = "add a run for each of these releases of IREE instead"
+    group.add_argument("--backfill", metavar="V1,V2,...", help=text)
+    text = "bisect each new regression, and attach the answer"
+    group.add_argument("--bisect", action="store_true", help=text)
+    options.add_run_options(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    history: Path = arguments.history
+    out: Path = arguments.site or history / "site"
+    request = make_request(vars(arguments), Path.cwd())
+    _check(arguments, out)
+    added = []
+    for own in _requests(request, history, arguments.backfill):
+        run = runner.run(own, arguments.command, terminal.progress)
+        write_reports(run)
+        site.write_run_page(run)
+        added.append((own, run))
+        print(f"Added {run.directory}", file=sys.stderr)
+    if arguments.bisect:
+        review = Review(read_history(history))
+        for own, run in added:
+            regressions.bisect_new(review, own, run, _say)
+    return _conclude(site.write_site(history, out), added[-1][1], out)
+
+
+def _check(arguments: argparse.Namespace, out: Path) -> None:
+    """Finds now what would otherwise stop the night after its run."""
+    history: Path = arguments.history
+    if history.exists() and (not history.is_dir() or store.is_run(history)):
+        raise UsageError(f"{history} is not a directory of runs. Name one, or a new directory.")
+    if arguments.backfill is not None and (arguments.iree or arguments.out):
+        raise UsageError("--backfill chooses each run's --iree and --out. Drop them.")
+    if arguments.resume and not arguments.out:
+        raise UsageError("--resume needs --out, with the directory of the run to finish.")
+    if arguments.out and Path(arguments.out).resolve().parent != history.resolve():
+        raise UsageError(f"--out names the run, which must lie in the history: {history}/NAME.")
+    taken = [history, *map(Path, filter(None, [arguments.out]))]
+    if any(path.resolve().is_relative_to(out.resolve()) for path in taken):
+        raise UsageError(f"the site in {out} needs a directory of its own. Name one with --site.")
+    output.refuse_if_foreign(out)
+    site.chart_library()
+
+
+def _requests(request: Request, history: Path, backfill: str | None) -> Iterator[Request]:
+    if backfill is None:
+        yield replace(request, standing_out=str(history / f"{datetime.now(UTC):%Y%m%d-%H%M%S}"))
+        return
+    releases = list(dict.fromkeys(name.strip() for name in backfill.split(",")))
+    if wrong := [name for name in releases if not is_release(name)]:
+        raise UsageError(f"--backfill takes releases, as in 3.10.0,3.11.0, not '{wrong[0]}'.")
+    for release in sorted(releases, key=release_order):
+        yield replace(request, iree=release, standing_out=str(history / f"iree-{release}"))
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def _conclude(review: Review, run: Run, out: Path) -> int:
+    """Judges this run alone: another writer's is that writer's to report."""
+    own = review.history.run_named(run.directory.name)
+    # A release that was back-filled behind later runs is the past, and no news.
+    told = review.news if own.is_backfilled else review.changes
+    changes = [change for change in told if change.told_in is own]
+    text = summary.markdown_summary(review, own, changes)
+    with store.writing_to(run.directory):
+        write_atomically(run.directory / summary.FILE_NAME, text)
+    print(text, end="")
+    _say(f"Site: {out / 'index.html'}")
+    falls_short = any(shortfalls(run.results, own.record.require))
+    return 1 if falls_short or any(change.is_alarm for change in changes) else 0

@@ -1,0 +1,1 @@
+"""A history, or one run, as static web pages."""

@@ -1,0 +1,1 @@
+"""A directory of runs: its series, what changed in them, and since when."""
