@@ -6,6 +6,7 @@ import io
 import os
 import re
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -17,8 +18,14 @@ VERBS = {
     "show": "show a run again, or the evidence for one cell",
     "compare": "compare two runs, or two tensor files",
     "golden": "record results in the baseline",
+    "bisect": "find the flag, release, operation, dispatch or shape at fault",
+    "repro": "write a directory that shows a fault with IREE's tools alone",
+    "triage": "read a pasted log or report, and say what to try",
+    "nightly": "add a run to a history, rebuild its site, and say what is new",
+    "dashboard": "write the static site of a history",
     "doctor": "say what each backend can do on this machine",
 }
+_STEP, _STOP_BISECTING = ["bisect", "step"], 255
 # Their values start with a dash, which argparse takes for another option.
 _FLAG_OPTIONS = ("--flag", "--runtime-flag")
 
@@ -39,11 +46,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    words = list(sys.argv[1:] if argv is None else argv)
+    # To `git bisect run`, any status below 128 is a verdict on the commit.
+    is_step = words[:2] == _STEP
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        return _dispatch(words)
     except UsageError as error:
         print(f"numerics: {error}", file=sys.stderr)
-        return 2
+        return _STOP_BISECTING if is_step else 2
     except KeyboardInterrupt as interrupt:
         print(f"numerics: interrupted. {interrupt}".strip(), file=sys.stderr)
         return 130
@@ -53,7 +63,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         print(f"numerics: {error.strerror or error}{place}", file=sys.stderr)
-        return 1
+        return _STOP_BISECTING if is_step else 1
+    except Exception:
+        if not is_step:
+            raise
+        traceback.print_exc()
+        return _STOP_BISECTING
 
 
 def _dispatch(words: list[str]) -> int:
@@ -68,10 +83,13 @@ def _dispatch(words: list[str]) -> int:
         raise UsageError(
             f"unknown command '{verb}'.{suggestion(verb, VERBS)} The commands: {', '.join(VERBS)}."
         )
-    module = importlib.import_module(f"harness.cli.{verb}")
-    parser = Parser(prog=f"numerics {verb}", description=module.__doc__, allow_abbrev=False)
+    named = _STEP if words[:2] == _STEP else [verb]
+    module = importlib.import_module(f"harness.cli.{'_'.join(named)}")
+    parser = Parser(
+        prog=f"numerics {' '.join(named)}", description=module.__doc__, allow_abbrev=False
+    )
     module.add_arguments(parser)
-    arguments = parser.parse_intermixed_args(_with_flag_values_joined(words[1:]))
+    arguments = parser.parse_intermixed_args(_with_flag_values_joined(words[len(named) :]))
     arguments.command = ["numerics", *words]
     return int(module.main(arguments))
 
@@ -87,7 +105,7 @@ def _with_flag_values_joined(words: list[str]) -> list[str]:
 
 
 def _overview() -> str:
-    verbs = "".join(f"\n  {verb:<9}{summary}" for verb, summary in VERBS.items())
+    verbs = "".join(f"\n  {verb:<11}{summary}" for verb, summary in VERBS.items())
     return (
         "usage: numerics COMMAND [options]\n\n"
         "Compiles PyTorch programs with IREE and says whether the numbers are right.\n\n"

@@ -19,7 +19,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     _repeatable(parser, "--suite", "NAME", "smoke, reported, full or any tag; narrows selectors")
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
+def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = True) -> None:
     add_selection(parser)
     cells = parser.add_argument_group(
         "which cells (options with a value can be repeated, but for --iree)"
@@ -49,6 +49,8 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     how.add_argument("--jobs", type=int, metavar="N", help="cells at once (default: the cores)")
     how.add_argument("--no-cache", action="store_true", help="neither read nor fill the cache")
 
+    if not with_results:
+        return
     results = parser.add_argument_group("results")
     results.add_argument("--out", metavar="DIR", help="an empty directory (default: in reports/)")
     results.add_argument("--resume", action="store_true", help="finish the run that is in --out")

@@ -24,8 +24,12 @@ _OPERATION = re.compile(r"'(\w+\.[\w.]+)' op|operation '(\w+\.[\w.]+)'|operation
 _USAGE = re.compile(
     r"Unknown command line argument.*|for the -+[\w-]+ option: .*|Unknown \w+ target '.*"
     r"|'.*' does not refer to a registered pass.*|Unknown CPU for target.*"
-    r"|MLIR Textual PassPipeline Parser.*|ERROR: mismatched parenthesis.*"
+    r"|MLIR Textual PassPipeline Parser.*|Can't add pass .*|failed to add `.*"
+    r"|ERROR: (mismatched parenthesis|expected preprocessing pass pipeline).*"
     r"|Failed to load .* from .*|.*could not open .*|missing GPU target"
+)
+_UNKNOWN_OPERATION = re.compile(
+    r"custom op '.*' is unknown|unregistered operation|legalize operation 'torch\.operator'"
 )
 _MISSING_BACKEND = re.compile(r"target backend '[\w-]+' not registered")
 
@@ -123,3 +127,8 @@ def signature(text: str) -> str:
     text = re.sub(r"@?[\w$]*dispatch_\d+\w*", "DISPATCH", text)
     text = re.sub(r"0x[0-9a-f]{6,}|(?<![A-Za-z\d])\d+(?:\.\d+)?|(?<=\dx)\d+", "N", text)
     return " ".join(text.split())
+
+
+def is_unknown_operation(cause: str) -> bool:
+    """Whether a release is too old for the program, as against failing on it."""
+    return _UNKNOWN_OPERATION.search(cause) is not None

@@ -18,17 +18,25 @@ def is_release(name: str) -> bool:
     return re.fullmatch(r"v?\d+\.\d+(\.\d+)?(rc\d+)?", name) is not None
 
 
-def fetch(name: str) -> Path:
+def in_full(name: str) -> str:
+    """3.10 is 3.10.0."""
     version = name.removeprefix("v")
-    is_dated = len(version.split(".")[0]) == len("20240621")
-    if not is_dated and re.fullmatch(r"\d+\.\d+", version):
-        version += ".0"
+    is_short = not _is_dated(version) and re.fullmatch(r"\d+\.\d+", version)
+    return f"{version}.0" if is_short else version
+
+
+def _is_dated(version: str) -> bool:
+    return len(version.split(".")[0]) == len("20240621")
+
+
+def fetch(name: str) -> Path:
+    version = in_full(name)
     directory = cache_directory() / "toolchains" / version
     if directory.is_dir():
         return directory
     with locked(directory):
         if not directory.is_dir():
-            _install("iree" if is_dated else "iree-base", version, directory)
+            _install("iree" if _is_dated(version) else "iree-base", version, directory)
     return directory
 
 
@@ -56,3 +64,23 @@ def _install(prefix: str, version: str, directory: Path) -> None:
         f"cannot fetch IREE {version} ({reason}). Check the network, or run `pip install "
         f"--no-deps --target DIR {' '.join(wheels)}` elsewhere and pass --iree DIR."
     )
+
+
+def version_key(version: str) -> tuple[bool, tuple[int, ...]]:
+    """Dated builds came before numbered releases."""
+    numbers = tuple(map(int, re.findall(r"\d+", version.partition("rc")[0])))
+    return not _is_dated(version), numbers
+
+
+def released(*, with_dated: bool) -> list[str]:
+    """Oldest first: what pip offers, and what has been fetched already."""
+    versions = {path.name for path in (cache_directory() / "toolchains").glob("*")}
+    for name in ["iree-base-compiler", *["iree-compiler"] * with_dated]:
+        answer = processes.run([sys.executable, "-m", "pip", "index", "versions", name], timeout=60)
+        offered = re.search(r"Available versions: (.*)", answer.output)
+        versions.update(offered[1].strip().split(", ") if offered else ())
+    return sorted(filter(is_release, versions), key=version_key)
+
+
+def changes_between(old_commit: str, new_commit: str) -> str:
+    return f"https://github.com/iree-org/iree/compare/{old_commit[:12]}...{new_commit[:12]}"

@@ -55,12 +55,13 @@ class Evaluator:
         self._unbuildable: dict[tuple[object, ...], CellError] = {}
         self._build_seconds: dict[tuple[object, ...], float] = {}
 
-    def evaluate(self, cell: Cell) -> Outcome:
+    def evaluate(self, cell: Cell, bundle: Bundle | None = None) -> Outcome:
+        """A `bundle` takes the place of the cell's case."""
         prepared = self.prepare(cell)
         outcome = Outcome(_blank_result(cell, prepared))
         with _failure_recorded(cell, outcome):
-            bundle = outcome.bundle = self.bundle(cell)
-            outcome.update(build_seconds=self._build_seconds[bundle_key(cell)])
+            bundle = outcome.bundle = bundle or self.bundle(cell)
+            outcome.update(build_seconds=self._build_seconds.get(bundle_key(cell)))
             outputs = self.outputs(cell, bundle, outcome)
             self._judge(bundle, outputs, outcome)
         return outcome
@@ -99,16 +100,7 @@ class Evaluator:
         if (reason := self._why_not_execute(prepared, bundle)) or device is None:
             raise CellError(Status.COMPILED, reason or prepared.target.why_no_device)
 
-        limit_flags, limit_env = prepared.backend.thread_limit(self.settings.threads)
-        executed = runtime.execute(
-            bundle,
-            compiled.module,
-            [f"--device={device.uri}", *limit_flags, *cell.runtime_flags],
-            {**device.env, **limit_env},
-            prepared.toolchain,
-            self.cache,
-            self.settings.timeout,
-        )
+        executed = self.execute(cell, bundle, compiled.module)
         outcome.logs["execute"] = executed.finished.output.replace(f"EXEC @{bundle.entry}\n", "")
         outcome.update(
             execute_seconds=round(executed.finished.seconds, 3),
@@ -120,6 +112,21 @@ class Evaluator:
         if executed.failure:
             raise executed.failure
         return executed.outputs
+
+    def execute(self, cell: Cell, bundle: Bundle, module: Path) -> runtime.Execution:
+        prepared = self.prepare(cell)
+        device = prepared.target.device
+        assert device, "only a cell that has a device is executed"
+        limit_flags, limit_env = prepared.backend.thread_limit(self.settings.threads)
+        return runtime.execute(
+            bundle,
+            module,
+            [f"--device={device.uri}", *limit_flags, *cell.runtime_flags],
+            {**device.env, **limit_env},
+            prepared.toolchain,
+            self.cache,
+            self.settings.timeout,
+        )
 
     def _why_not_execute(self, prepared: Prepared, bundle: Bundle) -> str | None:
         device, facts = prepared.target.device, bundle.facts
@@ -168,7 +175,7 @@ def judge_bundle(bundle: Bundle, outputs: list[Array]) -> Verdict:
 def bundle_key(cell: Cell) -> tuple[object, ...]:
     """Equal for cells that share a bundle."""
     case = cell.case
-    return case.file, case.function, canonical(case.params), cell.variant, cell.seed
+    return case.file, case.function, canonical(case.params), case.part, cell.variant, cell.seed
 
 
 def _blank_result(cell: Cell, prepared: Prepared) -> Result:

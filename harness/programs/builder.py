@@ -22,6 +22,7 @@ from harness.values.bundle import Bundle
 from harness.values.cell import Case, Settings
 from harness.values.errors import CellError, UsageError
 from harness.values.expected import Array
+from harness.values.graph import NODES_FILE, Node
 from harness.values.status import Status
 
 FAILURE_FILE = "failure.json"
@@ -48,7 +49,18 @@ class Builder:
         return {name: Declared(**fields) for name, fields in found.items()}
 
     def bundle(self, case: Case, variant: str, seed: int) -> Bundle:
-        return Bundle.open(self._product("bundle", case, variant, seed))
+        if case.part is None:
+            return Bundle.open(self._product("bundle", case, variant, seed))
+        graph = self.graph_directory(case, variant, seed)
+        job = {"kind": "part", "graph": str(graph), "part": vars(case.part)}
+        return Bundle.open(self._entry("bundles", job, self._settings.timeout))
+
+    def graph_directory(self, case: Case, variant: str, seed: int) -> Path:
+        return self._product("graph", case, variant, seed)
+
+    def nodes(self, case: Case, variant: str, seed: int) -> list[Node]:
+        listing = (self.graph_directory(case, variant, seed) / NODES_FILE).read_text("utf-8")
+        return [Node(**fields) for fields in json.loads(listing)]
 
     def exported_outputs(self, case: Case, variant: str, seed: int) -> list[Array]:
         """What the exported graph gives when PyTorch evaluates it, without IREE."""

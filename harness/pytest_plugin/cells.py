@@ -1,6 +1,7 @@
 """Turns a cell's result into a test's outcome."""
 
 import contextlib
+import json
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -92,11 +93,11 @@ class Cells:
         return bool(self._config.getini("strict") if strict is None else strict)
 
     def attach_results(self, report: pytest.TestReport) -> None:
-        """As plain data on the report, which pytest-xdist carries to the main process."""
+        """As text on the report, which pytest-xdist carries to the main process."""
         results = []
         for cell, reported in self.session.reported:
             machine = record.describe_machine([cell], self.session.evaluator)
             results.append((reported.result.to_json(), reported.files, machine))
         self.session.reported.clear()
         if results:
-            vars(report)["numerics"] = results
+            vars(report)["numerics"] = json.dumps(results)

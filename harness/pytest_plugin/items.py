@@ -27,7 +27,7 @@ class CellItem(pytest.Item):
         session = self._cells.session_for(self)
         result = session.report(self._cell, self._cells.templates)
         self.user_properties += [
-            (name, getattr(result, name))
+            (name, str(getattr(result, name)))
             for name in ("status", "executed_on", "error_ratio", "max_abs_error")
             if getattr(result, name) is not None
         ]

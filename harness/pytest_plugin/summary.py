@@ -1,5 +1,6 @@
 """Writes a pytest session's cells as a run, and ends the session with their table."""
 
+import json
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -42,8 +43,8 @@ class Summary:
             shutil.rmtree(old, ignore_errors=True)
         return store.unused_directory(home / datetime.now().strftime("%Y%m%d-%H%M%S"))
 
-    def add(self, results: list[tuple[dict[str, Any], dict[str, str], dict[str, Any]]]) -> None:
-        for result, files, machine in results:
+    def add(self, results: str) -> None:
+        for result, files, machine in json.loads(results):
             backends = self._writer.record["backends"] | machine["backends"]
             self._writer.note({**machine, "backends": backends})
             self._writer.add(Result.from_json(result), files)

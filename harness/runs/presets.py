@@ -11,19 +11,27 @@ from harness.values.errors import UsageError, suggestion
 
 
 def all_presets(own: Mapping[str, Any]) -> dict[str, Any]:
-    built_in = read_toml(Path(harness.iree.__file__).with_name("presets.toml"), "preset file")
-    return {**built_in, **own}
+    return {**_built_in("presets.toml"), **own}
 
 
 def preset_flags(name: str, own: Mapping[str, Any], backend: str, target: str) -> list[str]:
     """`backend` is a backend's own name, and `target` what it resolved to."""
     presets = all_presets(own)
     if name not in presets:
-        raise UsageError(
-            f"unknown preset '{name}'.{suggestion(name, presets)} "
-            f"The presets: {', '.join(presets)}."
-        )
-    preset = presets[name]
+        near = suggestion(name, presets)
+        raise UsageError(f"unknown preset '{name}'.{near} The presets: {', '.join(presets)}.")
+    return _flags_for(name, presets[name], backend, target)
+
+
+def possible_cures(backend: str, target: str) -> list[str]:
+    return _flags_for("cures", _built_in("cures.toml"), backend, target)
+
+
+def _built_in(file: str) -> dict[str, Any]:
+    return read_toml(Path(harness.iree.__file__).with_name(file), "flag table")
+
+
+def _flags_for(name: str, preset: Any, backend: str, target: str) -> list[str]:
     flags: list[str] = []
     for key, values in preset.items() if isinstance(preset, dict) else [("flags", preset)]:
         if not isinstance(values, list) or not all(isinstance(flag, str) for flag in values):

@@ -74,7 +74,11 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
     )
 
 
-def cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
+def command_for(cell: Cell, evaluator: Evaluator) -> str:
+    return host.quote(["numerics", "run", *_cell_arguments(cell, evaluator)])
+
+
+def _cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
     """What selects exactly this cell on the command line."""
     case, settings = cell.case, evaluator.settings
     words = [f"{relative_to_here(case.file)}::{case.function}" if "::" in case.id else case.id]

@@ -47,7 +47,7 @@ class Reporter:
 
     def report(self, cell: Cell) -> Reported:
         outcome = self._diagnostician.evaluate(cell)
-        command = host.quote(["numerics", "run", *record.cell_arguments(cell, self._evaluator)])
+        command = record.command_for(cell, self._evaluator)
         files = {f"{step}.log": text for step, text in outcome.logs.items() if text.strip()}
         if outcome.verdict and outcome.verdict.evidence:
             files[store.EVIDENCE] = json.dumps(strict_json(outcome.verdict.evidence))

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -62,23 +63,37 @@ class Cache:
         *,
         is_current: Callable[[Path], bool] = lambda _: True,
     ) -> Path:
-        """The entry's directory, which `make` fills if it is missing, damaged or out of date."""
-        directory = self.root / kind / key
-        with locked(directory):
-            if self._is_whole(directory) and is_current(directory):
-                os.utime(directory)
-                return directory
-            shutil.rmtree(directory, ignore_errors=True)
-            directory.mkdir()
-            try:
-                make(directory)
-                hashes = {file.name: file_hash(file) for file in directory.iterdir()}
-                (directory / _SEAL).write_text(json.dumps(hashes))
-            except BaseException:
-                shutil.rmtree(directory, ignore_errors=True)
-                raise
-            self._verified.update((directory / n, file_stamp(directory / n)) for n in hashes)
+        """The entry's directory, which `make` fills if it is missing, damaged or out of date.
+
+        One that is out of date may still be in use, so its successor is made beside it.
+        `is_current` raises where there is no entry.
+        """
+        with locked(self.root / kind / key):
+            for generation in itertools.count():
+                directory = self.root / kind / (f"{key}-{generation}" if generation else key)
+                try:
+                    if not is_current(directory):
+                        continue
+                except (OSError, ValueError, TypeError, KeyError):
+                    break
+                if self._is_whole(directory):
+                    os.utime(directory)
+                    return directory
+                break
+            self._make(directory, make)
         return directory
+
+    def _make(self, directory: Path, make: Callable[[Path], None]) -> None:
+        shutil.rmtree(directory, ignore_errors=True)
+        directory.mkdir()
+        try:
+            make(directory)
+            hashes = {file.name: file_hash(file) for file in directory.iterdir()}
+            (directory / _SEAL).write_text(json.dumps(hashes))
+        except BaseException:
+            shutil.rmtree(directory, ignore_errors=True)
+            raise
+        self._verified.update((directory / name, file_stamp(directory / name)) for name in hashes)
 
     def _is_whole(self, directory: Path) -> bool:
         try:
@@ -110,7 +125,10 @@ class Cache:
             if total <= limit_bytes or time.time() - used < _GRACE_SECONDS:
                 return
             if path.is_dir():
-                with locked(path), contextlib.suppress(OSError):
+                with (
+                    locked(path.with_name(path.name.partition("-")[0])),
+                    contextlib.suppress(OSError),
+                ):
                     if path.stat().st_mtime == used:
                         shutil.rmtree(path)
             else:

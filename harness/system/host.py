@@ -18,6 +18,7 @@ EXECUTABLE_SUFFIX = ".exe" if WINDOWS else ""
 VULKAN_LOADER = {"win32": "vulkan-1.dll", "darwin": "libvulkan.1.dylib"}.get(
     sys.platform, "libvulkan.so.1"
 )
+NO_SUCH_COMMAND = (9009,) if WINDOWS else (126, 127)
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 # Keyword arguments that give a child a process group of its own, to be ended as one.
 OWN_GROUP: dict[str, Any] = (
@@ -88,3 +89,8 @@ def cpu_identity() -> str:
 def quote(words: Sequence[str]) -> str:
     """A command as this system's shell reads it."""
     return subprocess.list2cmdline(words) if WINDOWS else shlex.join(words)
+
+
+def run_in_shell(command: str) -> int:
+    """A command that the user typed, on the user's terminal."""
+    return subprocess.call(command, shell=True)

@@ -78,7 +78,7 @@ class Bundle:
         arrays: dict[str, Any] = {}
         for field in fields(Expected):
             path = _expected_path(self.directory, index, field.name)
-            if path.exists():
+            if field.name in ("reference", "yardstick") or path.exists():
                 array = np.asarray(np.load(path, mmap_mode="r"))
                 is_bf16 = array.dtype.kind == "V"
                 arrays[field.name] = array.view(dtype_named("bfloat16")) if is_bf16 else array

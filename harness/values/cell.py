@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from harness.values.graph import Part
+
 
 @dataclass(frozen=True)
 class Case:
@@ -18,6 +20,7 @@ class Case:
     overridden: tuple[str, ...] = ()  # the parameters that --set changed
     tags: tuple[str, ...] = ()
     about: str = ""
+    part: Part | None = None  # a bisection's piece of the exported graph, in place of the whole
 
     def with_params(self, values: Mapping[str, Any]) -> "Case":
         return replace(

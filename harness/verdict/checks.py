@@ -7,15 +7,17 @@ import numpy as np
 
 from harness.values.bundle import TensorType
 from harness.values.expected import Array, Bound, Expected
-from harness.verdict.comparison import RMS_ULPS, Comparison
+from harness.verdict.comparison import Comparison
 
 RMS_LIMIT = 4.0
 REGION_LIMIT = 6.0
-# Few errors average out less, so both limits above grow by this over the root of their count.
-SMALL_SAMPLE = 8.0
+# Few errors average out less, so those limits grow by these over the root of their count.
+RMS_SMALL_SAMPLE, REGION_SMALL_SAMPLE = 8.0, 28.0
 ELEMENT_ULPS = 7.0
 ELEMENT_LIMIT = 8.0
 ELEMENT_SPREADS = 6.0
+TAIL_MARGIN = 1.25
+ROW_LUCK = 5.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def own_bound(c: Comparison, bound: Bound) -> Finding | None:
 
 def rms_error(c: Comparison) -> Finding | None:
     ratio, count = c.overall
-    if not count or ratio <= RMS_LIMIT + SMALL_SAMPLE / math.sqrt(count):
+    if not count or ratio <= RMS_LIMIT + RMS_SMALL_SAMPLE / math.sqrt(count):
         return None
     return Finding("rms", f"RMS error of {c.expected.name} is {times(ratio)} PyTorch's own")
 
@@ -80,15 +82,31 @@ def elements(c: Comparison) -> Finding | None:
 
 
 def element_limits(c: Comparison) -> Array:
-    _, own, count = c.sums_of_squares((-1,))
-    row_error = np.sqrt(own / np.maximum(count, 1))
-    # Sound code that rounds more often than PyTorch has a longer tail, as has a larger output.
-    ratio, total = c.overall
-    tail = math.sqrt(2 * math.log(max(total, 2))) * (ratio if ratio <= RMS_LIMIT else 1.0)
+    # The largest of n errors is about sqrt(2 ln n) times their RMS.
+    tail = TAIL_MARGIN * math.sqrt(2 * math.log(max(c.overall[1], 2))) * _row_excess(c)
     limits: Array = np.maximum(c.spread, np.abs(c.yardstick_error))
-    limits *= max(ELEMENT_SPREADS, tail)
-    np.maximum(limits, max(ELEMENT_LIMIT, tail) * row_error, out=limits)
+    limits *= np.maximum(ELEMENT_SPREADS, tail)
+    np.maximum(limits, np.maximum(ELEMENT_LIMIT, tail) * c.row_error, out=limits)
     return np.maximum(limits, ELEMENT_ULPS * c.ulp, out=limits)
+
+
+def _row_excess(c: Comparison) -> Array:
+    """How much more error than PyTorch each row has, as far as sound code could have it.
+
+    In attention one rounding can move a whole row, so rows differ widely by luck. PyTorch's own
+    rows show how widely. In a matmul they do not differ at all, and nothing is forgiven.
+    """
+    if c.overall[0] > RMS_LIMIT:
+        return np.ones_like(c.row_error)
+    overall = max(c.overall[0], 1.0)
+    own, spread = (np.square(v, dtype=np.float64).sum(-1) for v in (c.yardstick_error, c.spread))
+    both = (own > 0) & (spread > 0)
+    luck = float(np.log(own[both] / spread[both]).std()) / 2 if both.any() else 0.0
+    # From the mean size, which one wrong element hardly moves.
+    seen = np.abs(c.error).mean(-1, keepdims=True) * math.sqrt(math.pi / 2)
+    most = overall**2 * math.exp(ROW_LUCK * min(luck, 0.3))
+    excess: Array = np.clip(seen / np.where(c.row_error > 0, c.row_error, 1.0), overall, most)
+    return excess
 
 
 def regions(c: Comparison) -> Finding | None:
@@ -100,7 +118,7 @@ def regions(c: Comparison) -> Finding | None:
             continue
         error, own, count = c.sums_of_squares(tuple(a for a in range(len(c.shape)) if a != axis))
         ratios = np.sqrt(error / np.where(own > 0, own, 1.0))
-        limits = max(REGION_LIMIT, 3 * overall) + SMALL_SAMPLE / RMS_ULPS / np.sqrt(count + 1)
+        limits = max(REGION_LIMIT, 3 * overall) + REGION_SMALL_SAMPLE / np.sqrt(count + 1)
         failing = ratios > limits
         ratios[~failing] = 0
         if failing.any() and (worst is None or ratios.max() > worst[0]):

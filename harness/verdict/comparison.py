@@ -87,6 +87,12 @@ class Comparison:
         error, own, count = (a.item() for a in self.sums_of_squares(tuple(range(len(self.shape)))))
         return (math.sqrt(error / own) if own else math.inf if error else 0.0), count
 
+    @cached_property
+    def row_error(self) -> Array:
+        """The RMS error to expect of PyTorch in each row of the last axis."""
+        _, own, count = self.sums_of_squares((-1,))
+        return np.sqrt(own / np.maximum(count, 1))
+
     def place(self, flat_index: int | np.integer[Any]) -> str:
         index = np.unravel_index(flat_index, self.shape) if self.expected.reference.ndim else ()
         return f"{self.expected.name}[{','.join(map(str, index))}]"

@@ -48,8 +48,7 @@ def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
 def _in_units_of_rounding(c: Comparison, wrong: Array) -> Array:
     size = np.abs(c.error)
     if c.floating:
-        _, own, count = c.sums_of_squares((-1,))
-        size /= np.maximum(np.sqrt(own / np.maximum(count, 1)), c.ulp / 2)
+        size /= np.maximum(c.row_error, c.ulp / 2)
     # Where no error at all is allowed, any is off the scale.
     size[wrong & (c.exact | (not c.floating))] = HISTOGRAM_EDGES[-1]
     size[wrong & ~c.finite] = np.inf

@@ -10,7 +10,7 @@ from harness.values.expected import Array, Bound, Expected
 from harness.values.status import Status
 from harness.verdict import checks, fitness
 from harness.verdict.checks import Finding
-from harness.verdict.comparison import Comparison
+from harness.verdict.comparison import Comparison, rms
 from harness.verdict.evidence import evidence_of
 from harness.verdict.figures import Figures, figures_of, worst_of
 from harness.verdict.patterns import Pattern, pattern_of
@@ -26,6 +26,7 @@ class Verdict:
     figures: Figures = field(default_factory=Figures)
     pattern: Pattern = field(default_factory=Pattern)
     evidence: dict[str, Any] | None = None
+    relative_error: float = 0.0  # RMS error over the RMS of the reference
 
 
 def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None) -> Verdict:
@@ -49,14 +50,16 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
         if finding.wrong is not None and (finding.check != "regions" or not wrong.any()):
             wrong |= finding.wrong
     figures = figures_of(c, None if doubt and not findings else wrong)
-    evidence = evidence_of(c, wrong)
+    size = rms(c.reference, c.finite)
+    relative = (figures.rms_error or 0.0) / size if size else 0.0
+    verdict = Verdict(Status.PASS, None, (), figures, Pattern(), evidence_of(c, wrong), relative)
     if findings:
         messages = tuple(finding.message for finding in findings)
-        pattern = pattern_of(c, wrong)
-        return Verdict(Status.MISMATCH, findings[0].check, messages, figures, pattern, evidence)
+        verdict = replace(verdict, messages=messages, pattern=pattern_of(c, wrong))
+        return replace(verdict, status=Status.MISMATCH, check=findings[0].check)
     if doubt:
-        return Verdict(Status.INCONCLUSIVE, "fitness", (doubt,), figures, evidence=evidence)
-    return Verdict(Status.PASS, figures=figures, evidence=evidence)
+        return replace(verdict, status=Status.INCONCLUSIVE, check="fitness", messages=(doubt,))
+    return verdict
 
 
 def examine(c: Comparison, bound: Bound | None = None) -> tuple[str | None, list[Finding]]:

@@ -13,6 +13,12 @@ from tests.toolchains import build_tree, when
 
 CASE = "smoke_slot_write"
 COMPILING, EXECUTING = "*program.mlir*", "*--module=*"
+SPEC = """module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly}) {
+    transform.yield
+  }
+}
+"""
 
 
 @pytest.mark.parametrize(
@@ -53,8 +59,8 @@ def test_compiling_is_cached_by_all_that_it_depends_on_and_executing_never(numer
     scripts["runtime"] = when(EXECUTING, f"printf x >> {log}")
     tree = build_tree(Path("build"), **scripts)
     spec = Path("spec.mlir")
-    spec.write_text("module attributes {transform.with_named_sequence} {}\n")
-    flag = "--flag=--iree-codegen-tuning-spec-path=spec.mlir"
+    spec.write_text(SPEC)
+    flag = "--flag=--iree-preprocessing-transform-spec-filename=spec.mlir"
 
     def calls(*words):
         log.write_text("")

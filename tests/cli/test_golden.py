@@ -52,7 +52,7 @@ def test_drift_is_flagged_while_the_cell_still_passes(numerics):
         @harness.case
         def c():
             def program(x):
-                return x * (1.0005 if ROUGH and torch.compiler.is_exporting() else 1) * 0.75
+                return ((x * 1.25 + x) / 3) if ROUGH and torch.compiler.is_exporting() else x * 0.75
             return program, (torch.randn(128, 128),)
     """
     file = numerics.write(source.replace("ROUGH", "False"))

@@ -28,7 +28,7 @@ import pytest
         ("run --flag=--iree-hip-target=gfx90a", "use --backend"),
         ("run --iree-opt-level=O3", "go through --flag"),
         ("run --runtime-flag=--task_worker_stack_siz=1", "--task_worker_stack_size"),
-        ("run --runtime-flag=--task_worker_stack_size=big", "runtime refuses"),
+        ("run --runtime-flag=--input=1xf32=0", "the harness drives the runtime"),
         ("run --flagfile no.txt", "cannot read the flag file no.txt"),
         ("run --preset sdxl-mfm", "Did you mean 'sdxl-mfma'?"),
         ("run --set head_dims=3", "Did you mean 'head_dim'?"),

@@ -34,7 +34,10 @@ def test_the_default_matrix(numerics, vulkan_device):
         assert (result["status"] == "compiled") == (result["executed_on"] is None)
         assert (result["status"] == "compiled") == (result["max_abs_error"] is None)
     assert frame["error_ratio"][0] == pytest.approx(1, abs=0.5)
-    assert max(len(line) for line in answer.out.splitlines()[:-1]) <= 100
+    assert (
+        max(len(line) for line in answer.out.splitlines() if str(answer.directory) not in line)
+        <= 100
+    )
 
     record = json.loads((answer.directory / "run.json").read_text())
     assert len(record["iree"]["commit"]) == 40

@@ -22,7 +22,7 @@ from harness.values.status import Status
 from tests.proof import faults
 from tests.proof.rules import RULES
 
-SIZES = (3, 5, 7, 11, 15, 30, 100, 1000)
+SIZES = (3, 5, 8, 12, 20, 50, 100, 300, 1000)
 MUST_CATCH_FROM, MUST_CATCH_SHARE = 10, 0.99
 # How many faults an output gets: fewer where each takes long to judge.
 ELEMENTS_PER_CELL, MOST_FAULTS, FEWEST_FAULTS = 3_000_000, 26, 2
@@ -89,7 +89,9 @@ def report(rows):
         line(kind.replace("_", " "), part, injected[injected["kind"] == kind])
         for kind, part in large.groupby("kind")
     ]
-    lines += [line("**all**", large, injected), line("**none: false alarms**", sound)]
+    smallest = large[large["size"] <= 2 * MUST_CATCH_FROM]
+    lines += [line("**all**", large, injected), line("those of 10 to 20 units", smallest)]
+    lines += [line("**none: false alarms**", sound)]
     print(pd.DataFrame(lines).fillna("").to_markdown(index=False, disable_numparse=True))
     reseeded = sound[sound["seed"] > 0]
     print(

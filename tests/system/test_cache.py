@@ -38,6 +38,20 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
     assert make.calls == 2
 
 
+def test_an_entry_that_is_out_of_date_stays_whole_for_whoever_still_uses_it(tmp_path):
+    def entry(version):
+        return Cache(tmp_path).entry(
+            "bundles",
+            "k",
+            lambda directory: (directory / "data").write_text(version),
+            is_current=lambda directory: (directory / "data").read_text() == version,
+        )
+
+    old, new = entry("old"), entry("new")
+    assert [(directory / "data").read_text() for directory in (old, new)] == ["old", "new"]
+    assert entry("new") == new
+
+
 def test_the_least_recently_used_go_first_but_never_one_in_use(tmp_path):
     cache = Cache(tmp_path)
     entries = [cache.entry("bundles", key, Maker()) for key in "abc"]

@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+import sys
+import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +21,7 @@ from harness.programs.torch_side.program import Program
 from harness.programs.torch_side.user_code import blamed_on_the_case, user_frames
 from harness.values.status import Status
 
-_LINES = "numerics_lines"
+_LINES, _MODULE = "numerics_lines", "numerics_module"
 # Checks that torch.export adds for itself, and that IREE need not know.
 _ASSERTIONS = (
     torch.ops.aten._assert_tensor_metadata.default,
@@ -42,15 +45,30 @@ class _Pure(nn.Module):
         starts = {slot: getattr(self, f"weight_{i}") for i, slot in enumerate(program.constants)}
         starts |= zip(program.arguments, arguments, strict=True)
         evaluation = program.evaluate(
-            lambda slot: starts[slot].clone() if slot.updated else starts[slot], _noting_lines
+            lambda slot: starts[slot].clone() if slot.updated else starts[slot],
+            partial(_noting_origin, program),
         )
         return tuple(program.outputs_of(evaluation))
 
 
-def _noting_lines() -> contextlib.AbstractContextManager[Any]:
+def _noting_origin(program: Program) -> contextlib.AbstractContextManager[Any]:
     """torch.export keeps only frames named `forward`, which loses plain functions."""
     lines = [(frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()]
-    return torch.fx.traceback.annotate({_LINES: lines})
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    owners = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "forward")
+    module = next(
+        (program.module_paths[id(o)] for o in owners if id(o) in program.module_paths), ""
+    )
+    return torch.fx.traceback.annotate({_LINES: lines, _MODULE: module})
+
+
+def lines_of(node: fx.Node, case: LoadedCase) -> list[tuple[str, int]]:
+    """The user's stack at the node, outermost first."""
+    return node.meta.get("custom", {}).get(_LINES) or [case.defined_at]
+
+
+def module_of(node: fx.Node) -> str:
+    return str(node.meta.get("custom", {}).get(_MODULE, ""))
 
 
 def export(program: Program) -> ExportedProgram:
@@ -73,14 +91,22 @@ def export(program: Program) -> ExportedProgram:
 def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> ExportedProgram:
     with torch.no_grad(), torch.fx.traceback.preserve_node_meta():
         exported = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
-        # An empty table decomposes nothing, but rewrites updates in place as pure operations.
-        functional: ExportedProgram = exported.run_decompositions({})
-    return functional
+        if any(map(_has_side_effects, exported.graph.nodes)):
+            # An empty table decomposes little, but rewrites updates in place as pure operations.
+            exported = exported.run_decompositions({})
+    return exported
+
+
+def _has_side_effects(node: fx.Node) -> bool:
+    """An update in place, or a block such as autocast, neither of which IREE's importer takes."""
+    if isinstance(node.target, torch._ops.OpOverload):
+        return bool(node.target._schema.is_mutable)
+    return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
 def _locate(node: fx.Node, case: LoadedCase) -> None:
     """Paths are relative to the case file, so that a module is the same in every checkout."""
-    lines = node.meta.get("custom", {}).get(_LINES) or [case.defined_at]
+    lines = lines_of(node, case)
     home = f"{case.file.parent}{os.sep}"
     frames = (f'File "{file.removeprefix(home)}", line {line}, in -\n' for file, line in lines)
     node.meta["stack_trace"] = "".join(frames)

@@ -12,12 +12,13 @@ import torch
 
 from harness.programs.builder import DECLARED_FILE, FAILURE_FILE
 from harness.programs.sources import Recorder
-from harness.programs.torch_side import export, loading
+from harness.programs.torch_side import export, graph, loading
 from harness.programs.torch_side.program import Program
 from harness.programs.torch_side.reference import evaluate, to_numpy
 from harness.programs.torch_side.user_code import blamed_on_the_case
 from harness.values.bundle import Bundle
 from harness.values.errors import CellError
+from harness.values.graph import Part
 from harness.values.status import Status
 from harness.values.variant import ALL_VARIANTS
 
@@ -68,7 +69,22 @@ def _program(job: Job) -> Program:
 
 
 def _bundle(job: Job, directory: Path) -> None:
+    _write_bundle(_program(job), directory)
+
+
+def _part(job: Job, directory: Path) -> None:
+    case = graph.case_of_part(Path(job["graph"]), Part(**job["part"]))
+    # The graph has its variant's casts inside it.
+    _write_bundle(Program(case, ALL_VARIANTS["as-is"]), directory)
+
+
+def _graph(job: Job, directory: Path) -> None:
     program = _program(job)
+    evaluate(program)
+    graph.save(program, export.export(program), directory)
+
+
+def _write_bundle(program: Program, directory: Path) -> None:
     outputs, facts = evaluate(program)
     mlir = export.to_mlir(export.export(program))
     inputs = [to_numpy(slot.stored) for slot in program.arguments]
@@ -79,13 +95,14 @@ def _exported_outputs(job: Job, directory: Path) -> None:
     """What the exported graph gives in PyTorch, in the place of a bundle's yardstick."""
     program = _program(job)
     evaluate(program)
-    graph = export.export(program).module()
-    outputs, facts = evaluate(program.replaced_by(graph))
+    outputs, facts = evaluate(program.replaced_by(export.export(program).module()))
     Bundle.write(directory, "", [], outputs, facts, None)
 
 
 _JOBS: dict[str, Callable[[Job, Path], None]] = {
     "list": _list,
     "bundle": _bundle,
+    "graph": _graph,
+    "part": _part,
     "exported-outputs": _exported_outputs,
 }

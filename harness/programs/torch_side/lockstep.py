@@ -194,6 +194,20 @@ class Lockstep(TorchDispatchMode):
         return self.choices.mark_duplicates(op, arguments, _tensors(moved)[0].int())
 
 
+class PytorchsPrecision(TorchDispatchMode):
+    """Evaluates the yardstick alone."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    def __torch_dispatch__(
+        self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        arguments = operations.named_arguments(func, args, kwargs or {})
+        evaluate = operations.call if operations.is_view(func) else _in_pytorchs_precision
+        return evaluate(func, arguments)
+
+
 def _in_pytorchs_precision(op: OpOverload, arguments: dict[str, Any]) -> Any:
     """The operation computed in float32, and rounded to the type that PyTorch gives it."""
     types = {tensor.dtype for tensor in _tensors(arguments) if tensor.is_floating_point()}
@@ -206,7 +220,7 @@ def _in_pytorchs_precision(op: OpOverload, arguments: dict[str, Any]) -> Any:
         typed = operations.call(op, shapes_only)
     except Exception:  # it needs data, or it is wrong and PyTorch says best why
         return operations.call(op, arguments)
-    wide = operations.call(op, tree_map(_widened, arguments))
+    wide = operations.call(op, tree_map(widened, arguments))
     typed_leaves = iter(_tensors(typed))
     return tree_map_only(Tensor, lambda tensor: tensor.to(next(typed_leaves).dtype), wide)
 
@@ -256,7 +270,7 @@ def _is_ranking_index(arguments: Arguments, real: Tensor) -> bool:
     return _is_floating(arguments["self"]) and real.dtype == torch.int64 and real.numel() > 0
 
 
-def _widened(value: Any) -> Any:
+def widened(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.float() if value.dtype in NARROW else value
     return torch.float32 if isinstance(value, torch.dtype) and value in NARROW else value

@@ -11,6 +11,7 @@ import gc
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -85,6 +86,17 @@ class Program:
     @property
     def updated(self) -> list[Slot]:
         return [slot for slot in self._used if slot.updated]
+
+    @cached_property
+    def module_paths(self) -> dict[int, str]:
+        """By id, as named_modules() of the outermost module gives them."""
+        paths: dict[int, str] = {}
+        # The program itself has the last word, and before it the modules that hold most.
+        for root in sorted(
+            self._modules, key=lambda m: (m is self.case.function, len([*m.modules()]))
+        ):
+            paths |= {id(module): path for path, module in root.named_modules()}
+        return paths
 
     @property
     def element_count(self) -> int:

@@ -49,7 +49,10 @@ def widen(graph: fx.Graph, chosen: Callable[[fx.Node], bool]) -> None:
 
 def _cast(graph: fx.Graph, value: fx.Node, dtype: torch.dtype, origin: fx.Node) -> fx.Node:
     cast = graph.call_function(torch.ops.aten._to_copy.default, (value,), {"dtype": dtype})
-    cast.meta = {"val": value.meta["val"].to(dtype), "stack_trace": origin.meta["stack_trace"]}
+    cast.meta = {
+        "val": value.meta["val"].to(dtype),
+        **{key: origin.meta[key] for key in ("stack_trace", "custom") if key in origin.meta},
+    }
     return cast
 
 

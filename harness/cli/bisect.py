@@ -1,0 +1,159 @@
+"""Finds what broke a cell. With no kind, it runs every search that applies.
+
+The kinds: flags, versions, nodes, dispatches and shapes. `step` is for `git bisect run`.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from rich.text import Text
+
+from harness.cli import options, terminal
+from harness.iree.toolchain import find_toolchain
+from harness.questions.bisect import source_builds
+from harness.questions.bisect.dispatches import bisect_dispatches
+from harness.questions.bisect.flags import bisect_flags
+from harness.questions.bisect.nodes import bisect_nodes
+from harness.questions.bisect.overview import bisect_all
+from harness.questions.bisect.probing import Answer, NoAnswer, Prober
+from harness.questions.bisect.shapes import bisect_shapes
+from harness.questions.bisect.versions import bisect_versions, releases_between
+from harness.questions.report import wrapped
+from harness.questions.text import one_line
+from harness.runs import planning, store
+from harness.runs.request import Request, make_request
+from harness.system import host
+from harness.values.cell import Cell
+from harness.values.errors import UsageError, suggestion
+from harness.values.result import strict_json
+
+KINDS = ("flags", "versions", "nodes", "dispatches", "shapes")
+_OWN_OPTIONS = {"old": "versions", "new": "versions", "freeze": "versions", "upcast": "nodes"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = f"numerics bisect [{'|'.join(KINDS)}] SELECTOR [the options of run] [options]"
+    options.add_run_options(parser, with_results=False)
+    own = parser.add_argument_group("the search")
+    own.add_argument("--json", action="store_true", help="print the answer as one object")
+    own.add_argument("--old", metavar="VERSION", help="versions: the first release (default 3.0.0)")
+    own.add_argument("--new", metavar="VERSION", help="versions: the last (default: --iree's)")
+    own.add_argument("--freeze", metavar="DIR", help="versions: prepare for `git bisect run`")
+    own.add_argument("--upcast", action="store_true", help="nodes: the fewest to compute in f32")
+    own.add_argument(
+        "--out", metavar="DIR", help="dispatches: an empty directory for what is cut out"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    kind = _take_kind(arguments)
+    request = make_request(vars(arguments), Path.cwd())
+    for directory in filter(None, [arguments.out, arguments.freeze]):
+        store.refuse_if_used(Path(directory))
+    with planning.open_evaluator(request) as evaluator:
+        cells = planning.plan(request, evaluator)
+        prober = Prober(evaluator, planning.job_count(request), _say)
+        try:
+            answers = _search(kind, cells, prober, request, arguments)
+        except NoAnswer as reason:
+            answers = {kind or "all": Answer(str(reason), found=False)}
+    if arguments.json:
+        objects = {name: _as_json(answer) for name, answer in answers.items()}
+        whole = next(iter(objects.values())) if len(objects) == 1 else objects
+        print(json.dumps(strict_json({**whole, "probes": prober.count}), indent=1))
+    else:
+        terminal.show(_as_text(answers, terminal.width()))
+    return 0 if any(answer.found for answer in answers.values()) else 1
+
+
+def _take_kind(arguments: argparse.Namespace) -> str | None:
+    words = arguments.selectors
+    kind = words.pop(0) if words and words[0] in KINDS else None
+    if not kind and len(words) > 1 and (near := suggestion(words[0], KINDS, 0.75)):
+        raise UsageError(f"unknown kind of bisection '{words[0]}'.{near}")
+    if not words and not arguments.suites:
+        raise UsageError("name the case to bisect, as in `numerics bisect flags vae_conv`.")
+    for option, owner in _OWN_OPTIONS.items():
+        if getattr(arguments, option) and kind != owner and (kind or option not in ("old", "new")):
+            raise UsageError(f"--{option} belongs to `numerics bisect {owner}`.")
+    return kind
+
+
+def _search(
+    kind: str | None,
+    cells: list[Cell],
+    prober: Prober,
+    request: Request,
+    arguments: argparse.Namespace,
+) -> dict[str, Answer]:
+    def versions(cell: Cell) -> list[str]:
+        return releases_between(
+            arguments.old, arguments.new or find_toolchain(cell.toolchain).version
+        )
+
+    directory = partial(_make_directory, request)
+    if kind is None:
+        return bisect_all(cells, prober, versions, directory)
+    if arguments.freeze:
+        return {kind: _freeze(cells, prober, arguments)}
+    searches = {
+        "flags": partial(bisect_flags, cells, prober),
+        "versions": lambda: bisect_versions(cells, prober, versions(cells[0])),
+        "nodes": partial(bisect_nodes, cells, prober, upcast=arguments.upcast),
+        "dispatches": partial(bisect_dispatches, cells, prober, directory),
+        "shapes": partial(bisect_shapes, cells, prober),
+    }
+    return {kind: searches[kind]()}
+
+
+def _freeze(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) -> Answer:
+    directory = Path(arguments.freeze).resolve()
+    cell, fault = source_builds.fault_to_freeze(cells, prober, arguments.old, arguments.new)
+    source_builds.freeze(cell, fault, prober.evaluator, directory)
+    step = host.quote(["git", "bisect", "run", "numerics", "bisect", "step", str(directory)])
+    return Answer(
+        f"Froze {fault.example.cell_name}, which gives {fault}.",
+        [f"In IREE's checkout: {step} --iree BUILD_DIR --build 'cmake --build BUILD_DIR'"],
+        {"directory": str(directory)},
+    )
+
+
+def _make_directory(request: Request) -> Path:
+    if request.out:
+        Path(request.out).mkdir(parents=True, exist_ok=True)
+        return Path(request.out)
+    return store.unused_directory(
+        Path(store.REPORTS, datetime.now().strftime("dispatch-%Y%m%d-%H%M%S"))
+    )
+
+
+def _say(line: str) -> None:
+    print(one_line(line)[:200], file=sys.stderr)
+
+
+def _as_json(answer: Answer) -> dict[str, object]:
+    return {"found": answer.found, **answer.data, "explanation": [answer.headline, *answer.details]}
+
+
+def _as_text(answers: dict[str, Answer], width: int) -> Iterator[Text]:
+    for kind, answer in answers.items():
+        if len(answers) > 1:
+            yield Text(kind, "bold")
+        if answer.table is not None:
+            yield from map(Text, answer.table.to_string(index=False).split("\n"))
+            yield Text()
+        yield from wrapped(answer.headline, 0, width, "bold" if len(answers) == 1 else "")
+        for line in answer.details:
+            is_command = line.startswith(("To ", "In IREE's"))
+            yield from [Text(f"  {one_line(line)}")] if is_command else wrapped(line, 2, width)
+        if len(answers) > 1:
+            yield Text()
+    if len(answers) > 1:
+        yield Text("In short", "bold")
+        for answer in (answer for answer in answers.values() if answer.found):
+            yield from wrapped(f"- {answer.headline}", 2, width)

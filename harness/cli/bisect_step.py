@@ -1,0 +1,49 @@
+"""One step of `git bisect run`: tries a frozen fault on a build of IREE.
+
+Exits with 0 for good, 1 for bad, 125 to skip the commit, and 255 to stop the bisection.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from harness.questions.bisect.fault import Seen
+from harness.questions.bisect.source_builds import Frozen
+from harness.questions.text import one_line
+from harness.runs import planning
+from harness.runs.request import make_request
+from harness.system import host
+from harness.values.errors import UsageError
+
+SKIP = 125
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("frozen", type=Path, metavar="DIR", help="what --freeze wrote")
+    parser.add_argument("--iree", required=True, metavar="BUILD_DIR", help="the build to try")
+    parser.add_argument(
+        "--build", metavar="COMMAND", help="run first; if it fails, skip the commit"
+    )
+    parser.add_argument("--mended", action="store_true", help="the fault is in the old commits")
+    parser.add_argument("--device", action="append", dest="devices", metavar="URI")
+    parser.add_argument("--timeout", type=float, metavar="SECONDS")
+    parser.add_argument("--budget", type=float, metavar="GFLOP")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    frozen = Frozen(arguments.frozen)
+    request = make_request(vars(arguments), arguments.frozen.resolve())
+    built = host.run_in_shell(arguments.build) if arguments.build else 0
+    if built in host.NO_SUCH_COMMAND:
+        raise UsageError(f"cannot run the --build command `{arguments.build}`. Check its spelling.")
+    if built != 0:
+        print("skip: the build failed", file=sys.stderr)
+        return SKIP
+    if not Path(arguments.iree).is_dir():
+        raise UsageError(f"--iree {arguments.iree} is not a directory. Name the build tree.")
+    with planning.open_evaluator(request, concurrent=1) as evaluator:
+        seen, why = frozen.try_on(arguments.iree, evaluator)
+    print(one_line(f"the fault is {seen}: {why}"), file=sys.stderr)
+    if seen in (Seen.UNKNOWN, Seen.OTHER):
+        return SKIP
+    return int((seen is Seen.PRESENT) != arguments.mended)

@@ -1,0 +1,87 @@
+"""For `git bisect run`: a bundle and its fault are frozen once, then tried on each build."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.pipeline.evaluator import Evaluator
+from harness.questions.bisect.fault import Fault, Seen, describe
+from harness.questions.bisect.probing import NoAnswer, Prober, cell_name
+from harness.runs.store import refuse_if_used, writing_to
+from harness.system.cache import key_of
+from harness.system.files import file_hash, read_text
+from harness.values.bundle import Bundle
+from harness.values.cell import Case, Cell
+from harness.values.errors import UsageError
+from harness.values.result import Result
+
+FORMAT = 1
+_RECORD, _BUNDLE = "fault.json", "bundle"
+
+
+def fault_to_freeze(
+    cells: Sequence[Cell], prober: Prober, old: str | None, new: str | None
+) -> tuple[Cell, Fault]:
+    """The cell's failure or, given two toolchains, what differs between them: drift too."""
+    if not (old or new):
+        return prober.first_failure(cells)
+    for cell in cells:
+        ends = [replace(cell, toolchain=name or cell.toolchain) for name in (old, new)]
+        before, after = prober.results(ends, lambda end: f"{cell_name(end)} with {end.toolchain}")
+        if fault := Fault.between(before, after) or Fault.between(after, before):
+            prober.confirm(fault, *ends)
+            return cell, fault
+    raise NoAnswer("There is nothing to freeze: no cell differs between --old and --new.")
+
+
+def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> None:
+    refuse_if_used(directory)
+    source = evaluator.bundle(cell).directory
+    with writing_to(directory):
+        ignored = shutil.ignore_patterns("seal.json", "sources.json")
+        shutil.copytree(source, directory / _BUNDLE, ignore=ignored)
+        record = {
+            "format": FORMAT,
+            "example": fault.example.to_json(),
+            "drifted_from": fault.drifted_from and fault.drifted_from.to_json(),
+            "files": {file.name: file_hash(file) for file in (directory / _BUNDLE).iterdir()},
+        }
+        (directory / _RECORD).write_text(json.dumps(record, indent=1), "utf-8")
+
+
+class Frozen:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        try:
+            record = json.loads(read_text(directory / _RECORD, "frozen fault"))
+            if record["format"] != FORMAT:
+                raise UsageError(f"{directory} has format {record['format']}. Upgrade numerics.")
+            before = record["drifted_from"] and Result.from_json(record["drifted_from"])
+            self.fault = Fault(Result.from_json(record["example"]), before)
+            self._files = {file.name: file_hash(file) for file in (directory / _BUNDLE).iterdir()}
+            if self._files != record["files"]:
+                raise ValueError
+        except (ValueError, KeyError, TypeError, OSError):
+            raise UsageError(f"{directory} is damaged. Make it again with --freeze.") from None
+
+    def try_on(self, build: str, evaluator: Evaluator) -> tuple[Seen, str]:
+        """A build that is broken, lacks a flag or is flaky says nothing about the fault."""
+        example = self.fault.example
+        case = Case(example.case, example.case_id, "", "")
+        cell = Cell(case, example.variant, example.backend, example.flags, example.runtime_flags)
+
+        def copy(entry: Path) -> None:
+            shutil.copytree(self._directory / _BUNDLE, entry, dirs_exist_ok=True)
+
+        bundle = Bundle.open(evaluator.cache.entry("bundles", key_of(self._files), copy))
+        try:
+            first, second = (
+                evaluator.evaluate(replace(cell, toolchain=build), bundle).result for _ in range(2)
+            )
+        except UsageError as error:
+            return Seen.UNKNOWN, str(error)
+        if self.fault.seen_in(first) != self.fault.seen_in(second):
+            return Seen.UNKNOWN, f"flaky: {describe(first)}, and then {describe(second)}"
+        return self.fault.seen_in(first), describe(first)
