@@ -55,7 +55,7 @@ def compiler_spelling(flags: Iterable[str], toolchain: Toolchain) -> list[str]:
     spelled = []
     for flag in flags:
         name = _checked_name(flag, "--flag=--iree-opt-level=O3")
-        if name in _TARGET_FLAGS:
+        if chooses_target(name):
             raise UsageError(f"--{name} chooses the target. Drop it and use --backend instead.")
         if name in _OWN_COMPILER_FLAGS:
             raise UsageError(f"the harness needs a whole module to execute, so drop {flag}.")
@@ -66,6 +66,10 @@ def compiler_spelling(flags: Iterable[str], toolchain: Toolchain) -> list[str]:
             raise UsageError(f"IREE {toolchain.version} has no compiler flag --{name}.{hint}")
         spelled.append(own)
     return spelled
+
+
+def chooses_target(name: str) -> bool:
+    return name in _TARGET_FLAGS
 
 
 def check_runtime_flags(flags: Iterable[str], toolchain: Toolchain) -> None:

@@ -47,9 +47,7 @@ def execute(
     command = [str(toolchain.runtime), f"--module={short(module)}", f"--function={bundle.entry}"]
     command += map(with_absolute_path, flags)
     for index, tensor in enumerate(bundle.inputs):
-        # With a shape before it, a .npy file would be read as raw bytes, header and all.
-        raw_type = f"{tensor}=" if tensor.suffix == ".bin" else ""
-        command.append(f"--input={raw_type}@{short(bundle.input_path(index))}")
+        command.append(f"--input={tensor.as_argument(short(bundle.input_path(index)))}")
     command += [f"--output=@{short(file)}" for file in files]
 
     outputs, failure = [], None

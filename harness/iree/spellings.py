@@ -27,6 +27,14 @@ PREFIXES = (
 )
 # Flags with no successor, and the last release that has them.
 RETIRED = {"iree-codegen-gpu-native-math-precision": "3.6"}
+# Chips that IREE has dropped, and what took their place.
+RETIRED_CHIPS = {"gfx940": "gfx942", "gfx941": "gfx942"}
+# Passes that once ran on each function, and now run on the module.
+MODULE_PASSES = ("iree-preprocessing-pad-to-intrinsics",)
+
+
+def with_todays_nesting(flag: str) -> str:
+    return re.sub(rf"(?:util|func)\.func\(({'|'.join(MODULE_PASSES)})\)", r"\1", flag)
 
 
 def flag_name(flag: str) -> str:

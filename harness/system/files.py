@@ -1,6 +1,7 @@
 """Reading the files that people write, and writing files without tearing them."""
 
 import codecs
+import contextlib
 import hashlib
 import os
 import tomllib
@@ -13,8 +14,7 @@ from harness.values.errors import UsageError
 MAX_TEXT_BYTES = 32 * 2**20
 
 
-def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
-    """UTF-8, or UTF-16 with a byte order mark as PowerShell writes it; any line endings."""
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -22,14 +22,21 @@ def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}.") from None
     if len(data) > limit:
         raise UsageError(f"the {what} {path} is over the limit of {limit // 2**20} MiB.")
+    return data
+
+
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 with a byte order mark as PowerShell writes it; any line endings."""
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise UsageError(f"the {what} {path} is not UTF-8 text. Save it as UTF-8.")
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
+    with contextlib.suppress(UnicodeDecodeError):
+        if "\0" not in (text := decode_text(read_bytes(path, what, limit))):
+            return text
+    raise UsageError(f"the {what} {path} is not UTF-8 text. Save it as UTF-8.")
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:

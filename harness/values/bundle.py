@@ -27,6 +27,10 @@ class TensorType:
         """.npy cannot carry bf16, which therefore travels as raw bytes."""
         return ".bin" if self.dtype == "bfloat16" else ".npy"
 
+    def as_argument(self, file: str) -> str:
+        """For iree-run-module. After a shape, a .npy file would be read raw, header and all."""
+        return f"{self}=@{file}" if self.suffix == ".bin" else f"@{file}"
+
     def save(self, path: Path, array: Array) -> None:
         if self.suffix == ".bin":
             array.tofile(path)

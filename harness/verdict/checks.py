@@ -59,29 +59,50 @@ def exactness(c: Comparison) -> Finding | None:
 
 
 def rounded_integers(c: Comparison) -> Finding | None:
-    """An integer derived from floats may move as far as rounding those can move it."""
-    reach = np.maximum(c.spread, np.abs(c.yardstick_error))
+    reach = allowed_errors(c, None)
     return _beyond(c, "integers", (reach > 0) & (np.abs(c.error) > reach), "rounding can explain")
 
 
 def own_bound(c: Comparison, bound: Bound) -> Finding | None:
-    wrong = np.abs(c.error) > bound.atol + bound.rtol * np.abs(c.reference, dtype=np.float64)
-    return _beyond(c, "bound", wrong & ~c.exact, "the case's own bound")
+    wrong = (np.abs(c.error) > allowed_errors(c, bound)) & ~c.exact
+    return _beyond(c, "bound", wrong, "the case's own bound")
 
 
 def rms_error(c: Comparison) -> Finding | None:
-    ratio, count = c.overall
-    if not count or ratio <= RMS_LIMIT + RMS_SMALL_SAMPLE / math.sqrt(count):
+    if c.overall[0] <= _rms_limit(c):
         return None
-    return Finding("rms", f"RMS error of {c.expected.name} is {times(ratio)} PyTorch's own")
+    return Finding("rms", f"RMS error of {c.expected.name} is {times(c.overall[0])} PyTorch's own")
+
+
+def _rms_limit(c: Comparison) -> float:
+    return RMS_LIMIT + RMS_SMALL_SAMPLE / math.sqrt(max(c.overall[1], 1))
+
+
+def allowed_rms(c: Comparison, bound: Bound | None) -> float:
+    """Over all elements, for a comparison that is made elsewhere."""
+    if bound or not c.floating or c.unsteady.any():
+        return math.inf
+    expected_total = c.sums_of_squares(tuple(range(len(c.shape))))[1].item()
+    return _rms_limit(c) * math.sqrt(expected_total / max(c.actual.size, 1))
+
+
+def allowed_errors(c: Comparison, bound: Bound | None) -> Array:
+    """How far each element may be from the reference."""
+    if bound:
+        limits = bound.atol + bound.rtol * np.abs(c.reference, dtype=np.float64)
+    elif c.floating:
+        limits = _rounding_limits(c)
+    else:  # an integer may move as far as rounding the floats behind it can move it
+        limits = np.maximum(c.spread, np.abs(c.yardstick_error))
+    return np.where(c.exact, 0.0, limits)
 
 
 def elements(c: Comparison) -> Finding | None:
-    wrong = (np.abs(c.error) > element_limits(c)) & ~c.exact
+    wrong = (np.abs(c.error) > allowed_errors(c, None)) & ~c.exact
     return _beyond(c, "elements", wrong, "rounding can explain")
 
 
-def element_limits(c: Comparison) -> Array:
+def _rounding_limits(c: Comparison) -> Array:
     # The largest of n errors is about sqrt(2 ln n) times their RMS.
     tail = TAIL_MARGIN * math.sqrt(2 * math.log(max(c.overall[1], 2))) * _row_excess(c)
     limits: Array = np.maximum(c.spread, np.abs(c.yardstick_error))

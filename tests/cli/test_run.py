@@ -122,7 +122,8 @@ def test_users_text_stays_text(numerics):
 
 def test_settings_and_presets_come_from_pyproject(numerics):
     Path("pyproject.toml").write_bytes(
-        b'\xef\xbb\xbf[tool.numerics]\r\nbackend = ["llvm-cpu", "hip:gfx1100"]\r\nvariant = "F32"\r\n'
+        b'\xef\xbb\xbf[tool.numerics]\r\nbackend = ["llvm-cpu", "hip:gfx1100"]\r\n'
+        b'variant = "F32"\r\n'
         b'preset = "mine"\r\n[tool.numerics.presets.mine]\r\nflags = ["--iree-opt-level=O1"]\r\n'
         b'rocm = ["--iree-hip-waves-per-eu=2"]\r\n"rocm:gfx942" = ["--iree-opt-level=O3"]\r\n'
     )

@@ -14,7 +14,7 @@ def failure(output, returncode=1):
 def test_the_first_real_error_is_found_with_its_operation_and_line():
     error = failure(
         "m.py:3:0: error: failed to run translation of source executable for #hal.target<...>\n"
-        "my dir/m.py:7:0: error: failed to legalize operation 'torch.aten.fft': %5 = \"torch.x\"(%4)\n"
+        "my dir/m.py:7:0: error: failed to legalize operation 'torch.aten.fft': %5 = x(%4)\n"
         "my dir/m.py:9:0: note: called from\n"
     )
     assert error.cause == "failed to legalize operation 'torch.aten.fft'"
@@ -52,7 +52,7 @@ names = st.from_regex(r"[a-z][a-z_]{0,8}", fullmatch=True)
 
 @given(st.tuples(numbers, numbers, names, names), st.tuples(numbers, numbers, names, names))
 def test_a_signature_ignores_dispatch_numbers_value_names_and_paths(one, other):
-    form = "'func.func' op main$async_dispatch_{0}_conv_{1}x8_f16 uses %{2} of {1}x{0}xf16 in /{3}/a.mlir:{0}"
+    form = "main$async_dispatch_{0}_conv_{1}x8_f16 uses %{2} of {1}x{0}xf16 in /{3}/a.mlir:{0}"
     assert diagnostics.signature(form.format(*one)) == diagnostics.signature(form.format(*other))
 
 

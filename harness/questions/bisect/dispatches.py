@@ -111,7 +111,7 @@ class _Search:
         )
 
     def _judged(self, flow: FlowModule) -> dict[int, Match]:
-        """By position. Of the dispatches that make up one operation, only the last has its result."""
+        """By position. Of the dispatches of one operation, only the last has its result."""
         nodes = self._graph.nodes
         last = {index: n for n, dispatch in enumerate(flow.dispatches) for index in dispatch.nodes}
         finishing = {n: flow.dispatches[n] for n in sorted(set(last.values()))}

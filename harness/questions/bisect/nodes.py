@@ -64,7 +64,7 @@ class _Search:
         if culprit is None:
             hidden = not any(map(_is_wrong, within.values()))
             why = (
-                "The fault vanishes when every result is observed, so it lies in how they are fused."
+                "The fault vanishes when every result is observed, so it lies in their fusion."
                 if hidden and len(within) == len(self._nodes)
                 else "No operation explains the fault alone."
             )

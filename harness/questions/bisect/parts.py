@@ -104,7 +104,7 @@ def _groups(nodes: Sequence[Node]) -> Iterator[list[Node]]:
 
 
 def weightiest(nodes: Sequence[Node]) -> Node:
-    """Of nodes that fail together, the one to name: that with most data, among those that compute."""
+    """Of nodes that fail together, the one to name: the largest of those that compute."""
     return max(reversed(nodes), key=lambda node: (not node.only_moves, node.size))
 
 

@@ -1,0 +1,59 @@
+"""Writes a directory that shows a cell's fault with iree-compile and iree-run-module alone."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from harness.cli import options
+from harness.questions.bisect.probing import NoAnswer, Prober
+from harness.questions.repro import write_repro
+from harness.questions.text import one_line
+from harness.runs import planning, store
+from harness.runs.diagnosis import Diagnostician
+from harness.runs.request import make_request
+from harness.values.errors import UsageError
+from harness.values.status import Status
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_run_options(parser, with_results=False)
+    parser.add_argument("--out", metavar="DIR", help="an empty directory (default: repro-CASE)")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    request = make_request(vars(arguments), Path.cwd())
+    if not request.selectors and not request.suites:
+        raise UsageError("name the case, as in `numerics repro decode_scatter`.")
+    if request.out:
+        store.refuse_if_used(Path(request.out))
+    with planning.open_evaluator(request) as evaluator:
+        cells = planning.plan(request, evaluator)
+        prober = Prober(
+            evaluator, planning.job_count(request), lambda s: print(one_line(s), file=sys.stderr)
+        )
+        try:
+            cell, _ = prober.first_failure(cells)
+        except NoAnswer as reason:
+            print(one_line(str(reason)))
+            return 1
+        outcome = Diagnostician(evaluator, cells).evaluate(cell)
+        result = outcome.result
+        if (
+            not outcome.bundle
+            or result.status is Status.INCONCLUSIVE
+            or result.cause_kind == "export"
+        ):
+            print(one_line(f"{result.cell_name} shows no fault of IREE's: {result.cause}."))
+            return 1
+        directory = Path(request.out or store.unused_directory(Path(f"repro-{cell.case.name}")))
+        with store.writing_to(directory):
+            directory.mkdir(parents=True, exist_ok=True)
+            fails = write_repro(cell, outcome, evaluator, directory)
+    print(one_line(f"{result.cell_name}: {result.status}: {result.cause}"))
+    tried = {
+        True: "was run, and fails as it should",
+        False: "was run, and DOES NOT FAIL",
+        None: "was not run",
+    }
+    print(f"{directory / 'repro.sh'} {tried[fails]}. The report: {directory / 'README.md'}")
+    return int(fails is False)

@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.iree.toolchain import find_toolchain
+from tests.cli.test_engine import SPEC
+from tests.conftest import SAMPLES
+
+FAULTS = SAMPLES / "faults.py"
+CELL = ["--backend=llvm-cpu", "--variant=f16", "--out=out dir"]
+
+
+def script_with(release):
+    tools = find_toolchain(release)
+    places = [tools.compiler.parent, tools.runtime.parent, Path(sys.executable).parent, "/usr/bin"]
+    env = {"PATH": os.pathsep.join(map(str, places))}
+    return subprocess.run(["/bin/sh", "out dir/repro.sh"], env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("case", "bad", "good"), [("wide_attention", None, "3.10.0"), ("long_linear", "3.10.0", None)]
+)
+def test_the_script_fails_only_while_the_fault_is_there(numerics, case, bad, good):
+    Path("my spec.mlir").write_text(SPEC)
+    flag = f"--flag=--iree-preprocessing-transform-spec-filename={numerics.directory}/my spec.mlir"
+    assert (
+        numerics("repro", f"{FAULTS}::{case}", *CELL, flag, *["--iree", bad] * bool(bad)).status
+        == 0
+    )
+    Path("my spec.mlir").unlink()
+    for name in ("README.md", "repro.sh", "repro.ps1", "program.mlir"):
+        text = Path("out dir", name).read_text()
+        assert not any(str(place) in text for place in (numerics.directory, SAMPLES, Path.home()))
+    assert "FAILED" in script_with(bad).stdout
+    assert script_with(good).returncode == 0
+
+
+def test_a_fault_that_no_single_threshold_shows_gets_a_check_of_its_own(numerics):
+    file = numerics.write("""
+        @harness.case
+        def c():
+            def program(q, k, v, x):
+                return torch.nn.functional.scaled_dot_product_attention(q, k, v), x * 1.1
+            return program, (*torch.randn(3, 1, 1, 16, 256), torch.randn(8) * 5000)
+    """)
+    assert numerics("repro", file, *CELL).status == 0
+    assert "output 1: 0 of 8 elements wrong" in (wrong := script_with(None)).stdout
+    assert (wrong.returncode, script_with("3.10.0").returncode) == (1, 0)
+
+
+def test_a_compile_failure(numerics):
+    assert numerics("repro", "smoke_paged_write", *CELL).status == 0
+    assert "write affecting operations" in script_with(None).stderr
+    assert "write affecting operations" in Path("out dir/README.md").read_text()
+
+
+def test_a_sound_cell_has_nothing_to_reproduce(numerics):
+    assert numerics("repro", "smoke_slot_write", *CELL).status == 1
+    assert not Path("out dir").exists()
