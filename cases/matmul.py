@@ -19,7 +19,7 @@ def linear(
     outliers: float = 1.0,
     frozen: bool = False,
 ) -> Case:
-    x = with_outliers(activations(batch, tokens, features, std=std), outliers)
+    x = with_outliers(activations(batch, tokens, features, std=std), outliers).squeeze(0)
     parameters = (weights(out_features, features), biases(out_features))
 
     def program(x: Tensor, *parameters: Tensor) -> Tensor:

@@ -1,0 +1,70 @@
+"""Runs each page's `sh` blocks in an empty directory, beside the files that the page shows."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from harness.values.result import Result
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# CI itself is the test command, which runs the smoke suite too.
+SET_UP = ("python3 noxfile.py", "pip install")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)
+def test_the_commands(numerics, page, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for source in blocks(page, "python"):
+        Path(source.partition("\n")[0].removeprefix("# ")).write_text(source)
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        if line.startswith(SET_UP):
+            continue
+        tool, *words = shlex.split(line, comments=True)
+        if tool == "numerics":
+            answer = numerics(*words)
+            status, output = answer.status, answer.out + answer.err
+        else:
+            done = subprocess.run(line, shell=True, capture_output=True, text=True)
+            status, output = done.returncode, done.stdout + done.stderr
+        assert status == int(line.endswith("# exits 1")), f"{line}\n{output}"
+
+
+def test_the_settings_example(numerics):
+    (settings,) = blocks(ROOT / "docs/running.md", "toml")
+    Path("pyproject.toml").write_text(settings)
+    results = numerics.run("smoke_conv1x1", backend=None, variant=None).results
+    assert [len(result["flags"]) for result in results] == [1, 3]
+
+
+def test_the_format_examples(numerics):
+    Path("example.toml").write_text(*blocks(ROOT / "docs/baselines.md", "toml"))
+    assert numerics.run("smoke_slot_write", "--baseline", "example.toml").status == 0
+    ((name, table),) = tomllib.loads(*blocks(ROOT / "docs/cases.md", "toml")).items()
+    assert tomllib.loads((ROOT / "cases/sdxl_vae.toml").read_text())[name] == table
+
+
+def test_every_field_of_a_result_is_described():
+    page = (ROOT / "docs/results.md").read_text()
+    assert [field.name for field in fields(Result) if f"`{field.name}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, _, anchor in re.findall(r"\]\((?!http)([^)#]*)(#([^)]+))?\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
