@@ -29,7 +29,8 @@ _USAGE = re.compile(
     r"|Failed to load .* from .*|.*could not open .*|missing GPU target"
 )
 _UNKNOWN_OPERATION = re.compile(
-    r"custom op '.*' is unknown|unregistered operation|legalize operation 'torch\.operator'"
+    r"IREE does not know the operation|custom op '.*' is unknown|"
+    r"unregistered operation|legalize operation 'torch\.operator'"
 )
 _MISSING_BACKEND = re.compile(r"target backend '[\w-]+' not registered")
 
@@ -50,10 +51,13 @@ def first_diagnostic(log: str) -> Diagnostic | None:
     operation = _OPERATION.search(log, first.start(), end)
     # An error with no location of its own is followed by one that has.
     line = _PYTHON_LINE.search(log, first.start())
+    source = f"{line[1]}:{line[2]}" if line else None
+    if unknown := re.search(r'"torch\.operator".*name = "([\w.]+)"', first[1]):
+        return Diagnostic(f"IREE does not know the operation {unknown[1]}", unknown[1], source)
     return Diagnostic(
         _without_ir(first[1]),
         operation[operation.lastindex or 0] if operation else None,
-        f"{line[1]}:{line[2]}" if line else None,
+        source,
     )
 
 

@@ -22,6 +22,7 @@ from harness.values.result import Result
 from harness.values.status import Status
 from harness.verdict.judge import Verdict, judge
 
+_DEMOTE_F64 = "--iree-input-demote-f64-to-f32"
 # Which check objects first to an error that is too large depends on the seed, so those are one.
 _SIGNATURES = {
     "structure": "wrong shape or type",
@@ -83,6 +84,10 @@ class Evaluator:
         """Compiles and executes. Raises CellError, with `compiled` too, where there are none."""
         prepared = self.prepare(cell)
         outcome = outcome or Outcome(_blank_result(cell, prepared))
+        has_f64 = any(t.dtype == "float64" for t in [*bundle.inputs, *bundle.outputs])
+        if has_f64 and not any(flag.startswith(_DEMOTE_F64) for flag in cell.flags):
+            cause = f"IREE turns f64 inputs and outputs into f32; add --flag={_DEMOTE_F64}=false"
+            raise CellError(Status.UNSUPPORTED, cause)
         compiled = compiler.compile_program(
             bundle.program,
             bundle.program_hash,

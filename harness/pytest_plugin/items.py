@@ -50,7 +50,11 @@ def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Ite
         parent.config.addinivalue_line("markers", f"{tag}: cases with this tag")
     for cell in cells_of([case], cells.templates):
         name = f"{case.name}[{cell.backend}-{cell.variant}]"
-        item = CellItem.from_parent(parent, name=name, cell=cell, cells=cells, line=line)
+        # Spelled out, the id is parsed as it is when --lf reads it back.
+        nodeid = f"{parent.nodeid}::{name}"
+        item = CellItem.from_parent(
+            parent, name=name, nodeid=nodeid, cell=cell, cells=cells, line=line
+        )
         for tag in case.tags:
             item.add_marker(tag)
         yield item

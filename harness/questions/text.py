@@ -32,8 +32,8 @@ def brief(result: Result, *, with_error: bool = False) -> str:
     words = [str(result.status)]
     if result.status is Status.MISMATCH and result.signature == "not finite":
         words.append("NaN" if result.nan_count else "inf")
-    elif result.max_abs_error == 0 and result.status is Status.PASS:
-        words.append("exact")
+    elif result.max_abs_error == 0:
+        words += ["exact"] * (result.status is Status.PASS)
     else:
         if result.error_ratio is not None and result.status is not Status.INCONCLUSIVE:
             words.append(times(result.error_ratio))

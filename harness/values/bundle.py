@@ -40,7 +40,10 @@ class TensorType:
     def load(self, path: Path) -> Array:
         """The file's own shape and type where it states them, so that a wrong one shows."""
         if self.suffix == ".npy":
-            return np.asarray(np.load(path))
+            array = np.asarray(np.load(path))
+            # IREE's integers have no sign, and it writes them as signed.
+            is_unsigned = self.dtype == f"u{array.dtype.name}"
+            return array.view(self.dtype) if is_unsigned else array
         flat = np.fromfile(path, dtype_named(self.dtype))
         return flat.reshape(self.shape) if flat.size == np.prod(self.shape) else flat
 

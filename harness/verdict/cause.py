@@ -37,7 +37,7 @@ class Cause:
 def name_cause(verdict: Verdict, variant: Variant, facts: Facts, witnesses: Witnesses) -> Cause:
     kind, line = _likeliest(verdict, variant, facts, witnesses)
     evidence = list(verdict.messages)
-    if verdict.pattern.region and kind != "region":
+    if verdict.pattern.region and kind not in ("region", "unwritten"):
         evidence.append(f"the wrong elements lie in {verdict.pattern.region}")
     if witnesses.exported_graph is Status.PASS:
         evidence.append("the exported graph is right when PyTorch evaluates it")

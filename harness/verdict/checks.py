@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.values.bundle import TensorType
 from harness.values.expected import Array, Bound, Expected
-from harness.verdict.comparison import Comparison
+from harness.verdict.comparison import Comparison, rms
 
 RMS_LIMIT = 4.0
 REGION_LIMIT = 6.0
@@ -71,7 +71,9 @@ def own_bound(c: Comparison, bound: Bound) -> Finding | None:
 def rms_error(c: Comparison) -> Finding | None:
     if c.overall[0] <= _rms_limit(c):
         return None
-    return Finding("rms", f"RMS error of {c.expected.name} is {times(c.overall[0])} PyTorch's own")
+    own = rms(c.yardstick_error, c.finite)
+    size = f"{times(rms(c.error, c.finite) / own)} PyTorch's own" if own else "beyond rounding"
+    return Finding("rms", f"RMS error of {c.expected.name} is {size}")
 
 
 def _rms_limit(c: Comparison) -> float:
@@ -148,7 +150,7 @@ def regions(c: Comparison) -> Finding | None:
         return None
     ratio, axis, index, failing = worst
     where = f"index {index} of axis {axis} of {c.expected.name}"
-    message = f"RMS error at {where} is {times(ratio)} PyTorch's own there"
+    message = f"RMS error at {where} is {times(ratio)} what rounding explains"
     return Finding("regions", message, failing & (np.abs(c.error) > c.ulp))
 
 

@@ -64,6 +64,8 @@ def _fit(c: Comparison) -> tuple[float | None, float | None]:
 
 def _region(c: Comparison, wrong: Array) -> str | None:
     """The slices that hold the wrong elements, if those fill them and leave the rest alone."""
+    if wrong.size == 1:
+        return None
     if np.count_nonzero(wrong) == 1:
         return f"the one element {c.place(np.argmax(wrong))}"
     parts, inside = [], wrong

@@ -47,6 +47,8 @@ def test_the_other_variants_on_both_executing_backends(numerics, vulkan_device):
         ("same_padding_even_kernel", "compile-error", None),
         ("padded_with_a_value", "compile-error", None),
         ("unflatten_to_one", "compile-error", None),
+        ("rms_norm_of_small_values", "mismatch", "miscompile"),
+        ("to_uint8", "mismatch", "miscompile"),
         ("long_linear", "pass", None),
         ("long_linear --iree 3.10.0", "mismatch", "accumulation"),
     ],

@@ -70,3 +70,13 @@ def unflatten_to_one():
 @harness.case
 def long_linear():
     return F.linear, (torch.rand(2, 8, 4096), torch.rand(8, 4096))
+
+
+@harness.case
+def rms_norm_of_small_values():
+    return torch.nn.RMSNorm(64), (torch.randn(8, 64) * 1e-3,)
+
+
+@harness.case
+def to_uint8():
+    return (lambda x: (x * 255).to(torch.uint8)), (torch.rand(8, 8),)

@@ -170,3 +170,24 @@ def pointwise_functions():
         return x.exp(), x.tanh(), x.sin(), x.sigmoid(), F.gelu(x), F.silu(x), (x * x + 1).log()
 
     return program, (torch.randn(64, 64) * 2,)
+
+
+@harness.case
+def unusual_tensors():
+    def program(x, small, scale, flags):
+        return (x * 100).to(torch.uint8), small + 1, x * scale, scale + 1, ~flags, x[:0], x
+
+    small = torch.arange(200, 208, dtype=torch.uint8)
+    return program, (torch.rand(8, 8), small, torch.tensor(1.5), torch.tensor([True, False]))
+
+
+@harness.case
+def operations_that_iree_has_no_name_for():
+    layers = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(inplace=True))
+
+    def program(image, cache, position, rows):
+        cache.index_copy_(0, position, rows)
+        return layers(image)
+
+    update = torch.randn(6, 8), torch.tensor([1, 3]), torch.randn(2, 8)
+    return program, (torch.randn(1, 3, 8, 8), *update)

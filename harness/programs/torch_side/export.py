@@ -15,13 +15,15 @@ from iree.compiler.extras.fx_importer import FxImporter
 from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
 
-from harness.programs.torch_side import widening
+from harness.programs.torch_side import decompositions, widening
 from harness.programs.torch_side.loading import LoadedCase
 from harness.programs.torch_side.program import Program
 from harness.programs.torch_side.user_code import blamed_on_the_case, user_frames
 from harness.values.status import Status
 
 _LINES, _MODULE = "numerics_lines", "numerics_module"
+# A decomposition can use operations that are unknown in their turn.
+_DECOMPOSITION_ROUNDS = 3
 # Checks that torch.export adds for itself, and that IREE need not know.
 _ASSERTIONS = (
     torch.ops.aten._assert_tensor_metadata.default,
@@ -76,6 +78,7 @@ def export(program: Program) -> ExportedProgram:
     shapes = tuple(dict.fromkeys(slot.dynamic, Dim.DYNAMIC) or None for slot in program.arguments)
     with blamed_on_the_case(Status.EXPORT_ERROR, "torch.export: "):
         exported = _export(_Pure(program), arguments, (shapes,) if any(shapes) else None)
+    decompositions.restore_batch_norms(exported.graph)
     for node in list(exported.graph.nodes):
         if node.target in _ASSERTIONS:
             exported.graph.erase_node(node)
@@ -94,6 +97,10 @@ def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> Ex
         if any(map(_has_side_effects, exported.graph.nodes)):
             # An empty table decomposes little, but rewrites updates in place as pure operations.
             exported = exported.run_decompositions({})
+        for _ in range(_DECOMPOSITION_ROUNDS):
+            if not (table := decompositions.for_unknown_operations(exported.graph)):
+                break
+            exported = exported.run_decompositions(table)
     return exported
 
 

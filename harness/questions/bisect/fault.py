@@ -27,7 +27,7 @@ class Seen(StrEnum):
 class Fault:
     example: Result
     drifted_from: Result | None = None  # for an error that has grown but still passes
-    program_changes: bool = False
+    milder_by: float | None = None  # in another program, by how much it may be milder
 
     @classmethod
     def between(cls, good: Result, bad: Result) -> "Fault | None":
@@ -41,9 +41,9 @@ class Fault:
     def needs_execution(self) -> bool:
         return self.example.executed_on is not None
 
-    def in_another_program(self) -> "Fault":
+    def in_another_program(self, milder_by: float = LIKE_SIZE) -> "Fault":
         """Other outputs have other errors, so there the fault must only not be far milder."""
-        return replace(self, program_changes=True)
+        return replace(self, milder_by=milder_by)
 
     def seen_in(self, result: Result) -> Seen:
         if not can_be_judged(result):
@@ -67,9 +67,9 @@ class Fault:
     def _is_like_sized(self, result: Result) -> bool:
         if result.signature != "error too large":
             return True
-        if self.program_changes:
+        if self.milder_by:
             ratios = result.error_ratio, self.example.error_ratio
-            return ratios[0] is None or ratios[1] is None or LIKE_SIZE * ratios[0] >= ratios[1]
+            return ratios[0] is None or ratios[1] is None or self.milder_by * ratios[0] >= ratios[1]
         sizes = sorted([result.rms_error or 0.0, self.example.rms_error or 0.0])
         return sizes[1] <= LIKE_SIZE * sizes[0]
 

@@ -10,6 +10,8 @@ from harness.questions.bisect.search import boundary
 from harness.runs.record import command_for
 from harness.values.cell import Cell, as_literal
 
+# At its boundary a fault touches few elements, so its error is far smaller there.
+_MILDER_BY = 100.0
 # A parameter's name, and the place in it if it is a tuple.
 _Size = tuple[str, int | None]
 
@@ -19,7 +21,7 @@ def bisect_shapes(cells: Sequence[Cell], prober: Prober) -> Answer:
     sizes = list(_sizes(cell))
     if not sizes:
         raise NoAnswer(f"{cell.case.name} has no whole-number parameters to shrink.")
-    search = _Search(cell, fault.in_another_program(), prober)
+    search = _Search(cell, fault.in_another_program(_MILDER_BY), prober)
     # Shrinking one size can let another shrink further.
     while [size for size in sizes if search.shrink(size)]:
         pass
