@@ -1,6 +1,8 @@
 """Back-fills a real history, and checks that it shows what is known of these releases.
 
 python -m tests.history.backfill [DIR] [--screenshot FILE.png]
+
+It replaces the runs that an earlier call left in DIR.
 """
 
 import argparse
@@ -15,7 +17,7 @@ from tests.history.browser import chromium
 
 RELEASES = "3.7.1,3.8.0,3.9.0,3.10.0,3.11.0,3.12.0,3.13.0,3.14.0"
 CASES = ["llama_positive_linear", "vae_attention", "unet_layer_norm_1280"]
-SOUND = ["smoke_conv1x1", "smoke_linear", "smoke_joint_decomposed"]
+SOUND = ["smoke_conv1x1", "smoke_slot_write"]
 # The harness is told none of this.
 STORY = {
     ("llama_positive_linear", "3.8.0", "broke"),

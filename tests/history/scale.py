@@ -71,8 +71,12 @@ def main(runs=365, cases=200):
         print(f"build: {wall:.1f} s, {cpu:.1f} CPU s, peak {usage.ru_maxrss / 1e3:.0f} MB")
         with chromium() as browser:
             page = browser.new_page()
+            session = page.context.new_cdp_session(page)
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
             page.goto((site / "index.html").as_uri())
             loaded = page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            work = next(1e3 * m["value"] for m in metrics if m["name"] == "TaskDuration")
             filtered = page.evaluate(
                 """() => {
                     const search = document.querySelector("[name=q]"), start = performance.now();
@@ -83,7 +87,8 @@ def main(runs=365, cases=200):
                 }"""
             )
         size = (site / "index.html").stat().st_size / 1e6
-        print(f"front page: {size:.1f} MB, loads in {loaded:.0f} ms, filters in {filtered:.0f} ms")
+        print(f"front page: {size:.1f} MB, loads in {loaded:.0f} ms ({work:.0f} ms of CPU)")
+        print(f"a search takes {filtered:.0f} ms")
     return 0
 
 

@@ -88,7 +88,7 @@ def test_neither_a_simultaneous_run_nor_a_link_overtakes_the_news(nights):
     review = nights.review()
     assert (len(review.history.runs), review.headline) == (3, "1 cell broke")
     nights.add(cell(**WRONG), hours=25)
-    assert nights.review().headline == "Nothing new broke"
+    assert nights.review().headline == "Nothing new broke; 1 cell still fails"
 
 
 def test_no_comfort_from_a_run_that_did_little(nights):

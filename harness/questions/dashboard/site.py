@@ -122,6 +122,7 @@ class _Pages:
             news=sorted(review.faults(review.news), key=lambda f: list(Kind).index(f.kind)),
             earlier=review.faults(change for change in earlier if change.told_in.index in runs),
             columns=columns,
+            width=sum(len(column.variants) for column in columns),
             rows=rows,
             **values,
         )

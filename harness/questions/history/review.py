@@ -51,8 +51,8 @@ class Affected:
 
     @property
     def remarks(self) -> list[str]:
-        change = self.first
-        cause = change.after.cause if change.kind.is_bad else None
+        change, after = self.first, self.first.after
+        cause = after.cause if change.kind.is_bad and after.cause != after.signature else None
         return list(dict.fromkeys(filter(None, [cause, change.note])))
 
     @property
@@ -194,16 +194,18 @@ class Review:
 
         return where(map(named, cells))
 
-    def open_faults(self) -> dict[str, list[Series]]:
-        """The cells that fail or are flaky, and are not news."""
+    def open_faults(self) -> dict[str, list[list[Series]]]:
+        """The cells that fail or are flaky, and are not news: by fault, then by case and onset."""
         new = {change.series for change in self.news if change.is_alarm}
-        groups: dict[str, list[Series]] = {}
+        groups: dict[str, dict[object, list[Series]]] = {}
         for series in self.history.current:
             story = self.stories[series]
             if series not in new and (story.is_flaky or series.last.status.failed):
                 name = "flaky" if story.is_flaky else fault_name(series.last)
-                groups.setdefault(name, []).append(series)
-        return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+                case = series.first.case_id, series.result.label, story.failing_since
+                groups.setdefault(name, {}).setdefault(case, []).append(series)
+        largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
+        return {name: list(cases.values()) for name, cases in largest_first}
 
 
 def _name(change: Change) -> str:
@@ -236,7 +238,9 @@ def headline(changes: Sequence[Change], cells: Sequence[Point], *, is_whole: boo
         return "Nothing new broke so far, but a run is incomplete"
     if all(point.executed_on is None for point in cells):
         return "Nothing new broke, but nothing was executed"
-    return "Nothing new broke"
+    failing = sum(point.status.failed for point in cells)
+    known = f"; {counted(failing, 'cell')} still {'fails' if failing == 1 else 'fail'}"
+    return "Nothing new broke" + known * bool(failing)
 
 
 def tally(cells: Sequence[Point]) -> dict[str, int]:

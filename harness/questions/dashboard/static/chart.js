@@ -68,12 +68,13 @@
 
   function draw({ measure }) {
     const range = ends(measure);
+    const span = range.top / range.bottom;
     const step = Math.ceil(runs.length / Math.min(MOST_TICKS, chart.clientWidth / 90));
     const ticks = runs.map((_, index) => index).filter((i) => (runs.length - 1 - i) % step === 0);
     const colourOf = (mark) => style(mark.bad ? "--bad" : "--good");
     const layout = {
       height: 380,
-      margin: { l: 64, r: 32, t: 36, b: 40 },
+      margin: { l: 64, r: 48, t: 36, b: 40 },
       paper_bgcolor: style("--card"),
       plot_bgcolor: style("--card"),
       font: { family: style("--sans"), color: style("--quiet"), size: 12 },
@@ -90,7 +91,7 @@
       yaxis: {
         type: "log",
         range: [range.bottom / range.margin ** 0.5, range.top * range.margin ** 0.5].map(Math.log10),
-        dtick: range.top / range.bottom > 30 ? 1 : undefined,
+        dtick: span > 300 ? Math.ceil(Math.log10(span) / 8) : span > 8 ? "D2" : undefined,
         minorloglabels: "complete",
         ticksuffix: measure === "ratio" ? "×" : "",
         exponentformat: "e",
