@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from harness.pytest_plugin.cells import Cells, as_pytest_usage_error
+from harness.questions.dashboard.site import write_run_page
 from harness.questions.report import WIDTH, terminal_report, write_reports
 from harness.runs import runner, store
 from harness.system import host
@@ -60,6 +61,7 @@ class Summary:
         self._writer.note({"cells": len(results) if complete else None})
         self._run = self._writer.finish(results, complete=complete)
         write_reports(self._run)
+        write_run_page(self._run)
 
     def show(self, terminal: pytest.TerminalReporter) -> None:
         if self._run:

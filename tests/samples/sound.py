@@ -187,7 +187,7 @@ def operations_that_iree_has_no_name_for():
 
     def program(image, cache, position, rows):
         cache.index_copy_(0, position, rows)
-        return layers(image)
+        return layers(image), cache.mT * 2
 
-    update = torch.randn(6, 8), torch.tensor([1, 3]), torch.randn(2, 8)
+    update = harness.dynamic(torch.randn(6, 8), 0), torch.tensor([1, 3]), torch.randn(2, 8)
     return program, (torch.randn(1, 3, 8, 8), *update)

@@ -31,6 +31,6 @@ def for_unknown_operations(graph: fx.Graph) -> dict[OpOverload, Any]:
             continue
         if op in decomposition_table:
             table[op] = decomposition_table[op]
-        elif op._can_decompose():
-            table[op] = op.decompose
+        elif op in (composite := torch.export.default_decompositions()):
+            table[op] = composite[op]
     return table
