@@ -51,7 +51,7 @@ def main(arguments: argparse.Namespace) -> int:
         review = Review(read_history(history))
         for own, run in added:
             regressions.bisect_new(review, own, run, _say)
-    return _conclude(site.write_site(history, out), added[-1][1], out)
+    return _conclude(site.write_site(history, out), [run for _, run in added], out)
 
 
 def _check(arguments: argparse.Namespace, out: Path) -> None:
@@ -87,13 +87,15 @@ def _say(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-def _conclude(review: Review, run: Run, out: Path) -> int:
-    """Judges this run alone: another writer's is that writer's to report."""
-    own = review.history.run_named(run.directory.name)
+def _conclude(review: Review, added: list[Run], out: Path) -> int:
+    """Judges the last run that was added: another writer's is that writer's to report."""
+    ours = [review.history.run_named(run.directory.name) for run in added]
+    run, own = added[-1], ours[-1]
     # A release that was back-filled behind later runs is the past, and no news.
     told = review.news if own.is_backfilled else review.changes
     changes = [change for change in told if change.told_in is own]
-    text = summary.markdown_summary(review, own, changes)
+    past = [c for c in review.changes if c.told_in in ours and c not in changes]
+    text = summary.markdown_summary(review, own, changes, past)
     with store.writing_to(run.directory):
         write_atomically(run.directory / summary.FILE_NAME, text)
     print(text, end="")

@@ -46,7 +46,7 @@ def nights_to_flag(noise, seed, start):
     return raised[0] - start if raised else math.inf
 
 
-def main(cells=2000):
+def main(cells=500):
     print(f"{cells} cells a row. False alarms are in 365 nights; delays are for 3 % a night.")
     print("noise  false alarms  if unreported  delay from night 0  from night 60 (median, worst)")
     for noise in (0.01, 0.03, 0.1, 0.2, 0.5):

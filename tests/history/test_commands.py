@@ -73,7 +73,8 @@ def test_backfilling_the_past_is_no_news(tonight, nights):
         return [cell(**(WRONG if iree == "3.10.0" else {}))]
 
     tonight(results)
-    assert tonight(results, "--backfill", "3.10.0,3.9.0").status == 0
+    answer = tonight(results, "--backfill", "3.10.0,3.9.0")
+    assert (answer.status, "**broke**: 1 cell, since IREE 3.10.0" in answer.out) == (0, True)
     assert nights.told() == [(2, "broke"), (3, "mended")]
 
 

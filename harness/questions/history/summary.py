@@ -11,7 +11,10 @@ FILE_NAME = "summary.md"
 _MAX_FAULTS, _MAX_CASES, _MAX_CIRCUMSTANCES = 10, 3, 6
 
 
-def markdown_summary(review: Review, run: PastRun, changes: Sequence[Change]) -> str:
+def markdown_summary(
+    review: Review, run: PastRun, changes: Sequence[Change], past: Sequence[Change]
+) -> str:
+    """`changes` are the news of `run`, and `past` what a back-fill has found before it."""
     cells = review.history.points_of(run)
     counts = ", ".join(f"{count:,} {word}" for word, count in tally(cells).items() if count)
     stand_ins = sum(point.executed_on not in (None, "hardware") for point in cells)
@@ -25,11 +28,19 @@ def markdown_summary(review: Review, run: PastRun, changes: Sequence[Change]) ->
     for notice in review.notices:
         lines += [f"> {markdown(notice)}", ""]
     faults = sorted(review.faults(changes), key=lambda fault: not fault.kind.is_bad)
-    for fault in faults[:_MAX_FAULTS]:
-        lines += _fault(fault)
-    if hidden := faults[_MAX_FAULTS:]:
-        lines.append(f"- The site has {counted(len(hidden), 'more change')}.")
+    lines += _faults(faults)
+    if past:
+        lines += ["### In the back-filled releases", "", *_faults(review.faults(past))]
     return "\n".join(lines).rstrip() + "\n"
+
+
+def _faults(faults: Sequence[Fault]) -> Iterator[str]:
+    for fault in faults[:_MAX_FAULTS]:
+        yield from _fault(fault)
+    if hidden := faults[_MAX_FAULTS:]:
+        yield f"- The site has {counted(len(hidden), 'more change')}."
+    if faults:
+        yield ""
 
 
 def _fault(fault: Fault) -> Iterator[str]:
