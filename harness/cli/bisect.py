@@ -113,9 +113,20 @@ def _search(
 
 def _freeze(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) -> Answer:
     directory = Path(arguments.freeze).resolve()
-    cell, fault = source_builds.fault_to_freeze(cells, prober, arguments.old, arguments.new)
+    cell, fault, mended = source_builds.fault_to_freeze(cells, prober, arguments.old, arguments.new)
     source_builds.freeze(cell, fault, prober.evaluator, directory)
-    step = host.quote(["git", "bisect", "run", "numerics", "bisect", "step", str(directory)])
+    step = host.quote(
+        [
+            "git",
+            "bisect",
+            "run",
+            "numerics",
+            "bisect",
+            "step",
+            str(directory),
+            *["--mended"] * mended,
+        ]
+    )
     return Answer(
         f"Froze {fault.example.cell_name}, which gives {fault}.",
         [f"In IREE's checkout: {step} --iree BUILD_DIR --build 'cmake --build BUILD_DIR'"],

@@ -32,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     frozen = Frozen(arguments.frozen)
-    request = make_request(vars(arguments), arguments.frozen.resolve())
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    request = make_request(frozen.settings | given, arguments.frozen.resolve())
     built = host.run_in_shell(arguments.build) if arguments.build else 0
     if built in host.NO_SUCH_COMMAND:
         raise UsageError(f"cannot run the --build command `{arguments.build}`. Check its spelling.")

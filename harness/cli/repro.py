@@ -52,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
     print(one_line(f"{result.cell_name}: {result.status}: {result.cause}"))
     tried = {
         True: "was run, and fails as it should",
-        False: "was run, and DOES NOT FAIL",
+        False: "was run, and DOES NOT SHOW THE FAULT",
         None: "was not run",
     }
     print(f"{directory / 'repro.sh'} {tried[fails]}. The report: {directory / 'README.md'}")

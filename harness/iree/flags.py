@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -109,6 +110,19 @@ def named_files(flag: str) -> dict[str, str]:
             files = sorted(path for path in Path(word).iterdir() if path.is_file())
             found[word] = " ".join(f"{path.name}:{file_stamp(path)}" for path in files)
     return found
+
+
+def with_files_copied(flag: str, directory: Path, *, absolute: bool = False) -> str:
+    """The flag, naming copies of its files in `directory`/files."""
+    for name in sorted(named_files(flag), key=len, reverse=True):
+        copy = Path("files", re.sub(r"[^\w.-]", "_", Path(name).name))
+        (directory / "files").mkdir(exist_ok=True)
+        while (directory / copy).exists():
+            copy = copy.with_name(f"_{copy.name}")
+        (shutil.copytree if Path(name).is_dir() else shutil.copy)(name, directory / copy)
+        head, _, value = flag.partition("=")
+        flag = f"{head}={value.replace(name, (directory / copy if absolute else copy).as_posix())}"
+    return flag
 
 
 def with_absolute_path(flag: str) -> str:

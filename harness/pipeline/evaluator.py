@@ -23,13 +23,6 @@ from harness.values.status import Status
 from harness.verdict.judge import Verdict, judge
 
 _DEMOTE_F64 = "--iree-input-demote-f64-to-f32"
-# Which check objects first to an error that is too large depends on the seed, so those are one.
-_SIGNATURES = {
-    "structure": "wrong shape or type",
-    "finiteness": "not finite",
-    "exactness": "not exact",
-    "fitness": "no yardstick",
-}
 
 
 @dataclass
@@ -62,7 +55,10 @@ class Evaluator:
         outcome = Outcome(_blank_result(cell, prepared))
         with _failure_recorded(cell, outcome):
             bundle = outcome.bundle = bundle or self.bundle(cell)
-            outcome.update(build_seconds=self._build_seconds.get(bundle_key(cell)))
+            outcome.update(
+                build_seconds=self._build_seconds.get(bundle_key(cell)),
+                bundle_hash=bundle.content_hash,
+            )
             outputs = self.outputs(cell, bundle, outcome)
             self._judge(bundle, outputs, outcome)
         return outcome
@@ -165,7 +161,7 @@ class Evaluator:
         outcome.update(
             status=status,
             cause=cause,
-            signature=_SIGNATURES.get(verdict.check or "", verdict.check and "error too large"),
+            signature=verdict.signature,
             bound=str(bundle.bound) if bundle.bound else None,
             output_hash=key_of([hashlib.sha256(o.tobytes()).hexdigest() for o in outputs])[:16],
             judge_seconds=round(time.monotonic() - started, 3),

@@ -19,6 +19,7 @@ _FINGERPRINTS: dict[str, Callable[[str], str]] = {
     "file": lambda name: file_hash(Path(name)),
     "installed": lambda name: file_stamp(Path(name)),
     "directory": lambda name: key_of(sorted(p.name for p in Path(name).iterdir())),
+    "exists": lambda name: str(Path(name).exists()),
     "variable": lambda name: key_of(os.environ.get(name)),
 }
 
@@ -59,6 +60,15 @@ class Recorder:
 
         type(os.environ).__getitem__ = watched  # type: ignore[method-assign]
 
+        stat = os.stat
+
+        def watched_stat(path: Any, **options: Any) -> os.stat_result:
+            if not self._paused and not isinstance(path, int) and self._asked_by_the_case():
+                self._note("exists", os.fsdecode(path))
+            return stat(path, **options)
+
+        os.stat = watched_stat  # type: ignore[assignment]
+
     def note_file(self, name: str) -> None:
         if not name.startswith(_NOT_DATA) and name not in self._written and Path(name).name:
             self._note("installed" if name.startswith(self._installed) else "file", name)
@@ -97,7 +107,15 @@ class Recorder:
     def _asked_by_the_case(self) -> bool:
         """False for what libraries and the import system look up for their own use."""
         frame = sys._getframe(2)
-        through = ("os", "_collections_abc", "collections.abc", "pathlib", "glob")
+        through = (
+            "os",
+            "_collections_abc",
+            "collections.abc",
+            "pathlib",
+            "glob",
+            "genericpath",
+            "posixpath",
+        )
         while frame.f_back and frame.f_globals.get("__name__", "").startswith(through):
             frame = frame.f_back
         return not frame.f_code.co_filename.startswith(("<frozen", *self._installed))

@@ -34,9 +34,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("numerics", "PyTorch programs compiled with IREE")
     for name, text in _LISTS.items():
         group.addoption(f"--numerics-{name}", action="append", help=f"{text} (repeatable)")
+    bare: dict[str, Any] = {"nargs": "?", "const": "hardware"}
     for name, text in _SINGLES.items():
-        bare: dict[str, Any] = {"nargs": "?", "const": "executed"} if name == "require" else {}
-        group.addoption(f"--numerics-{name}", help=text, **bare)
+        group.addoption(f"--numerics-{name}", help=text, **bare if name == "require" else {})
+
+
+def pytest_load_initial_conftests(args: list[str]) -> None:
+    """Alone, --numerics-require must not take a test file for its value."""
+    for n, word in enumerate(args):
+        if word == "--numerics-require" and args[n + 1 : n + 2] not in (["executed"], ["hardware"]):
+            args[n] += "=hardware"
 
 
 def _options(config: pytest.Config) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """One test for each cell of a case."""
 
 import inspect
+import itertools
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +12,11 @@ import pytest
 from harness.programs.catalogue import read_catalogue_file
 from harness.programs.declared import declared
 from harness.programs.selection import case_in_file
+from harness.programs.sweep import is_plain
 from harness.pytest_plugin.cells import Cells
 from harness.runs.planning import cells_of
 from harness.system.files import shipped
-from harness.values.cell import Case, Cell
+from harness.values.cell import Case, Cell, as_literal
 from harness.values.errors import UsageError
 
 
@@ -49,7 +51,8 @@ def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Ite
     for tag in case.tags:
         parent.config.addinivalue_line("markers", f"{tag}: cases with this tag")
     for cell in cells_of([case], cells.templates):
-        name = f"{case.name}[{cell.backend}-{cell.variant}]"
+        swept = "".join(f"-{as_literal(case.params[key])}" for key in case.overridden)
+        name = f"{case.name}[{cell.backend}-{cell.variant}{swept}]"
         # Spelled out, the id is parsed as it is when --lf reads it back.
         nodeid = f"{parent.nodeid}::{name}"
         item = CellItem.from_parent(
@@ -67,11 +70,36 @@ def items_of_function(
     if known is None:
         return []
     line = inspect.unwrap(function).__code__.co_firstlineno - 1
-    items = list(_items(module, case_in_file(module.path, name, known), line, cells))
-    for item in items:
-        for mark in getattr(function, "pytestmark", ()):
-            item.add_marker(getattr(pytest.mark, mark.name)(*mark.args, **mark.kwargs))
+    marks = getattr(function, "pytestmark", ())
+    sweeps = [_sweep(*mark.args, **mark.kwargs) for mark in marks if mark.name == "parametrize"]
+    items = []
+    for combination in itertools.product(*sweeps):
+        values = {key: value for own, _ in combination for key, value in own.items()}
+        if not (values.keys() <= set(known.parameters) and is_plain([*values.values()])):
+            raise module.CollectError(
+                f"{name}: parametrize can give a case's own parameters numbers, strings and tuples."
+            )
+        case = case_in_file(module.path, name, known).with_params(values)
+        for item in _items(module, case, line, cells):
+            for mark in [*marks, *(mark for _, own in combination for mark in own)]:
+                item.add_marker(getattr(pytest.mark, mark.name)(*mark.args, **mark.kwargs))
+            items.append(item)
     return items
+
+
+def _sweep(argnames: Any, argvalues: Any, **_: Any) -> list[tuple[dict[str, Any], Any]]:
+    """The values and the marks of each entry of one pytest.mark.parametrize."""
+    is_text = isinstance(argnames, str)
+    names = [
+        name.strip() for name in (argnames.split(",") if is_text else argnames) if name.strip()
+    ]
+    entries = [
+        entry
+        if isinstance(entry, type(pytest.param()))
+        else pytest.param(*([entry] if is_text and len(names) == 1 else entry))
+        for entry in argvalues
+    ]
+    return [(dict(zip(names, entry.values, strict=True)), entry.marks) for entry in entries]
 
 
 def is_catalogue_file(path: Path) -> bool:

@@ -53,9 +53,13 @@ class Summary:
     def finish(self, *, complete: bool) -> None:
         """Workers finish in any order."""
 
-        def position(result: Result) -> tuple[str, int]:
+        def position(result: Result) -> tuple[str, str, int]:
             cell = (result.variant, result.backend)
-            return result.case_id, self._templates.index(cell) if cell in self._templates else -1
+            return (
+                result.case_id,
+                result.label,
+                self._templates.index(cell) if cell in self._templates else -1,
+            )
 
         results = sorted(self._writer.results, key=position)
         self._writer.note({"cells": len(results) if complete else None})

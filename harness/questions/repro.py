@@ -9,13 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.iree.flags import named_files
+from harness.iree import diagnostics
+from harness.iree.flags import with_files_copied
 from harness.pipeline.evaluator import Evaluator, Outcome
 from harness.questions.repro_report import report, without_local_paths
 from harness.system import host, processes
 from harness.values.bundle import Bundle
 from harness.values.cell import Cell
 from harness.values.expected import Array, short_type_name
+from harness.values.result import Result
+from harness.values.status import Status
 from harness.verdict import checks
 from harness.verdict.comparison import Comparison
 
@@ -50,7 +53,7 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     assert bundle
     program = without_local_paths(bundle.program.read_text("utf-8"))
     (directory / "program.mlir").write_text(program, "utf-8")
-    flags = [_with_its_files(flag, directory) for flag in prepared.compiler_flags]
+    flags = [with_files_copied(flag, directory) for flag in prepared.compiler_flags]
     commands = [["iree-compile", "program.mlir", *flags, "-o", "module.vmfb"]]
 
     device = prepared.target.device
@@ -58,7 +61,7 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
         # Older runtimes open a software device only by its full name.
         uri = device.uri if device.executed_on == "software" else device.uri.partition(":")[0]
         run = ["iree-run-module", "--module=module.vmfb", f"--function={bundle.entry}"]
-        run += [f"--device={uri}", *(_with_its_files(f, directory) for f in cell.runtime_flags)]
+        run += [f"--device={uri}", *(with_files_copied(f, directory) for f in cell.runtime_flags)]
         for index, tensor in enumerate(bundle.inputs):
             file = Path(shutil.copy(bundle.input_path(index), directory)).name
             run.append(f"--input={tensor.as_argument(file)}")
@@ -76,21 +79,23 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     tried = processes.run(
         ["sh", "repro.sh"], timeout=evaluator.settings.timeout, env=env, cwd=directory
     )
+    has_compiled = (module := directory / "module.vmfb").is_file() and module.stat().st_size > 0
     for made in set(directory.iterdir()) - before:
         made.unlink() if made.is_file() else shutil.rmtree(made)
-    return tried.returncode != 0
+    return _shows(outcome.result, tried, has_compiled)
 
 
-def _with_its_files(flag: str, directory: Path) -> str:
-    for name in sorted(named_files(flag), key=len, reverse=True):
-        copy = Path("files", re.sub(r"[^\w.-]", "_", Path(name).name))
-        (directory / "files").mkdir(exist_ok=True)
-        while (directory / copy).exists():
-            copy = copy.with_name(f"_{copy.name}")
-        (shutil.copytree if Path(name).is_dir() else shutil.copy)(name, directory / copy)
-        head, _, value = flag.partition("=")
-        flag = f"{head}={value.replace(name, copy.as_posix())}"
-    return flag
+def _shows(result: Result, tried: processes.Finished, has_compiled: bool) -> bool:
+    """Whether the script failed at the same step, and in the same way."""
+    if tried.returncode == 0 or has_compiled != (result.executed_on is not None):
+        return False
+    if result.status is Status.MISMATCH:
+        return re.search(r"\[FAILED\]|elements wrong", tried.output) is not None
+    read = diagnostics.runtime_failure if has_compiled else diagnostics.compile_failure
+    failure = read(tried, 0)
+    is_worded = result.status in (Status.COMPILE_ERROR, Status.RUN_ERROR)
+    same_words = diagnostics.signature(failure.cause) == result.signature
+    return failure.status is result.status and (same_words or not is_worded)
 
 
 def _checked(

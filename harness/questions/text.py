@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from harness.values.result import Result
 from harness.values.status import Status
 from harness.verdict.checks import times
+from harness.verdict.judge import NOT_FINITE, kinds_in
 
 
 def one_line(text: str) -> str:
@@ -30,7 +31,7 @@ def counted(count: int, noun: str) -> str:
 def brief(result: Result, *, with_error: bool = False) -> str:
     """The status, and how large the error is beside PyTorch's."""
     words = [str(result.status)]
-    if result.status is Status.MISMATCH and result.signature == "not finite":
+    if result.status is Status.MISMATCH and NOT_FINITE in kinds_in(result.signature):
         words.append("NaN" if result.nan_count else "inf")
     elif result.max_abs_error == 0:
         words += ["exact"] * (result.status is Status.PASS)

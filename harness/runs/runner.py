@@ -18,7 +18,7 @@ from harness.runs.scheduling import in_parallel
 from harness.runs.store import Run, RunWriter, result_key
 from harness.system import host
 from harness.values.cell import Cell, canonical
-from harness.values.errors import UsageError
+from harness.values.errors import CellError, UsageError
 from harness.values.result import Result, strict_json
 from harness.values.status import Status
 
@@ -74,6 +74,10 @@ def run(
         }
         writer = RunWriter(out_directory(request), about, resume=request.resume)
         done = {result_key(result): against(baseline, result) for result in writer.results}
+        for cell in cells:
+            if (result := done.get(_cell_key(cell))) and not _is_current(result, cell, evaluator):
+                del done[_cell_key(cell)]
+        writer.keep_only(list(done.values()))
         remaining = [cell for cell in cells if _cell_key(cell) not in done]
         reporter = Reporter(evaluator, cells, baseline)
         finishing = in_parallel(remaining, reporter.report, evaluator, planning.job_count(request))
@@ -89,6 +93,14 @@ def run(
                 f"with {host.quote(['--out', str(writer.directory), '--resume'])}"
             ) from None
         return writer.finish([done[_cell_key(cell)] for cell in cells])
+
+
+def _is_current(result: Result, cell: Cell, evaluator: Evaluator) -> bool:
+    """A helper or a data file of the case may have changed since the run was interrupted."""
+    try:
+        return result.bundle_hash == evaluator.bundle(cell).content_hash
+    except CellError:
+        return False
 
 
 def out_directory(request: Request) -> Path:

@@ -153,6 +153,11 @@ class RunWriter:
             )
         self.results, self.record["started"] = earlier.results, earlier.record["started"]
 
+    def keep_only(self, results: list[Result]) -> None:
+        self.results = results
+        with writing_to(self.directory):
+            self._save()
+
     def note(self, facts: Mapping[str, Any]) -> None:
         if self.record != (self.record | dict(facts)):
             self.record |= facts

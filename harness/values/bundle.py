@@ -67,6 +67,7 @@ class Facts:
 class Bundle:
     directory: Path
     program_hash: str
+    content_hash: str  # of the program, the inputs and the references
     inputs: tuple[TensorType, ...]
     outputs: tuple[TensorType, ...]
     output_names: tuple[str, ...]
@@ -106,6 +107,7 @@ class Bundle:
         return cls(
             directory,
             data["program_hash"],
+            data["content_hash"],
             types("inputs"),
             types("outputs"),
             tuple(data["output_names"]),
@@ -125,9 +127,13 @@ class Bundle:
         bound: Bound | None,
     ) -> None:
         program = mlir.encode()
+        content = hashlib.sha256(program)
+        for array in [*inputs, *(output.reference for output in outputs)]:
+            content.update(array.reshape(-1).view(np.uint8).data)
         bundle = cls(
             directory,
             hashlib.sha256(program).hexdigest(),
+            content.hexdigest()[:16],
             tuple(map(_type_of, inputs)),
             tuple(_type_of(output.yardstick) for output in outputs),
             tuple(output.name for output in outputs),

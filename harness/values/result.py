@@ -27,6 +27,7 @@ class Result:
     runtime_flags: tuple[str, ...] = ()
     flag_trial: str | None = None
     case_hash: str | None = None
+    bundle_hash: str | None = None
 
     status: Status
     executed_on: str | None = None

@@ -93,7 +93,9 @@ def allowed_errors(c: Comparison, bound: Bound | None) -> Array:
     if bound:
         limits = bound.atol + bound.rtol * np.abs(c.reference, dtype=np.float64)
     elif c.floating:
-        limits = _rounding_limits(c)
+        limits = np.maximum.reduce(
+            [np.where(p.exact, 0, _rounding_limits(p)) for p in c.populations()]
+        )
     else:  # an integer may move as far as rounding the floats behind it can move it
         limits = np.maximum(c.spread, np.abs(c.yardstick_error))
     return np.where(c.exact, 0.0, limits)

@@ -15,6 +15,7 @@ RMS_ULPS = 1 / math.sqrt(12)
 USELESS_SHARE = 0.05
 # or is within this many roundings of the element itself.
 USELESS_ROUNDINGS = 32
+_SMALLEST_MASK, _EMPTY_OCTAVES = 256, 3
 
 
 class Comparison:
@@ -92,6 +93,32 @@ class Comparison:
         """The RMS error to expect of PyTorch in each row of the last axis."""
         _, own, count = self.sums_of_squares((-1,))
         return np.sqrt(own / np.maximum(count, 1))
+
+    def populations(self) -> list["Comparison"]:
+        """Itself, or else its masked and its unmasked elements apart.
+
+        The last place of a mask such as -10,000 would drown every error in its row. A mask shows
+        as large values with an empty stretch of magnitudes below them.
+        """
+        size = np.abs(self.reference[self.finite & ~self.exact], dtype=np.float64)
+        if not self.floating or not size.size or size.max() < _SMALLEST_MASK:
+            return [self]
+        exponents, counts = np.unique(np.frexp(size[size > 0])[1], return_counts=True)
+        has_gap = (np.diff(exponents) > _EMPTY_OCTAVES) & (2.0 ** exponents[1:] > _SMALLEST_MASK)
+        has_gap &= counts.cumsum()[:-1] >= max(4, size.size / 500)
+        if not has_gap.any():
+            return [self]
+        is_small = np.abs(self.reference) < 2.0 ** exponents[has_gap.argmax()]
+        return [self._only(is_small), self._only(~is_small)]
+
+    def _only(self, kept: Array) -> "Comparison":
+        """The other elements look like moved data that arrived intact."""
+        actual, reference, yardstick, spread = (
+            np.where(kept, values, 0).astype(values.dtype)
+            for values in (self.actual, self.reference, self.yardstick, self.spread)
+        )
+        expected = Expected(self.expected.name, reference, yardstick, spread, self.exact | ~kept)
+        return Comparison(actual.astype(self.dtype), expected)
 
     def place(self, flat_index: int | np.integer[Any]) -> str:
         index = np.unravel_index(flat_index, self.shape) if self.expected.reference.ndim else ()

@@ -15,6 +15,14 @@ from harness.verdict.evidence import evidence_of
 from harness.verdict.figures import Figures, figures_of, worst_of
 from harness.verdict.patterns import Pattern, pattern_of
 
+# Which check objects first to an error that is too large depends on the seed, so those are one.
+TOO_LARGE, NOT_FINITE = "error too large", "not finite"
+_KINDS = {
+    "structure": "wrong shape or type",
+    "finiteness": NOT_FINITE,
+    "exactness": "not exact",
+    "fitness": "no yardstick",
+}
 _GRAVITY = {Status.PASS: 0, Status.INCONCLUSIVE: 1, Status.MISMATCH: 2}
 
 
@@ -22,6 +30,7 @@ _GRAVITY = {Status.PASS: 0, Status.INCONCLUSIVE: 1, Status.MISMATCH: 2}
 class Verdict:
     status: Status
     check: str | None = None  # the first that failed
+    signature: str | None = None  # how each output fails
     messages: tuple[str, ...] = ()
     figures: Figures = field(default_factory=Figures)
     pattern: Pattern = field(default_factory=Pattern)
@@ -32,14 +41,26 @@ class Verdict:
 def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None) -> Verdict:
     """The verdict on the worst output, with the worst figures of all."""
     with np.errstate(all="ignore"):
-        verdicts = [_judge_one(actual, expected, bound) for actual, expected in outputs]
+        named = [(e.name, _judge_one(actual, e, bound)) for actual, e in outputs]
+    verdicts = [verdict for _, verdict in named]
     worst = max(verdicts, key=lambda v: (_GRAVITY[v.status], v.figures.error_ratio or 0))
-    return replace(worst, figures=worst_of([verdict.figures for verdict in verdicts]))
+    kinds = [
+        _KINDS.get(verdict.check, TOO_LARGE) + f" in {name}" * (len(named) > 1)
+        for name, verdict in named
+        if verdict.check
+    ]
+    figures = worst_of([verdict.figures for verdict in verdicts])
+    return replace(worst, signature="; ".join(kinds) or None, figures=figures)
+
+
+def kinds_in(signature: str | None) -> set[str]:
+    """A verdict's signature without the names of the outputs."""
+    return {part.partition(" in ")[0] for part in (signature or "").split("; ")}
 
 
 def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdict:
     if finding := checks.structure(actual, expected):
-        return Verdict(Status.MISMATCH, finding.check, (finding.message,))
+        return Verdict(Status.MISMATCH, finding.check, messages=(finding.message,))
     if actual.size == 0:
         return Verdict(Status.PASS)
     c = Comparison(actual, expected)
@@ -52,7 +73,9 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
     figures = figures_of(c, None if doubt and not findings else wrong)
     size = rms(c.reference, c.finite)
     relative = (figures.rms_error or 0.0) / size if size else 0.0
-    verdict = Verdict(Status.PASS, None, (), figures, Pattern(), evidence_of(c, wrong), relative)
+    verdict = Verdict(
+        Status.PASS, None, None, (), figures, Pattern(), evidence_of(c, wrong), relative
+    )
     if findings:
         messages = tuple(finding.message for finding in findings)
         verdict = replace(verdict, messages=messages, pattern=pattern_of(c, wrong))
@@ -64,7 +87,9 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
 
 def examine(c: Comparison, bound: Bound | None = None) -> tuple[str | None, list[Finding]]:
     """Why the output cannot be judged in full, if so, and what is wrong with it."""
-    doubt = fitness.overflowed_yardstick(c) or (None if bound else fitness.useless_yardstick(c))
+    parts = c.populations()
+    useless = None if bound else next(filter(None, map(fitness.useless_yardstick, parts)), None)
+    doubt = fitness.overflowed_yardstick(c) or useless
     found: list[Finding | None]
     if doubt:
         found = [checks.exactness(c)] if c.floating else []
@@ -77,6 +102,6 @@ def examine(c: Comparison, bound: Bound | None = None) -> tuple[str | None, list
         found = [checks.exactness(c), checks.rounded_integers(c)]
     else:
         found = [checks.finiteness(c), checks.exactness(c)]
-        if not c.exact.all():
-            found += [checks.rms_error(c), checks.elements(c), checks.regions(c)]
+        for part in (part for part in parts if not part.exact.all()):
+            found += [checks.rms_error(part), checks.elements(part), checks.regions(part)]
     return doubt or fitness.unsound_reference(c), [finding for finding in found if finding]

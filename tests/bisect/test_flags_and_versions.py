@@ -64,7 +64,10 @@ def test_a_flaky_cell_and_a_sound_one_have_no_answer(numerics):
     mark = numerics.directory / "failed"
     script = when("*--module=*", f"[ -e {mark} ] || {{ touch {mark}; kill -SEGV $$; }}")
     tree = build_tree(Path("build"), runtime=script)
-    for words, explanation in ((["--iree", tree], "is flaky"), ([], "nothing to find")):
+    for words, explanation in (
+        (["--iree", tree, f"--flag={HARMLESS[0]}"], "is flaky"),
+        ([], "nothing to find"),
+    ):
         found = bisect(numerics, "flags", "smoke_slot_write", *words)
         assert not found["found"]
         assert explanation in found["explanation"][0]

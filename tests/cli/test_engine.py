@@ -114,3 +114,18 @@ def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
     first, second = map(json.loads, Path("out/results.jsonl").read_text().splitlines())
     assert first == json.loads(kept)
     assert second["backend"] == "rocm"
+
+
+def test_resuming_does_not_keep_a_result_whose_case_has_changed(numerics):
+    Path("size.py").write_text("SIZE = 2")
+    source = "import size\n@harness.case\ndef c():\n    return torch.neg, (torch.ones(size.SIZE),)"
+    words = ["run", numerics.write(source), "--backend=cpu", "--variant=f16", "--out=o", "--resume"]
+
+    def stored():
+        assert numerics(*words).status == 0
+        return json.loads(Path("o/results.jsonl").read_text())
+
+    first = stored()
+    assert stored() == first
+    Path("size.py").write_text("SIZE = 3")
+    assert stored()["output_hash"] != first["output_hash"]

@@ -61,10 +61,24 @@ def test_from_a_real_fault_to_an_expected_failure_to_its_mend(project):
 
 
 def test_markers_and_a_required_device(project):
-    words = ["my_cases.py", "--strict-markers", "-m", "small", "--numerics-require=executed"]
+    words = ["--numerics-require", "my_cases.py", "--strict-markers", "-m", "small"]
     run = project.runpytest_subprocess(*words)
     run.assert_outcomes(passed=1, failed=1, deselected=2)
-    run.stdout.fnmatch_lines(["*executed is required, but it did not execute: no AMD GPU*"])
+    run.stdout.fnmatch_lines(["*hardware is required, but it did not execute: no AMD GPU*"])
+
+
+def test_parametrize_sweeps_a_case(project):
+    project.makepyfile(
+        swept="""
+        import harness, pytest
+
+        @pytest.mark.parametrize("k", [64, pytest.param(256, marks=pytest.mark.skip)])
+        @harness.case
+        def c(k=1): ...
+    """
+    )
+    run = project.runpytest_subprocess("swept.py", "--co", "-q", "-m", "skip", "-k", "cpu")
+    run.stdout.fnmatch_lines(["swept.py::c[[]llvm-cpu-f16-256]", "*1/4 tests collected*"])
 
 
 def test_the_catalogue_is_collected(project):

@@ -107,6 +107,27 @@ def test_buffers_are_state_and_weights_are_constants(build):
     assert bundle.expected(2).reference.tolist() == [4]
 
 
+def test_tensors_that_a_program_stores_are_outputs(build):
+    bundle = build(sample="grows_its_caches")
+    assert bundle.output_names[1:] == ("updated total", "stored tensor 0", "stored tensor 1")
+    assert [tensor.shape for tensor in bundle.outputs[2:]] == [(4, 8), (1, 8)]
+
+
+def test_a_mask_of_f32s_lowest_is_no_overflow_when_upcast(build):
+    expected = build(sample="returns_a_finfo_min_mask", variant="f32-upcast").expected(0)
+    assert status_of(expected.yardstick, expected) == "pass"
+
+
+def test_the_first_of_equal_flags_is_not_a_near_tie(build):
+    source = """
+        @harness.case
+        def c():
+            return (lambda x: (x > 0).to(x.dtype).argmax(-1)), (torch.tensor([[-1.0, 2, 3]]),)
+    """
+    expected = build(source).expected(0)
+    assert [status_of(np.array([n]), expected) for n in (1, 2)] == ["pass", "mismatch"]
+
+
 def test_duplicate_indices_accept_each_value_written_and_no_other(build):
     bundle = build(sample="duplicate_indices")
     expected, rows = bundle.expected(0), inputs_of(bundle)[2]
@@ -156,6 +177,11 @@ def test_a_plain_sequential_f32_sum_passes_and_an_f16_operand_does_not(build):
         ("raise SystemExit(0)", "case-error", "SystemExit"),
         ("import os; os._exit(0)", "crash", "ended its Python process"),
         ("import os; os.abort()", "crash", "SIGABRT"),
+        (
+            "return (lambda x: torch.cond(x > 0, x.cos, x.sin)), (torch.ones(1),)",
+            "unsupported",
+            "cond",
+        ),
         ("return torch.rand_like, (torch.ones(3),)", "unsupported", "random numbers"),
         ("return (lambda x: x if x.sum() > 0 else -x), (torch.ones(3),)", "export-error", "export"),
     ],
@@ -176,6 +202,7 @@ def test_a_bundle_is_rebuilt_exactly_when_something_that_it_read_changes(build, 
         def c(k=1):
             open("builds.log", "a").write("x")
             value = k * helper.SCALE * int(open("data.txt").read()) * int(os.getenv("GAIN", "1"))
+            value += 100 * os.path.exists("more.txt")
             return torch.neg, (torch.full((2,), float(value)),)
     """
 
@@ -194,3 +221,5 @@ def test_a_bundle_is_rebuilt_exactly_when_something_that_it_read_changes(build, 
     assert state(k=7) == (210, 5)
     assert state(seed=1) == (30, 6)
     assert state(source=source.replace("k * ", "-k * ")) == (-30, 7)
+    Path("more.txt").touch()
+    assert state() == (70, 8)

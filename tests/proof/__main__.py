@@ -40,11 +40,13 @@ def score(cell, evaluator):
         bundle = evaluator.bundle(cell)
         outputs = evaluator.outputs(cell, bundle)
     except CellError as error:
-        print(f"left out: {name}: {error.cause}", file=sys.stderr)
+        if error.status is not Status.COMPILED:
+            print(f"left out: {name}: {error.cause}", file=sys.stderr)
         return []
     pairs = [(actual, bundle.expected(index)) for index, actual in enumerate(outputs)]
     alarms = pd.DataFrame([judged(*pair) for pair in pairs]).any().to_dict()
     rows = [{"cell": name, "case": cell.case.name, "seed": cell.seed, "kind": None, **alarms}]
+    rows[0]["backend"] = cell.backend
     floating = [(a, e) for a, e in pairs if a.dtype.kind == "f" and np.isfinite(a).all()]
     if cell.seed == 0 and floating:
         rng = np.random.default_rng(zlib.crc32(name.encode()))
@@ -96,7 +98,7 @@ def report(rows):
     reseeded = sound[sound["seed"] > 0]
     print(
         f"\n{sound['case'].nunique()} cases; {reseeded['case'].nunique()} of them with "
-        f"{sound['seed'].nunique()} seeds."
+        f"{sound['seed'].nunique()} seeds. Sound cells: {sound['backend'].value_counts().to_dict()}"
     )
     for row in large[~large["verdict"]].itertuples():
         print(f"missed: {row.kind} of {row.size:.1f} in {row.cell}")
@@ -109,10 +111,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("selectors", nargs="*", default=["full", "smoke"])
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--small-gflop", type=float, default=0.3, help="inf reseeds every case")
-    parser.add_argument("--small-elements", type=float, default=2e6, help="inputs and outputs")
+    parser.add_argument("--small-gflop", type=float, default=0.15, help="inf reseeds every case")
+    parser.add_argument("--small-elements", type=float, default=1.4e6, help="inputs and outputs")
+    parser.add_argument("--budget", type=float, default=0.3, help="GFLOP, for a software driver")
     arguments = parser.parse_args()
-    request = Request(selectors=tuple(arguments.selectors), backends=("llvm-cpu", "vulkan"))
+    request = Request(
+        selectors=tuple(arguments.selectors),
+        backends=("llvm-cpu", "vulkan"),
+        budget=arguments.budget,
+    )
     baseline = baseline_in_force(None, request.root)
     passes = {entry.cell[:4] for entry in baseline if entry.status is Status.PASS}
     with planning.open_evaluator(request) as evaluator:

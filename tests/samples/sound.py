@@ -191,3 +191,41 @@ def operations_that_iree_has_no_name_for():
 
     update = harness.dynamic(torch.randn(6, 8), 0), torch.tensor([1, 3]), torch.randn(2, 8)
     return program, (torch.randn(1, 3, 8, 8), *update)
+
+
+@harness.case
+def in_inference_mode():
+    layer = nn.Linear(32, 32)
+
+    @torch.inference_mode()
+    def program(x):
+        return layer(x).view(16, 4, 8).transpose(0, 1).contiguous().float().softmax(-1)
+
+    return program, (torch.randn(16, 32),)
+
+
+@harness.case
+def sorts_equal_integers():
+    return torch.sort, (torch.randint(3, (4, 64)),)
+
+
+@harness.case
+def returns_a_finfo_min_mask():
+    def program(scores, keep):
+        return (scores * 1.1).masked_fill(~keep, torch.finfo(scores.dtype).min)
+
+    return program, (torch.randn(16, 16), torch.ones(16, 16, dtype=torch.bool).tril())
+
+
+@harness.case
+def grows_its_caches():
+    class Cache:
+        keys = None
+
+    def program(pairs, cache, total, x):
+        pairs["k"] = torch.cat([pairs["k"], x])
+        cache.keys = x * 3
+        total.data = total + x
+        return x + 1
+
+    return program, ({"k": torch.randn(3, 8)}, Cache(), torch.randn(1, 8), torch.randn(1, 8))

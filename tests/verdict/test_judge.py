@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -158,3 +159,22 @@ def test_the_worst_output_decides():
     verdict = judge([fine, wrong, (unfit.yardstick, unfit)])
     assert verdict.status == "mismatch"
     assert verdict.figures.max_abs_error == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mask"), [("float16", -1e4), ("float16", -6e4), ("float32", -3e38)]
+)
+@pytest.mark.parametrize("kept", [0.02, 0.5, 0.98])
+def test_a_mask_does_not_hide_the_errors_beside_it(dtype, mask, kept):
+    scores, is_masked = normal(64, 64), np.random.default_rng(1).random((64, 64)) > kept
+    expected = rounded_once(scores + mask * is_masked, dtype)
+    assert verdict_on(expected.reference, expected).status == "pass"
+    assert verdict_on(scores * 1.02 + mask * is_masked, expected).status == "mismatch"
+    assert verdict_on(scores + mask * 0.98 * is_masked, expected).status == "mismatch"
+
+
+def test_a_second_output_that_fails_changes_the_signature():
+    first, cache = rounded_once(normal(8)), replace(moved(np.ones(4, "f2")), name="updated cache")
+    wrong = (first.yardstick + 1, first)
+    assert judge([wrong, (np.ones(4, "f2"), cache)]).signature == "error too large in output 0"
+    assert "not exact in updated cache" in judge([wrong, (np.zeros(4, "f2"), cache)]).signature

@@ -76,8 +76,9 @@ class Choices:
             return numbered.take(index), values, tags
         return numbered.index_select(arguments["dim"], index), values, tags
 
-    def tie_tags(self, scores: Tensor, dim: int | None, picked: Tensor) -> Tensor:
-        """Tags for the indices that a ranking of `scores` picked in the reference."""
+    def tie_tags(self, op: OpOverload, arguments: Arguments, picked: Tensor) -> Tensor:
+        """Tags for the indices that a ranking picked in the reference."""
+        scores, dim = arguments["self"], operations.ranked_dimension(op, arguments)
         values, spread = self._lanes.get(scores, REFERENCE).double(), self._lanes.spread(scores)
         if dim is None or scores.dim() == 0:
             values, spread, dim = values.reshape(-1), spread.reshape(-1), 0
@@ -90,6 +91,9 @@ class Choices:
         first = torch.searchsorted(ordered, best - margin)
         counts = torch.searchsorted(ordered, best + margin, right=True) - first
         tied = counts > 1
+        # Measured scores tie by chance. Among flags and counts, the first is what is asked for.
+        if operations.orders_its_ties(op, arguments) and (values == values.round()).all():
+            tied &= margin > 0
         if counts[tied].sum() > _MAX_CHOICES:
             return torch.full(picked.shape, COMPUTED, dtype=torch.int32)
         row_starts = torch.arange(0, values.numel(), values.shape[-1]).reshape(*rows.shape[:-1], 1)

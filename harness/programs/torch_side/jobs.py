@@ -36,7 +36,7 @@ def do(job: Job) -> None:
     recorder = Recorder()
     _watch_mapped_files(recorder)
     try:
-        with blamed_on_the_case(Status.UNSUPPORTED, "the harness failed on this case: "):
+        with blamed_on_the_case(Status.EXPORT_ERROR, "the harness failed on this case: "):
             _JOBS[job["kind"]](job, directory)
     except CellError as error:
         traceback.print_exception(error.__cause__ or error)

@@ -22,6 +22,7 @@ from harness.programs.torch_side.lanes import COMPUTED, DUPLICATED, REFERENCE, L
 from harness.programs.torch_side.operations import Arguments
 from harness.programs.torch_side.program import NARROW
 from harness.programs.torch_side.survey import Survey, place
+from harness.programs.torch_side.user_code import blamed_on_the_case
 from harness.values.errors import CellError
 from harness.values.status import Status
 
@@ -31,6 +32,8 @@ RANDOM = CellError(
 
 
 class Lockstep(TorchDispatchMode):
+    supports_higher_order_operators = True  # in order to refuse them in words of its own
+
     def __init__(self, trials: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.lanes = Lanes(trials)
@@ -45,6 +48,11 @@ class Lockstep(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if not isinstance(func, OpOverload):
+            raise CellError(Status.UNSUPPORTED, f"the reference cannot follow torch.{func.name()}")
+        if torch.is_inference_mode_enabled() and func._can_decompose():
+            with self:  # as autograd would have before the operation got here
+                return func.decompose(*args, **(kwargs or {}))
         arguments = operations.named_arguments(func, args, kwargs or {})
         if arguments.get("generator") is not None:
             raise RANDOM
@@ -61,9 +69,13 @@ class Lockstep(TorchDispatchMode):
         real = _produced(result, before, written)
         if not real:
             return result
-        references = self._reference(func, arguments, written, real)
-        trials = self._trials(func, arguments, written, real, references)
-        tags = [self._tags(func, arguments, *pair) for pair in zip(real, references, strict=True)]
+        with blamed_on_the_case(Status.UNSUPPORTED, f"no reference for {func}: "):
+            references = self._reference(func, arguments, written, real)
+            trials = self._trials(func, arguments, written, real, references)
+            tags = [
+                self._tags(func, arguments, *pair, is_last=pair[0] is real[-1])
+                for pair in zip(real, references, strict=True)
+            ]
         self.survey.note_result(func, arguments, real[0], references[0])
 
         copies = zip(
@@ -160,7 +172,13 @@ class Lockstep(TorchDispatchMode):
         return values
 
     def _tags(
-        self, op: OpOverload, arguments: Arguments, real: Tensor, reference: Tensor
+        self,
+        op: OpOverload,
+        arguments: Arguments,
+        real: Tensor,
+        reference: Tensor,
+        *,
+        is_last: bool,
     ) -> Tensor:
         computed = torch.tensor(COMPUTED, dtype=torch.int32)
         moves = operations.only_moves_data(op, arguments)
@@ -171,9 +189,8 @@ class Lockstep(TorchDispatchMode):
         ):
             self.survey.note(order_dependent=place(op))
 
-        if operations.name_of(op) in operations.RANKINGS and _is_ranking_index(arguments, real):
-            dim = operations.ranked_dimension(op, arguments)
-            return self.choices.tie_tags(arguments["self"], dim, reference)
+        if is_last and real.numel() and operations.gives_ranks(op, arguments, real):
+            return self.choices.tie_tags(op, arguments, reference)
         if any(tags.any() for tags in marks) or (not moves and real.is_floating_point()):
             return computed
         if not moves:
@@ -264,10 +281,6 @@ def _overwrite(original: Tensor, updated: Tensor) -> Tensor:
     if original.shape != updated.shape:  # an out= argument
         original.resize_(updated.shape)
     return original.copy_(updated)
-
-
-def _is_ranking_index(arguments: Arguments, real: Tensor) -> bool:
-    return _is_floating(arguments["self"]) and real.dtype == torch.int64 and real.numel() > 0
 
 
 def widened(value: Any) -> Any:

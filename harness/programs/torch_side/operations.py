@@ -134,6 +134,18 @@ def is_view(op: OpOverload) -> bool:
     return op.is_view or torch.Tag.inplace_view in op.tags or name_of(op) == "_unsafe_view"
 
 
+def gives_ranks(op: OpOverload, arguments: Arguments, last_result: Tensor) -> bool:
+    """Whether that result holds indices that ties, or near ties, could change."""
+    if name_of(op) not in RANKINGS or last_result.dtype != torch.int64:
+        return False
+    return arguments["self"].is_floating_point() or not orders_its_ties(op, arguments)
+
+
+def orders_its_ties(op: OpOverload, arguments: Arguments) -> bool:
+    """Whether PyTorch promises the first of equal scores."""
+    return name_of(op) not in ("topk", "sort", "kthvalue") or bool(arguments.get("stable"))
+
+
 def ranked_dimension(op: OpOverload, arguments: Arguments) -> int | None:
     last_by_default = name_of(op) in ("topk", "sort", "kthvalue")
     dim: int | None = arguments.get("dim", -1 if last_by_default else None)

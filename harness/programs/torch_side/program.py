@@ -46,6 +46,7 @@ class Slot:
 @dataclass(frozen=True)
 class Evaluation:
     returned: list[Tensor]
+    stored: list[Tensor]  # new tensors that it left in its inputs or its state, as a growing cache
     final: dict[Slot, Tensor]  # what each slot that was touched holds at the end
     rebound: set[Slot]  # buffers that were assigned to, as in self.count = self.count + 1
 
@@ -150,12 +151,15 @@ class Program:
                     working[slot] = value
                     rebound.add(slot)
                     holder[name] = slot.original
-        return Evaluation(outputs, working, rebound)
+            known = {*self._slots, *map(id, [*working.values(), *_flattened(returned)])}
+            held = python_state.tensors_held_by(inputs, self.case.function)
+            stored = [self._as_stored(t) for t in held if id(t) not in known and not t.is_complex()]
+        return Evaluation(outputs, stored, working, rebound)
 
     def outputs_of(self, evaluation: Evaluation) -> list[Tensor]:
         """What was returned, then everything updated, written back in its storage type."""
         updates = [evaluation.final[slot].to(slot.stored.dtype) for slot in self.updated]
-        return [*evaluation.returned, *updates]
+        return [*evaluation.returned, *updates, *evaluation.stored]
 
     def _as_stored(self, output: Tensor) -> Tensor:
         narrowed = self.variant.upcast and output.is_floating_point()
@@ -211,6 +215,9 @@ class _Substituting(TorchFunctionMode):
             func = Tensor.float
         with self._around_each_call():
             args, kwargs = tree_map(self._substitute, (args, kwargs or {}), is_leaf=_is_size)
+            if func == Tensor.data.__set__ and args[0].shape == args[1].shape:  # type: ignore[attr-defined]
+                args[0].copy_(args[1])  # which, unlike the assignment, can be seen and exported
+                return None
             return func(*args, **kwargs)
 
 

@@ -12,20 +12,13 @@ import torch
 @contextlib.contextmanager
 def restored(*roots: object) -> Iterator[None]:
     saved: list[tuple[Any, Any]] = []
-    seen: dict[int, object] = {}
-    pending = list(roots)
-    while pending:
-        value = pending.pop()
-        if id(value) in seen or isinstance(value, type | types.ModuleType | torch.Tensor):
-            continue
-        seen[id(value)] = value
+    for value in _reachable(roots):
         if isinstance(value, dict):
             saved.append((value, list(value.items())))
         elif isinstance(value, list):
             saved.append((value, list(value)))
         elif isinstance(value, types.CellType):
             saved += [(value, contents) for contents in _parts(value)]
-        pending += _parts(value)
     try:
         yield
     finally:
@@ -37,6 +30,21 @@ def restored(*roots: object) -> Iterator[None]:
             elif not _same_items(container, contents):
                 container.clear()
                 container.update(contents)
+
+
+def tensors_held_by(*roots: object) -> list[torch.Tensor]:
+    return [value for value in _reachable(roots) if isinstance(value, torch.Tensor)]
+
+
+def _reachable(roots: object) -> list[Any]:
+    seen: dict[int, Any] = {}
+    pending = [roots]
+    while pending:
+        value = pending.pop()
+        if id(value) not in seen and not isinstance(value, type | types.ModuleType):
+            seen[id(value)] = value
+            pending += [] if isinstance(value, torch.Tensor) else reversed(_parts(value))
+    return list(seen.values())
 
 
 def _same_items(mapping: dict[Any, Any], items: list[tuple[Any, Any]]) -> bool:

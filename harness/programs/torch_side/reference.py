@@ -1,5 +1,6 @@
 """What the eager program says that each output should be."""
 
+import math
 import random
 from typing import Any
 
@@ -50,6 +51,7 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
     labels: list[tuple[str, Tensor | None]] = [
         *((f"output {index}", None) for index in range(len(evaluation.returned))),
         *((f"updated {slot.name}", slot.stored) for slot in program.updated),
+        *((f"stored tensor {index}", None) for index in range(len(evaluation.stored))),
     ]
     expected = [_expected(lockstep, t, *label) for t, label in zip(outputs, labels, strict=True)]
     return expected, lockstep.survey.facts
@@ -57,6 +59,13 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
 
 def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:
     reference, tags = lockstep.lanes.get(output, REFERENCE), lockstep.lanes.tags(output)
+    if (
+        output.is_floating_point()
+        and output.isneginf().any()
+        and (masked := _overflowed_mask(output, reference)).any()
+    ):
+        reference = reference.masked_fill(masked, -math.inf)
+        lockstep.survey.note(given_inf=True)
     has_choice = (tags >> GROUP_SHIFT) > 0
     intact = (output == reference) | (output.isnan() & reference.isnan())
     exact = ((tags & COMPUTED) == 0) & (intact | (has_choice & (not output.is_floating_point())))
@@ -72,6 +81,13 @@ def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | No
         choice_values=to_numpy(values) if len(indices) else None,
         before=to_numpy(before) if before is not None and before.shape == output.shape else None,
     )
+
+
+def _overflowed_mask(output: Tensor, reference: Tensor) -> Tensor:
+    """A finfo.min mask turns into -inf when a score is added, or f32's is stored in f16."""
+    lowest = (torch.finfo(dtype).min for dtype in (output.dtype, torch.float32))
+    is_mask = torch.stack([(reference / low - 1).abs() < 0.01 for low in lowest]).any(0)
+    return output.isneginf() & is_mask
 
 
 def to_numpy(tensor: Tensor) -> Array:

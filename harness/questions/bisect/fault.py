@@ -10,6 +10,7 @@ from harness.runs.baseline import Entry
 from harness.runs.changes import has_drifted
 from harness.values.result import Result
 from harness.values.status import Status
+from harness.verdict.judge import TOO_LARGE, kinds_in
 
 # Two wrong results are one fault while their errors are within this factor of each other.
 LIKE_SIZE = 10.0
@@ -54,10 +55,10 @@ class Fault:
             return Seen.PRESENT if _size(result) > self._halfway() else Seen.ABSENT
         if result.status is Status.PASS:
             return Seen.ABSENT
-        same_kind = (result.status, result.signature) == (
-            self.example.status,
-            self.example.signature,
-        )
+        same_kind = result.signature == self.example.signature
+        if self.milder_by and result.status is Status.MISMATCH:  # its outputs have other names
+            same_kind = bool(kinds_in(result.signature) & kinds_in(self.example.signature))
+        same_kind &= result.status is self.example.status
         return Seen.PRESENT if same_kind and self._is_like_sized(result) else Seen.OTHER
 
     def _halfway(self) -> float:
@@ -65,7 +66,7 @@ class Fault:
         return math.sqrt(_size(self.drifted_from) * _size(self.example))
 
     def _is_like_sized(self, result: Result) -> bool:
-        if result.signature != "error too large":
+        if kinds_in(result.signature) != {TOO_LARGE}:
             return True
         if self.milder_by:
             ratios = result.error_ratio, self.example.error_ratio

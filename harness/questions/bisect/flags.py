@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.iree.pipelines import passes_in, with_only
 from harness.iree.spellings import respell
 from harness.questions.bisect.fault import Fault, Seen, describe
-from harness.questions.bisect.probing import Answer, NoAnswer, Prober, cell_name
+from harness.questions.bisect.probing import Answer, NoAnswer, NothingFails, Prober, cell_name
 from harness.questions.bisect.search import smallest_set
 from harness.questions.text import counted
 from harness.runs.presets import possible_cures
@@ -18,7 +18,7 @@ from harness.values.status import Status
 def bisect_flags(cells: Sequence[Cell], prober: Prober) -> Answer:
     try:
         cell, fault = prober.first_failure(cells)
-    except NoAnswer:
+    except NothingFails:
         if answer := _effect_on_a_passing_cell(cells, prober):
             return answer
         raise

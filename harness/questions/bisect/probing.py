@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
 from harness.questions.bisect.fault import Fault, Seen, can_be_judged, describe
 from harness.runs.scheduling import in_parallel
@@ -18,6 +19,10 @@ from harness.values.status import Status
 
 class NoAnswer(Exception):
     """There is nothing to find, or it cannot be found. The message says which, and why."""
+
+
+class NothingFails(NoAnswer):
+    pass
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Prober:
         return self.results([cell], lambda _: label)[0]
 
     def _evaluate(self, cell: Cell) -> Result:
+        find_toolchain(cell.toolchain)  # a release that cannot be fetched stops the search
         try:
             return self.evaluator.evaluate(cell).result
         except UsageError as error:  # a flag or target that this release does not know
@@ -80,7 +86,7 @@ class Prober:
                 if result.status.failed and can_be_judged(result):
                     self.confirm(Fault(result), cell)
                     return cell, Fault(result)
-        raise NoAnswer(f"There is nothing to find: {nothing_fails(results)}.")
+        raise NothingFails(f"There is nothing to find: {nothing_fails(results)}.")
 
     def present(
         self, fault: Fault, cells: Sequence[Cell], label: Callable[[Cell], str]

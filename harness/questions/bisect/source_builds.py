@@ -5,7 +5,9 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from harness.iree.flags import with_files_copied
 from harness.pipeline.evaluator import Evaluator
 from harness.questions.bisect.fault import Fault, Seen, describe
 from harness.questions.bisect.probing import NoAnswer, Prober, cell_name
@@ -23,27 +25,36 @@ _RECORD, _BUNDLE = "fault.json", "bundle"
 
 def fault_to_freeze(
     cells: Sequence[Cell], prober: Prober, old: str | None, new: str | None
-) -> tuple[Cell, Fault]:
-    """The cell's failure or, given two toolchains, what differs between them: drift too."""
+) -> tuple[Cell, Fault, bool]:
+    """The cell's failure or, given two toolchains, what differs between them: drift too.
+
+    The last value says whether the fault is in the old one.
+    """
     if not (old or new):
-        return prober.first_failure(cells)
+        return *prober.first_failure(cells), False
     for cell in cells:
         ends = [replace(cell, toolchain=name or cell.toolchain) for name in (old, new)]
         before, after = prober.results(ends, lambda end: f"{cell_name(end)} with {end.toolchain}")
         if fault := Fault.between(before, after) or Fault.between(after, before):
             prober.confirm(fault, *ends)
-            return cell, fault
+            return cell, fault, fault.example is before
     raise NoAnswer("There is nothing to freeze: no cell differs between --old and --new.")
 
 
 def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> None:
     refuse_if_used(directory)
-    source = evaluator.bundle(cell).directory
+    source, settings = evaluator.bundle(cell).directory, evaluator.settings
     with writing_to(directory):
         ignored = shutil.ignore_patterns("seal.json", "sources.json")
         shutil.copytree(source, directory / _BUNDLE, ignore=ignored)
         record = {
             "format": FORMAT,
+            "flags": [with_files_copied(f, directory, absolute=True) for f in cell.flags],
+            "runtime_flags": [
+                with_files_copied(f, directory, absolute=True) for f in cell.runtime_flags
+            ],
+            "settings": {"timeout": str(settings.timeout), "budget": str(settings.budget)},
+            "devices": settings.devices,
             "example": fault.example.to_json(),
             "drifted_from": fault.drifted_from and fault.drifted_from.to_json(),
             "files": {file.name: file_hash(file) for file in (directory / _BUNDLE).iterdir()},
@@ -60,6 +71,9 @@ class Frozen:
                 raise UsageError(f"{directory} has format {record['format']}. Upgrade numerics.")
             before = record["drifted_from"] and Result.from_json(record["drifted_from"])
             self.fault = Fault(Result.from_json(record["example"]), before)
+            self._flags = tuple(record["flags"]), tuple(record["runtime_flags"])
+            self.settings: dict[str, Any] = {k: float(v) for k, v in record["settings"].items()}
+            self.settings["devices"] = record["devices"]
             self._files = {file.name: file_hash(file) for file in (directory / _BUNDLE).iterdir()}
             if self._files != record["files"]:
                 raise ValueError
@@ -70,7 +84,7 @@ class Frozen:
         """A build that is broken, lacks a flag or is flaky says nothing about the fault."""
         example = self.fault.example
         case = Case(example.case, example.case_id, "", "")
-        cell = Cell(case, example.variant, example.backend, example.flags, example.runtime_flags)
+        cell = Cell(case, example.variant, example.backend, *self._flags)
 
         def copy(entry: Path) -> None:
             shutil.copytree(self._directory / _BUNDLE, entry, dirs_exist_ok=True)
