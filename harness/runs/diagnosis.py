@@ -1,5 +1,6 @@
 """Finds the cause of a mismatch by evaluating the same case in other ways."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from harness.pipeline.evaluator import Evaluator, Outcome, judge_bundle
 from harness.values.bundle import Bundle
 from harness.values.cell import Cell, canonical
 from harness.values.errors import CellError
+from harness.values.result import Result
 from harness.values.status import Status
 from harness.values.variant import ALL_VARIANTS, WIDER
 from harness.verdict.cause import Witnesses, name_cause
@@ -23,14 +25,14 @@ class Diagnostician:
         self._evaluator = evaluator
         self._peers = {cell.backend: cell for cell in peers if cell.flag_trial in (None, "none")}
         self._locks: dict[object, threading.Lock] = {}
-        self._statuses: dict[object, Status] = {}
+        self._results: dict[object, Result] = {}
         self._unclaimed: dict[object, Outcome] = {}
 
     def evaluate(self, cell: Cell) -> Outcome:
         key = _key(cell)
         with self._locks.setdefault(key, threading.Lock()):
             outcome = self._unclaimed.pop(key, None) or self._evaluator.evaluate(cell)
-            self._statuses[key] = outcome.result.status
+            self._results[key] = outcome.result
         if outcome.result.status is Status.MISMATCH and outcome.verdict and outcome.bundle:
             witnesses = self._witnesses(cell, outcome.bundle)
             variant = ALL_VARIANTS[cell.variant]
@@ -39,28 +41,38 @@ class Diagnostician:
         return outcome
 
     def _witnesses(self, cell: Cell, bundle: Bundle) -> Witnesses:
-        variants = {}
-        for name in WIDER.get(cell.variant, ()):
-            variants[name] = self._status(replace(cell, variant=name))
-            if variants[name] is Status.PASS:
-                break
-        backends = {}
+        judged = {}
         for name, like in self._peers.items():
             peer = replace(like, case=cell.case, variant=cell.variant, seed=cell.seed)
-            if name != cell.backend and self._evaluator.prepare(peer).target.device:
-                backends[name] = self._status(peer)
-        backends = {name: status for name, status in backends.items() if status in _WAS_JUDGED}
+            can_execute = name != cell.backend and self._evaluator.prepare(peer).target.device
+            if can_execute and self._result(peer).status in _WAS_JUDGED:
+                judged[name] = peer
+        backends = {name: self._result(peer).status for name, peer in judged.items()}
         # If any backend got it right, export did.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
-        return Witnesses(exported, variants, backends)
 
-    def _status(self, cell: Cell) -> Status:
+        variants, stand_in = self._wider(cell), None
+        alike = [n for n, peer in judged.items() if _alike(self._result(peer), self._result(cell))]
+        if variants and alike and set(variants.values()).isdisjoint(_WAS_JUDGED):
+            # They do not execute here, but a backend with the same error can speak for them.
+            variants, stand_in = self._wider(judged[alike[0]]), alike[0]
+        return Witnesses(exported, variants, backends, stand_in)
+
+    def _wider(self, cell: Cell) -> dict[str, Status]:
+        statuses = {}
+        for name in WIDER.get(cell.variant, ()):
+            statuses[name] = self._result(replace(cell, variant=name)).status
+            if statuses[name] is Status.PASS:
+                break
+        return statuses
+
+    def _result(self, cell: Cell) -> Result:
         key = _key(cell)
         with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._statuses:
+            if key not in self._results:
                 self._unclaimed[key] = self._evaluator.evaluate(cell)
-                self._statuses[key] = self._unclaimed[key].result.status
-        return self._statuses[key]
+                self._results[key] = self._unclaimed[key].result
+        return self._results[key]
 
     def _exported_graph(self, cell: Cell, bundle: Bundle) -> Status | None:
         try:
@@ -68,6 +80,11 @@ class Diagnostician:
         except CellError:
             return None
         return judge_bundle(bundle, outputs).status
+
+
+def _alike(one: Result, other: Result) -> bool:
+    same_size = math.isclose(one.rms_error or 0, other.rms_error or 0, rel_tol=0.1)
+    return same_size and one.signature == other.signature
 
 
 def _key(cell: Cell) -> tuple[Cell, str]:

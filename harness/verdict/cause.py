@@ -25,6 +25,7 @@ class Witnesses:
     exported_graph: Status | None = None  # evaluated by PyTorch, without IREE
     variants: Mapping[str, Status] = field(default_factory=dict)
     backends: Mapping[str, Status] = field(default_factory=dict)
+    variants_on: str | None = None  # another backend with the same error, if they were tried there
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ def name_cause(verdict: Verdict, variant: Variant, facts: Facts, witnesses: Witn
         evidence.append(f"the wrong elements lie in {verdict.pattern.region}")
     if witnesses.exported_graph is Status.PASS:
         evidence.append("the exported graph is right when PyTorch evaluates it")
-    evidence += [f"in {name}: {status}" for name, status in witnesses.variants.items()]
+    if witnesses.variants_on:
+        line += f" (tried on {witnesses.variants_on}, which has the same error)"
+    there = f" on {witnesses.variants_on}" if witnesses.variants_on else ""
+    evidence += [f"in {name}{there}: {status}" for name, status in witnesses.variants.items()]
     evidence += [f"on {name}: {status}" for name, status in witnesses.backends.items()]
     elsewhere = [name for name, status in witnesses.backends.items() if status is Status.PASS]
     return Cause(kind, f"{line}; right on {elsewhere[0]}" if elsewhere else line, tuple(evidence))

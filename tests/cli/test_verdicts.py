@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import SAMPLES
+from tests.toolchains import build_tree, when
 
 SOUND, FAULTS = SAMPLES / "sound.py", SAMPLES / "faults.py"
 
@@ -59,6 +60,19 @@ def test_irees_known_faults(numerics, request_words, status, kind):
     result = answer.result
     assert (result["status"], result["cause_kind"]) == (status, kind), result["cause"]
     assert answer.status == (status != "pass")
+
+
+def test_a_backend_with_the_same_error_speaks_where_f32_does_not_compile(numerics, vulkan_device):
+    tree = build_tree(
+        Path("build"), compiler=when("*program.mlir*vulkan*", 'grep -q f32 "$1" && exit 1')
+    )
+    _, result = numerics.run(
+        f"{FAULTS}::layer_norm", "--iree", tree, backend="llvm-cpu,vulkan"
+    ).results
+    if vulkan_device.executed_on == "software":
+        assert result["cause_kind"] == "accumulation"
+        assert "in f32-accum on llvm-cpu: pass" in result["evidence"]
+    assert "in f32-accum: pass" not in result["evidence"]
 
 
 def test_a_program_that_overflows_in_pytorch_is_inconclusive(numerics):
