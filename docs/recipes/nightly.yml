@@ -29,7 +29,7 @@ jobs:
       - name: Install
         # This is for a checkout of numerics. Elsewhere, install it beside your own project.
         run: |
-          pip install ".[dashboard,lavapipe]"
+          pip install ".[lavapipe]"
           numerics doctor --install-lavapipe
 
       - name: Fetch the history

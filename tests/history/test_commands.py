@@ -120,7 +120,7 @@ def test_a_wrong_request_names_its_cause_and_leaves_nothing(numerics, tmp_path, 
 
 def test_a_missing_chart_library_is_named_before_the_run(numerics, monkeypatch):
     monkeypatch.setitem(sys.modules, "plotly", None)
-    assert "numerics-harness[dashboard]" in numerics("nightly", "--history", "h").err
+    assert "pip install plotly" in numerics("nightly", "--history", "h").err
 
 
 def test_a_rebuild_removes_its_own_stale_files_and_no_others(numerics, nights, tmp_path):

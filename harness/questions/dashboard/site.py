@@ -31,7 +31,7 @@ def chart_library() -> Path:
         Path(spec.origin).parent / "package_data/plotly.min.js" if spec and spec.origin else None
     )
     if not (script and script.is_file()):
-        raise UsageError("the site's charts need plotly: pip install 'numerics-harness[dashboard]'")
+        raise UsageError("the site's charts need plotly: pip install plotly")
     return script
 
 
