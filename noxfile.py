@@ -6,6 +6,8 @@ if __name__ == "__main__":
 
     runpy.run_path(str(Path(__file__).parent / ".ci" / "bootstrap.py"), run_name="__main__")
 
+import sys
+
 import nox
 
 # Torch takes a minute to install, so the sessions share the environment that nox runs in.
@@ -39,6 +41,8 @@ def lint(session):
 @nox.session
 def tests(session):
     """The tests alone. Further arguments go to pytest."""
+    if sys.platform == "linux":
+        session.run("bash", ".ci/browser.sh")
     session.run("pytest", "-q", "-n", "auto", "--dist", "loadfile", *session.posargs)
 
 
@@ -46,3 +50,9 @@ def tests(session):
 def prove(session):
     """Score the verdict on faults injected into real outputs, and on sound cells."""
     session.run("python", "-m", "tests.proof", *session.posargs)
+
+
+@nox.session
+def history(session):
+    """Back-fill IREE 3.7.1 to 3.14.0 into reports/history, and check the story that it shows."""
+    session.run("python", "-m", "tests.history.backfill", *session.posargs)
