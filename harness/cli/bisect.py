@@ -6,7 +6,7 @@ The kinds: flags, versions, nodes, dispatches and shapes. `step` is for `git bis
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -101,7 +101,7 @@ def _search(
         return bisect_all(cells, prober, versions, directory)
     if arguments.freeze:
         return {kind: _freeze(cells, prober, arguments)}
-    searches = {
+    searches: dict[str, Callable[[], Answer]] = {
         "flags": partial(bisect_flags, cells, prober),
         "versions": lambda: bisect_versions(cells, prober, versions(cells[0])),
         "nodes": partial(bisect_nodes, cells, prober, upcast=arguments.upcast),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.cli import options
 from harness.questions.bisect.probing import NoAnswer, Prober
-from harness.questions.repro import write_repro
+from harness.questions.repro.directory import write_repro
 from harness.questions.text import one_line
 from harness.runs import planning, store
 from harness.runs.diagnosis import Diagnostician

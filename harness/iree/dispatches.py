@@ -107,13 +107,10 @@ class FlowModule:
         ]
         arguments = [f"%input{n}" for n in range(len(tensors))]
         function = _function(entry, arguments, [*body, dispatch.line], dispatch.results)
-        # One result of several cannot be defined alone under its own name.
-        for value in [*tensors, *dispatch.scalars]:
-            own = re.compile(re.escape(value.name) + r"\b")
-            function = [
-                own.sub("%v" + value.name[1:].replace("#", "_"), x) if "#" in value.name else x
-                for x in function
-            ]
+        # One result of several, as %5#1, cannot be defined alone under that name.
+        for name in (value.name for value in [*tensors, *dispatch.scalars] if "#" in value.name):
+            plain = "%v" + name[1:].replace("#", "_")
+            function = [re.sub(rf"{re.escape(name)}\b", plain, line) for line in function]
         executable = self._lines[start : self._closing(start) + 1]
         return "\n".join([*self._lines[: module + 1], *devices, *executable, *function, "}\n"])
 

@@ -18,9 +18,10 @@ _registering = threading.Lock()
 def pickled_case(program: Any, inputs: Any, defined_at: tuple[str, int], cache: Cache) -> Path:
     # The builder process may be unable to import a test module, or would import it unpatched.
     module = sys.modules.get(getattr(program, "__module__", None) or "")
-    is_users = module is not None and "-packages" not in getattr(module, "__file__", "-packages")
+    file = getattr(module, "__file__", None)
     with _registering:
-        by_value = is_users and module.__name__ not in cloudpickle.list_registry_pickle_by_value()  # type: ignore[union-attr]
+        registered = cloudpickle.list_registry_pickle_by_value()
+        by_value = module and file and "-packages" not in file and module.__name__ not in registered
         if by_value:
             cloudpickle.register_pickle_by_value(module)
         try:

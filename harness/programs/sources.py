@@ -67,7 +67,7 @@ class Recorder:
                 self._note("exists", os.fsdecode(path))
             return stat(path, **options)
 
-        os.stat = watched_stat  # type: ignore[assignment]
+        os.stat = watched_stat
 
     def note_file(self, name: str) -> None:
         if not name.startswith(_NOT_DATA) and name not in self._written and Path(name).name:

@@ -122,7 +122,8 @@ def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
 
 def _flag_trials(cell: Cell) -> list[Cell]:
     """With few flags some trials are the same cell, which keeps the first of its names."""
-    trials = {(): "none", cell.flags: "all"} if cell.flags else {(): "none"}
+    trials: dict[tuple[str, ...], str] = {(): "none"}
+    trials.setdefault(cell.flags, "all")
     for flag in cell.flags:
         trials.setdefault((flag,), f"only {flag}")
     for flag in cell.flags:

@@ -15,9 +15,9 @@ from harness.runs.changes import against, is_new_failure, unmet_requirement
 from harness.runs.diagnosis import Diagnostician
 from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
-from harness.runs.store import Run, RunWriter, result_key
+from harness.runs.store import Run, RunWriter, cell_key, result_key
 from harness.system import host
-from harness.values.cell import Cell, canonical
+from harness.values.cell import Cell
 from harness.values.errors import CellError, UsageError
 from harness.values.result import Result, strict_json
 from harness.values.status import Status
@@ -75,16 +75,16 @@ def run(
         writer = RunWriter(out_directory(request), about, resume=request.resume)
         done = {result_key(result): against(baseline, result) for result in writer.results}
         for cell in cells:
-            if (result := done.get(_cell_key(cell))) and not _is_current(result, cell, evaluator):
-                del done[_cell_key(cell)]
+            if (result := done.get(cell_key(cell))) and not _is_current(result, cell, evaluator):
+                del done[cell_key(cell)]
         writer.keep_only(list(done.values()))
-        remaining = [cell for cell in cells if _cell_key(cell) not in done]
+        remaining = [cell for cell in cells if cell_key(cell) not in done]
         reporter = Reporter(evaluator, cells, baseline)
         finishing = in_parallel(remaining, reporter.report, evaluator, planning.job_count(request))
         try:
             with progress(len(remaining)) as advance, contextlib.closing(finishing):
                 for cell, reported in finishing:
-                    done[_cell_key(cell)] = writer.add(reported.result, reported.files)
+                    done[cell_key(cell)] = writer.add(reported.result, reported.files)
                     advance(reported.result)
         except KeyboardInterrupt:
             writer.finish(writer.results, complete=False)
@@ -92,7 +92,7 @@ def run(
                 f"{len(done)} of {len(cells)} results are kept. To finish, run the same command "
                 f"with {host.quote(['--out', str(writer.directory), '--resume'])}"
             ) from None
-        return writer.finish([done[_cell_key(cell)] for cell in cells])
+        return writer.finish([done[cell_key(cell)] for cell in cells])
 
 
 def _is_current(result: Result, cell: Cell, evaluator: Evaluator) -> bool:
@@ -118,8 +118,3 @@ def succeeded(run: Run) -> bool:
         and not any(is_new_failure(r) or unmet_requirement(r, require) for r in results)
         and not all(result.status is Status.UNSUPPORTED for result in results)
     )
-
-
-def _cell_key(cell: Cell) -> tuple[object, ...]:
-    case = cell.case
-    return case.id, canonical(case.params), cell.variant, cell.backend, cell.flags, cell.seed

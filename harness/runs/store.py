@@ -16,7 +16,7 @@ import filelock
 from harness.runs.request import make_request
 from harness.system.cache import key_of
 from harness.system.files import read_text, relative_to_here, write_atomically
-from harness.values.cell import canonical
+from harness.values.cell import Cell, canonical
 from harness.values.errors import UsageError
 from harness.values.result import RESULT_FORMAT, Result, strict_json
 
@@ -41,6 +41,12 @@ def result_key(result: Result) -> tuple[object, ...]:
     """Tells the cells of one run apart."""
     cell = (result.variant, result.backend, result.flags, result.seed)
     return result.case_id, canonical(result.params), *cell
+
+
+def cell_key(cell: Cell) -> tuple[object, ...]:
+    """The key of the result that this cell gives."""
+    case = cell.case
+    return case.id, canonical(case.params), cell.variant, cell.backend, cell.flags, cell.seed
 
 
 def open_run(path: Path) -> Run:

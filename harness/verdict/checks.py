@@ -47,9 +47,8 @@ def finiteness(c: Comparison) -> Finding | None:
 
 
 def exactness(c: Comparison) -> Finding | None:
-    """Moved data must arrive intact, and so must an integer that no rounding can change."""
-    strict = c.exact if c.floating else (c.spread == 0) & (c.yardstick == c.reference)
-    wrong = strict & _differs(c.actual, c.reference)
+    """Moved data must arrive intact, and so must integers that no float went into."""
+    wrong = c.exact & _differs(c.actual, c.reference)
     if not wrong.any():
         return None
     first = np.argmax(wrong)
@@ -60,7 +59,9 @@ def exactness(c: Comparison) -> Finding | None:
 
 def rounded_integers(c: Comparison) -> Finding | None:
     reach = allowed_errors(c, None)
-    return _beyond(c, "integers", (reach > 0) & (np.abs(c.error) > reach), "rounding can explain")
+    # Above 2**53 a difference can vanish in float64, so that inequality is tested apart.
+    wrong = np.where(reach > 0, np.abs(c.error) > reach, c.actual != c.reference) & ~c.exact
+    return _beyond(c, "integers", wrong, "rounding can explain")
 
 
 def own_bound(c: Comparison, bound: Bound) -> Finding | None:

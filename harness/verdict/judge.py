@@ -92,12 +92,9 @@ def examine(c: Comparison, bound: Bound | None = None) -> tuple[str | None, list
     doubt = fitness.overflowed_yardstick(c) or useless
     found: list[Finding | None]
     if doubt:
-        found = [checks.exactness(c)] if c.floating else []
+        found = [checks.exactness(c)]
     elif bound:
-        exact = checks.exactness(c) if c.exact.any() and c.floating else None
-        found = [checks.finiteness(c), exact, checks.own_bound(c, bound)]
-        if not c.floating and c.exact.all():
-            found = [checks.exactness(c)]
+        found = [checks.finiteness(c), checks.exactness(c), checks.own_bound(c, bound)]
     elif not c.floating:
         found = [checks.exactness(c), checks.rounded_integers(c)]
     else:

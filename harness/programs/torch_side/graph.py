@@ -61,7 +61,8 @@ class _Saved:
 
 
 def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
-    steps, nodes, dynamic_dims = {}, [], {}
+    steps, dynamic_dims = {}, {}
+    nodes: list[dict[str, Any]] = []
     for node in exported.graph.nodes:
         if node.op == "get_attr":
             raise CellError(Status.UNSUPPORTED, "a graph with subgraphs cannot be cut into parts")
@@ -71,7 +72,7 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
             ]
         if node.op == "call_function":
             is_aten = isinstance(node.target, torch._ops.OpOverload)
-            args, kwargs = fx.map_arg((node.args, node.kwargs), lambda n: _Result(n.name))
+            args, kwargs = fx.map_arg((node.args, node.kwargs), _as_result)
             target = str(node.target) if is_aten else node.target
             steps[node.name] = _Step(target, args, dict(kwargs), _is_node(node))
             if _is_node(node):
@@ -83,9 +84,13 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
     held = {**exported.state_dict, **exported.constants}
     named = {**signature.inputs_to_buffers, **signature.inputs_to_lifted_tensor_constants}
     weights = {name: held[key] for name, key in named.items()}
-    torch.save(_Saved(steps, inputs, weights, dynamic_dims), directory / _STEPS_FILE)  # type: ignore[arg-type]
+    torch.save(_Saved(steps, inputs, weights, dynamic_dims), directory / _STEPS_FILE)
     (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
     (directory / NUMBERED_FILE).write_text(export.to_mlir(exported), "utf-8")
+
+
+def _as_result(node: fx.Node) -> Any:
+    return _Result(node.name)
 
 
 def _tensors(node: fx.Node) -> list[Tensor]:

@@ -39,7 +39,8 @@ class Graph:
 
     def each_alone(self) -> dict[str, Verdict]:
         """Each node's verdict on correct inputs. One that cannot be executed alone has none."""
-        groups, verdicts = list(_groups(self.nodes)), {}
+        groups = list(_groups(self.nodes))
+        verdicts: dict[str, Verdict] = {}
         while groups:
             parts = [Part(_names(group), _names(group), isolated=True) for group in groups]
             judged = self._verdicts(parts, "alone, on correct inputs")
@@ -54,7 +55,7 @@ class Graph:
 
     def expectations(self, nodes: Sequence[Node]) -> dict[str, list[Expected]]:
         """What PyTorch expects of those nodes' results, with the errors that reach them."""
-        found = {}
+        found: dict[str, list[Expected]] = {}
         for group in _groups(nodes):
             bundle = self._prober.evaluator.bundle(self._cell_of(self._observing(group)))
             expected = map(bundle.expected, range(len(bundle.outputs)))

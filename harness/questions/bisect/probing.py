@@ -61,10 +61,14 @@ class Prober:
         try:
             return self.evaluator.evaluate(cell).result
         except UsageError as error:  # a flag or target that this release does not know
-            names = {"case": cell.case.name, "case_id": cell.case.id, "backend": cell.backend}
             return Result(
-                **names, variant=cell.variant, status=Status.UNSUPPORTED, cause=str(error)
-            )  # type: ignore[arg-type]
+                case=cell.case.name,
+                case_id=cell.case.id,
+                backend=cell.backend,
+                variant=cell.variant,
+                status=Status.UNSUPPORTED,
+                cause=str(error),
+            )
 
     def confirm(self, fault: Fault, *cells: Cell) -> None:
         """Evaluates them again. An answer that rests on a flaky cell is no answer."""
