@@ -37,7 +37,8 @@ class Finished:
 def python_module(name: str) -> list[str]:
     """The command that runs a module of this very copy of the harness."""
     root = str(Path(__file__).parents[2])
-    start = f"import runpy, sys; sys.path.append({root!r}); runpy.run_module({name!r}, None, '__main__')"  # noqa: E501
+    load = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]"
+    start = f"{load}; runpy.run_module({name!r}, None, '__main__')"
     # -P keeps the user's files from shadowing the standard library.
     return [sys.executable, "-P", "-c", start]
 
