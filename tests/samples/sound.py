@@ -229,3 +229,8 @@ def grows_its_caches():
         return x + 1
 
     return program, ({"k": torch.randn(3, 8)}, Cache(), torch.randn(1, 8), torch.randn(1, 8))
+
+
+@harness.case
+def composite_view_alone():
+    return (lambda x: x.mT * 1.1), (harness.dynamic(torch.randn(6, 8), 0),)

@@ -19,18 +19,20 @@ def restore_batch_norms(graph: fx.Graph) -> None:
             pick.args = (*node.args[:5], False, *node.args[5:], False)
 
 
-def for_unknown_operations(graph: fx.Graph) -> dict[OpOverload, Any]:
-    """PyTorch's own decompositions, for those that have one."""
+def for_unknown_operations(graph: fx.Graph) -> dict[OpOverload, Any] | None:
+    """PyTorch's own decompositions of them, or None if there is nothing to decompose."""
     targets = {node.target for node in graph.nodes if isinstance(node.target, OpOverload)}
     context = ir.Context()
     context.enable_multithreading(False)
     context.dialects["torch"]  # loads it
-    table = {}
-    for op in targets - {_FUNCTIONAL_BATCH_NORM}:
-        if context.is_registered_operation(f"torch.{op}".removesuffix(".default")):
-            continue
-        if op in decomposition_table:
-            table[op] = decomposition_table[op]
-        elif op in (composite := torch.export.default_decompositions()):
-            table[op] = composite[op]
-    return table
+    unknown = [
+        op
+        for op in targets - {_FUNCTIONAL_BATCH_NORM}
+        if not context.is_registered_operation(f"torch.{op}".removesuffix(".default"))
+        and (op in decomposition_table or op._can_decompose())
+    ]
+    if not unknown:
+        return None
+    # Composite views, such as mT, are in neither table: any round of decomposing removes them.
+    tables = (decomposition_table, torch.export.default_decompositions())
+    return {op: table[op] for table in reversed(tables) for op in unknown if op in table}

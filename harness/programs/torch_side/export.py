@@ -98,7 +98,7 @@ def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> Ex
             # An empty table decomposes little, but rewrites updates in place as pure operations.
             exported = exported.run_decompositions({})
         for _ in range(_DECOMPOSITION_ROUNDS):
-            if not (table := decompositions.for_unknown_operations(exported.graph)):
+            if (table := decompositions.for_unknown_operations(exported.graph)) is None:
                 break
             exported = exported.run_decompositions(table)
     return exported
