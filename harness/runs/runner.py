@@ -64,7 +64,7 @@ def run(
     if baseline is None:
         baseline = baseline_in_force(request.baseline, request.root)
     with planning.open_evaluator(request) as evaluator:
-        cells = planning.plan(request, evaluator)
+        cells, jobs = planning.plan(request, evaluator), planning.job_count(request)
         about = {
             "command": host.quote([word for word in command if word != "--resume"]),
             "request": record.request_key(cells, evaluator),
@@ -73,14 +73,11 @@ def run(
             **record.describe_machine(cells, evaluator),
         }
         writer = RunWriter(out_directory(request), about, resume=request.resume)
-        done = {result_key(result): against(baseline, result) for result in writer.results}
-        for cell in cells:
-            if (result := done.get(cell_key(cell))) and not _is_current(result, cell, evaluator):
-                del done[cell_key(cell)]
+        done = _still_current(writer.results, cells, evaluator, jobs, baseline)
         writer.keep_only(list(done.values()))
         remaining = [cell for cell in cells if cell_key(cell) not in done]
         reporter = Reporter(evaluator, cells, baseline)
-        finishing = in_parallel(remaining, reporter.report, evaluator, planning.job_count(request))
+        finishing = in_parallel(remaining, reporter.report, evaluator, jobs)
         try:
             with progress(len(remaining)) as advance, contextlib.closing(finishing):
                 for cell, reported in finishing:
@@ -95,12 +92,21 @@ def run(
         return writer.finish([done[cell_key(cell)] for cell in cells])
 
 
-def _is_current(result: Result, cell: Cell, evaluator: Evaluator) -> bool:
-    """A helper or a data file of the case may have changed since the run was interrupted."""
-    try:
-        return result.bundle_hash == evaluator.bundle(cell).content_hash
-    except CellError:
-        return False
+def _still_current(
+    results: list[Result], cells: list[Cell], evaluator: Evaluator, jobs: int, baseline: Baseline
+) -> dict[tuple[object, ...], Result]:
+    """A helper or a data file of a case may have changed since the run was interrupted."""
+    earlier = {result_key(result): result for result in results}
+
+    def is_current(cell: Cell) -> bool:
+        try:
+            return earlier[cell_key(cell)].bundle_hash == evaluator.bundle(cell).content_hash
+        except CellError:
+            return False
+
+    checked = in_parallel([c for c in cells if cell_key(c) in earlier], is_current, evaluator, jobs)
+    keys = [cell_key(cell) for cell, current in checked if current]
+    return {key: against(baseline, earlier[key]) for key in keys}
 
 
 def out_directory(request: Request) -> Path:
