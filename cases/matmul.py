@@ -19,6 +19,7 @@ def linear(
     outliers: float = 1.0,
     frozen: bool = False,
 ) -> Case:
+    """With a batch of 1 the input is a matrix, as in engines that flatten their tokens."""
     x = with_outliers(activations(batch, tokens, features, std=std), outliers).squeeze(0)
     parameters = (weights(out_features, features), biases(out_features))
 

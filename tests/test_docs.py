@@ -29,7 +29,7 @@ def test_the_commands(numerics, page, monkeypatch):
     for source in blocks(page, "python"):
         Path(source.partition("\n")[0].removeprefix("# ")).write_text(source)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
-        if line.startswith(SET_UP):
+        if line.startswith(("#", *SET_UP)):
             continue
         tool, *words = shlex.split(line, comments=True)
         if tool == "numerics":

@@ -1,5 +1,6 @@
 """The cases that ship with the harness, read from TOML without importing torch."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,12 @@ def catalogue() -> tuple[Case, ...]:
 
 
 def read_catalogue_file(path: Path) -> list[Case]:
-    """Each table is a case. Top-level `tags` apply to all of them."""
+    """Each table is a case. Top-level `tags` and `also_on` apply to all of them."""
     tables = read_toml(path, "catalogue file")
     shared_tags = tables.pop("tags", [])
-    return [_case(path, name, table, shared_tags) for name, table in tables.items()]
+    also_on = tuple(tables.pop("also_on", ()))
+    cases = (_case(path, name, table, shared_tags) for name, table in tables.items())
+    return [replace(case, also_on=also_on) for case in cases]
 
 
 def _case(path: Path, name: str, table: Any, shared_tags: Any) -> Case:

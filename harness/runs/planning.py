@@ -83,6 +83,10 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     templates = cell_templates(request, evaluator)
     cases = selection.select(request.selectors, request.suites, evaluator.builder)
     cases = selection.swept(cases, sweeps, evaluator.builder)
+    wanted_by_all = [name for name in cases[0].also_on if all(name in c.also_on for c in cases)]
+    if wanted_by_all and not request.backends:
+        wider = replace(request, backends=(*DEFAULT_BACKENDS, *wanted_by_all))
+        templates = cell_templates(wider, evaluator)
     if (count := len(cases) * len(templates)) > MAX_CELLS:
         raise UsageError(f"that is {count} cells, over the limit of {MAX_CELLS}. Split the run.")
     return cells_of(cases, templates)

@@ -20,6 +20,7 @@ class Case:
     overridden: tuple[str, ...] = ()  # the parameters that --set changed
     tags: tuple[str, ...] = ()
     about: str = ""
+    also_on: tuple[str, ...] = ()  # backends that it wants beside the default ones
     part: Part | None = None  # a bisection's piece of the exported graph, in place of the whole
 
     def with_params(self, values: Mapping[str, Any]) -> "Case":

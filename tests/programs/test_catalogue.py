@@ -3,8 +3,10 @@ from functools import cache
 from pathlib import Path
 
 from harness.programs.catalogue import catalogue
+from harness.runs import planning
 from harness.runs.baseline import baseline_in_force
 from harness.runs.golden import stale
+from harness.runs.request import Request
 
 
 @cache
@@ -44,3 +46,10 @@ def test_the_shipped_baseline_covers_the_catalogue_and_explains_each_failure(tmp
     assert not stale(baseline, [], tmp_path)
     assert all(entry.reason for entry in baseline if entry.status.failed)
     assert not {"case-error", "export-error", "unsupported"} & {entry.status for entry in baseline}
+
+
+def test_the_reported_suite_covers_the_three_chips_of_its_reports():
+    request = Request(suites=("reported",), compile_only=True)
+    with planning.open_evaluator(request) as evaluator:
+        backends = {cell.backend for cell in planning.plan(request, evaluator)}
+    assert backends == {"llvm-cpu", "vulkan", "rocm:gfx942", "rocm:gfx1100", "rocm:gfx1103"}
