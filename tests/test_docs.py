@@ -38,6 +38,7 @@ def test_the_commands(numerics, page, monkeypatch):
         else:
             done = subprocess.run(line, shell=True, capture_output=True, text=True)
             status, output = done.returncode, done.stdout + done.stderr
+        assert "No such file" not in output
         assert status == int(line.endswith("# exits 1")), f"{line}\n{output}"
 
 

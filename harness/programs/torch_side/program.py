@@ -141,6 +141,7 @@ class Program:
         with torch.no_grad(), python_state.restored(self.case.function, self.case.inputs):
             buffers = list(self._buffers())
             inputs = tree_map(substitute, self.case.inputs)
+            held_before = python_state.tensors_held_by(inputs, self.case.function)
             with _Substituting(substitute, around_each_call, upcast=self.variant.upcast):
                 returned = self.case.function(*inputs)
             outputs = [self._as_stored(substitute(tensor)) for tensor in _flattened(returned)]
@@ -151,7 +152,10 @@ class Program:
                     working[slot] = value
                     rebound.add(slot)
                     holder[name] = slot.original
-            known = {*self._slots, *map(id, [*working.values(), *_flattened(returned)])}
+            known = {
+                *self._slots,
+                *map(id, [*held_before, *working.values(), *_flattened(returned)]),
+            }
             held = python_state.tensors_held_by(inputs, self.case.function)
             stored = [self._as_stored(t) for t in held if id(t) not in known and not t.is_complex()]
         return Evaluation(outputs, stored, working, rebound)

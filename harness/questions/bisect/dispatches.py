@@ -87,9 +87,9 @@ class _Search:
             f"Cut out with its real inputs in {directory}, where it is "
             f"{'wrong too' if reproduces else 'NOT wrong: the fault needs its surroundings'}.",
             f"To compile it: {self._command(directory / 'dispatch.mlir', FROM_FLOW)}",
-            f"{len(judged)} of {len(flow.dispatches)} dispatches could be judged; the rest give "
-            "values that PyTorch never holds.",
         ]
+        if unjudged := len(flow.dispatches) - len(judged):
+            details.append(f"Not judged: {unjudged} that give values which PyTorch never holds.")
         if earlier:
             details.append(
                 f"Its inputs, from {', '.join(earlier)}, are such values and may be wrong."
