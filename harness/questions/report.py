@@ -13,7 +13,7 @@ from harness.system.files import write_atomically
 
 WIDTH = 100
 _GAP = 2
-_NARROWEST_CASE = 12
+_NARROWEST_CASE = 8
 _LEGEND = "1.0× is RMS error over PyTorch's own"
 _STYLES = {"pass": "green", "compiled": "dim", "unsupported": "dim", "inconclusive": "magenta"}
 
