@@ -59,6 +59,7 @@ class Facts:
     largest_sum_in: str | None = None
     overflow: str | None = None  # the first operation at which PyTorch itself overflows
     order_dependent: str | None = None  # the first that reads a place written twice at once
+    fused: bool = False  # some operation in a narrow type has several steps inside
     given_inf: bool = False
     given_nan: bool = False
 
@@ -92,6 +93,7 @@ class Bundle:
                 arrays[field.name] = array.view(dtype_named("bfloat16")) if is_bf16 else array
         return Expected(
             self.output_names[index],
+            fused=self.facts.fused,
             given_inf=self.facts.given_inf,
             given_nan=self.facts.given_nan,
             **arrays,

@@ -42,6 +42,10 @@ _APPROXIMATED = re.compile(
     r"a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p|it)?|erf(c|inv)?|pow|sigmoid|[gs]?elu|silu"
     r"|mish|softplus|log_sigmoid_forward"
 )
+_SINGLE_STEPS = frozenset(
+    {"abs", "add", "amax", "amin", "clamp", "div", "maximum", "minimum", "mul", "neg", "relu"}
+    | {"rsub", "sqrt", "sub", "convolution", *_PRODUCTS}
+)
 _ALONG_A_DIMENSION = frozenset({"_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod"})
 
 
@@ -83,6 +87,12 @@ def is_step(op: OpOverload, arguments: Arguments) -> bool:
 def is_approximated(op: OpOverload) -> bool:
     """Whether compilers compute it by a polynomial, where PyTorch's library is all but exact."""
     return _APPROXIMATED.fullmatch(name_of(op)) is not None
+
+
+def is_fused(op: OpOverload, arguments: Arguments) -> bool:
+    """Whether sound code may take several steps for it, and round after each."""
+    is_plain = only_moves_data(op, arguments) or is_step(op, arguments)
+    return not is_plain and name_of(op) not in _SINGLE_STEPS
 
 
 def is_attention(op: OpOverload) -> bool:

@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 from harness.programs.torch_side import operations
 from harness.programs.torch_side.lanes import Lanes
 from harness.programs.torch_side.operations import Arguments
+from harness.programs.torch_side.program import NARROW
 from harness.programs.torch_side.user_code import current_line
 from harness.values.bundle import Facts
 
@@ -45,6 +46,8 @@ class Survey:
         self.note(flops=self.facts.flops + operations.flops(op, arguments, real))
         if not real.is_floating_point():
             return
+        if real.dtype in NARROW and operations.is_fused(op, arguments):
+            self.note(fused=True)
         if terms := max(operations.sums(op, arguments, real).values(), default=0):
             self.note(longest_sum=max(self.facts.longest_sum, terms))
             reach = _largest_sum(op, arguments, reference, terms)
