@@ -42,7 +42,7 @@ def install():
     say(f"installing PyTorch, IREE and the harness in {VENV}; the first time takes a minute or two")
     pip = [BIN / "python", "-m", "pip", "install", "--quiet", "--constraint", CONSTRAINTS]
     answer = subprocess.run(
-        [*map(str, pip), "--editable", ".[dev,lavapipe]"],
+        [*map(str, pip), "--editable", ".[cluster,dev,lavapipe,models]"],
         cwd=ROOT,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

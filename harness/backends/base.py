@@ -6,18 +6,23 @@ from dataclasses import dataclass, field
 
 from harness.iree import runtime
 from harness.iree.toolchain import Toolchain
-from harness.values.errors import UsageError
+from harness.values.errors import CellError, UsageError
 
 
 @dataclass(frozen=True)
 class Device:
     uri: str
     name: str
-    executed_on: str  # hardware or software
+    executed_on: str  # hardware, software or emulated
     architecture: str = ""
     driver: str | None = None
     max_buffer_bytes: int | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    budget_factor: float = 1.0  # how many times --budget it is given, unless it is hardware
+
+    def failure_in(self, output: str) -> CellError | None:
+        """What the device itself reported in the runtime's output, whatever its exit status."""
+        return None
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ VERBS = {
     "triage": "read a pasted log or report, and say what to try",
     "nightly": "add a run to a history, rebuild its site, and say what is new",
     "dashboard": "write the static site of a history",
+    "crosscheck": "compare the emulator with an AMD GPU",
     "doctor": "say what each backend can do on this machine",
 }
 _STEP, _STOP_BISECTING = ["bisect", "step"], 255

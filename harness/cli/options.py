@@ -51,6 +51,10 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
 
     if not with_results:
         return
+    machines = parser.add_argument_group("many machines")
+    machines.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    text = "only the Ith of N parts of the cells, for `numerics merge`"
+    machines.add_argument("--shard", metavar="I/N", help=text)
     results = parser.add_argument_group("results")
     results.add_argument("--out", metavar="DIR", help="an empty directory (default: in reports/)")
     results.add_argument("--resume", action="store_true", help="finish the run that is in --out")

@@ -2,8 +2,8 @@
 
 import re
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.iree import diagnostics
@@ -37,27 +37,22 @@ def execute(
     cache: Cache,
     timeout: float,
 ) -> Execution:
-    # The tool misreads an @ in a path, so it sees only paths relative to the cache.
-    def short(path: Path) -> str:
-        return path.relative_to(cache.root).as_posix()
-
     # Fresh names, so that no earlier output can be read as this one.
     stem = uuid.uuid4().hex[:12]
     files = [cache.scratch / f"{stem}_{i}{t.suffix}" for i, t in enumerate(bundle.outputs)]
-    command = [str(toolchain.runtime), f"--module={short(module)}", f"--function={bundle.entry}"]
-    command += map(with_absolute_path, flags)
-    for index, tensor in enumerate(bundle.inputs):
-        command.append(f"--input={tensor.as_argument(short(bundle.input_path(index)))}")
-    command += [f"--output=@{short(file)}" for file in files]
-
-    outputs, failure = [], None
+    start = [str(toolchain.runtime), *map(with_absolute_path, flags)]
+    settings = ["env", *(f"{name}={value}" for name, value in env.items())] if env else []
+    shown = [host.quote(["cd", str(cache.root)])]
+    outputs: list[Array] = []
+    log, seconds, failure = "", 0.0, None
     try:
-        finished = processes.run(command, timeout=timeout, env=env, cwd=cache.root)
-        if counts := re.search(r"outputs specified but .* has (\d+) elements", finished.output):
-            cause = f"wrong number of outputs: {counts[1]}, where PyTorch has {len(files)}"
-            failure = CellError(Status.MISMATCH, cause)
-        elif finished.returncode != 0 or finished.timed_out:
-            failure = diagnostics.runtime_failure(finished, timeout)
+        # The tool misreads an @ in a path, so it sees only paths relative to the cache.
+        for call in calls(bundle, module, files, lambda p: p.relative_to(cache.root).as_posix()):
+            shown.append(host.quote([*settings, *start, *call]))
+            finished = processes.run([*start, *call], timeout=timeout, env=env, cwd=cache.root)
+            log, seconds = log + finished.output, seconds + finished.seconds
+            if failure := _failure(finished, len(files) // bundle.steps.count, timeout):
+                break
         else:
             try:
                 outputs = [t.load(file) for t, file in zip(bundle.outputs, files, strict=True)]
@@ -67,10 +62,34 @@ def execute(
     finally:
         for file in files:
             file.unlink(missing_ok=True)
-    settings = [f"{name}={value}" for name, value in env.items()]
-    words = ["env", *settings, *command] if env else command
-    shown = f"{host.quote(['cd', str(cache.root)])} && {host.quote(words)}"
-    return Execution(outputs, shown, finished, failure)
+    finished = replace(finished, output=log, seconds=seconds)
+    return Execution(outputs, " && ".join(shown), finished, failure)
+
+
+def calls(
+    bundle: Bundle, module: Path, outputs: Sequence[Path], named: Callable[[Path], str]
+) -> Iterator[list[str]]:
+    """The runtime's arguments for each step. `outputs` are the files of all steps."""
+    each = len(outputs) // bundle.steps.count
+    for step in range(bundle.steps.count):
+        inputs = [bundle.input_path(index, step) for index in range(len(bundle.inputs))]
+        for index, output in bundle.steps.fed_back if step else ():
+            inputs[index] = outputs[(step - 1) * each + output]
+        words = [f"--module={named(module)}", f"--function={bundle.entry}"]
+        for scope, file in bundle.parameters:
+            words.append(f"--parameters={scope and f'{scope}='}{named(bundle.directory / file)}")
+        for tensor, path in zip(bundle.inputs, inputs, strict=True):
+            words.append(f"--input={tensor.as_argument(named(path))}")
+        yield [*words, *(f"--output=@{named(f)}" for f in outputs[step * each :][:each])]
+
+
+def _failure(finished: Finished, outputs: int, timeout: float) -> CellError | None:
+    if counts := re.search(r"outputs specified but .* has (\d+) elements", finished.output):
+        cause = f"wrong number of outputs: {counts[1]}, where PyTorch has {outputs}"
+        return CellError(Status.MISMATCH, cause)
+    if finished.returncode != 0 or finished.timed_out:
+        return diagnostics.runtime_failure(finished, timeout)
+    return None
 
 
 def query(toolchain: Toolchain, *options: str, env: Mapping[str, str] | None = None) -> Finished:

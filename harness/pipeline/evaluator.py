@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.iree import compiler, diagnostics, runtime
+from harness.pipeline.execution import Executor
 from harness.pipeline.preparation import Prepared, Preparer
 from harness.programs.builder import Builder
 from harness.system.cache import Cache, key_of
@@ -46,6 +47,7 @@ class Evaluator:
         self.settings = settings
         self.builder = Builder(cache, settings)
         self.prepare = Preparer(cache, settings).prepare
+        self._executor = Executor(cache, settings)
         self._unbuildable: dict[tuple[object, ...], CellError] = {}
         self._build_seconds: dict[tuple[object, ...], float] = {}
 
@@ -58,6 +60,8 @@ class Evaluator:
             outcome.update(
                 build_seconds=self._build_seconds.get(bundle_key(cell)),
                 bundle_hash=bundle.content_hash,
+                program_hash=bundle.program_hash[:16],
+                reference=bundle.reference,
             )
             outputs = self.outputs(cell, bundle, outcome)
             self._judge(bundle, outputs, outcome)
@@ -84,14 +88,7 @@ class Evaluator:
         if has_f64 and not any(flag.startswith(_DEMOTE_F64) for flag in cell.flags):
             cause = f"IREE turns f64 inputs and outputs into f32; add --flag={_DEMOTE_F64}=false"
             raise CellError(Status.UNSUPPORTED, cause)
-        compiled = compiler.compile_program(
-            bundle.program,
-            bundle.program_hash,
-            prepared.compiler_flags,
-            prepared.toolchain,
-            self.cache,
-            self.settings,
-        )
+        compiled = self.compile(cell, bundle)
         outcome.logs["compile"] = compiled.finished.output
         seconds = round(compiled.finished.seconds, 3)
         outcome.update(compile_seconds=seconds, commands=(compiled.command,))
@@ -114,20 +111,19 @@ class Evaluator:
             raise executed.failure
         return executed.outputs
 
-    def execute(self, cell: Cell, bundle: Bundle, module: Path) -> runtime.Execution:
+    def compile(self, cell: Cell, bundle: Bundle) -> compiler.Compilation:
         prepared = self.prepare(cell)
-        device = prepared.target.device
-        assert device, "only a cell that has a device is executed"
-        limit_flags, limit_env = prepared.backend.thread_limit(self.settings.threads)
-        return runtime.execute(
-            bundle,
-            module,
-            [f"--device={device.uri}", *limit_flags, *cell.runtime_flags],
-            {**device.env, **limit_env},
+        return compiler.compile_program(
+            bundle.program,
+            bundle.program_hash,
+            prepared.compiler_flags,
             prepared.toolchain,
             self.cache,
-            self.settings.timeout,
+            self.settings,
         )
+
+    def execute(self, cell: Cell, bundle: Bundle, module: Path) -> runtime.Execution:
+        return self._executor.execute(cell, self.prepare(cell), bundle, module)
 
     def _why_not_execute(self, prepared: Prepared, bundle: Bundle) -> str | None:
         device, facts = prepared.target.device, bundle.facts
@@ -141,10 +137,12 @@ class Evaluator:
                 f"limit of {device.max_buffer_bytes / 2**20:.0f} MiB for a buffer"
             )
         gflop = facts.flops / 1e9
-        if device.executed_on != "hardware" and gflop > self.settings.budget:
+        budget = self.settings.budget * device.budget_factor
+        if device.executed_on != "hardware" and gflop > budget:
+            slow = "the emulator" if device.executed_on == "emulated" else "a software driver"
             return (
-                f"{gflop:.3g} GFLOP is over the budget of {self.settings.budget:g} for a software "
-                f"driver; --budget {math.ceil(gflop)} lifts it"
+                f"{gflop:.3g} GFLOP is over the budget of {budget:g} for {slow}; "
+                f"--budget {math.ceil(gflop / device.budget_factor)} lifts it"
             )
         return None
 

@@ -67,6 +67,15 @@ class Builder:
         twin = Bundle.open(self._product("exported-outputs", case, variant, seed))
         return [twin.expected(index).yardstick for index in range(len(twin.outputs))]
 
+    def tensors_in(self, path: Path) -> dict[str, Array]:
+        """Those of a file that torch.save wrote, by key or position. No code in it is run."""
+        job = {"kind": "tensors", "file": str(path.resolve())}
+        try:
+            held = Bundle.open(self._entry("bundles", job, max(self._settings.timeout, 60)))
+        except CellError as error:
+            raise UsageError(f"{relative_to_here(path)} {error.cause}.") from None
+        return {name: held.expected(i).yardstick for i, name in enumerate(held.output_names)}
+
     def _product(self, kind: str, case: Case, variant: str, seed: int) -> Path:
         job = {"kind": kind, "file": case.file, "function": case.function}
         details = {"params": dict(case.params), "variant": variant, "seed": seed}
@@ -110,7 +119,7 @@ class _Server:
 
     def do(self, job: dict[str, Any], timeout: float) -> None:
         # Loading torch is not the case's time.
-        preparation = "list" if job["kind"] == "list" else "export"
+        preparation = "list" if job["kind"] in ("list", "tensors") else "export"
         if preparation not in self._prepared_for:
             status, log = self._ask({"kind": "prepare", "for": preparation}, _START_SECONDS)
             if status != 0:

@@ -37,6 +37,8 @@ class Request:
     baseline: str | None = None
     out: str | None = None
     resume: bool = False
+    shard: str | None = None
+    scheduler: str | None = None
 
     root: Path = field(default_factory=Path.cwd)  # of the user's project
     own_presets: Mapping[str, Any] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """A run, from its request to its directory."""
 
+import base64
 import contextlib
 import json
 from collections.abc import Callable, Sequence
@@ -31,7 +32,7 @@ class Progress(Protocol):
 
 @dataclass(frozen=True)
 class Reported:
-    """A result as it is stored, with its logs and evidence by file name."""
+    """A result as it is stored, with its logs and evidence by file name; pictures in base64."""
 
     result: Result
     files: dict[str, str]
@@ -51,6 +52,8 @@ class Reporter:
         files = {f"{step}.log": text for step, text in outcome.logs.items() if text.strip()}
         if outcome.verdict and outcome.verdict.evidence:
             files[store.EVIDENCE] = json.dumps(strict_json(outcome.verdict.evidence))
+        for name, picture in outcome.verdict.pictures.items() if outcome.verdict else ():
+            files[name] = base64.b64encode(picture).decode()
         return Reported(against(self._baseline, replace(outcome.result, reproduce=command)), files)
 
 

@@ -1,5 +1,6 @@
 """A run on disk: a directory of plain files. docs/results.md describes them."""
 
+import base64
 import contextlib
 import glob
 import json
@@ -179,7 +180,10 @@ class RunWriter:
                 folder = self.directory / str(result.files)
                 folder.mkdir(parents=True, exist_ok=True)
                 for file, text in files.items():
-                    (folder / file).write_text(text, "utf-8", errors="replace")
+                    if file.endswith(".png"):
+                        (folder / file).write_bytes(base64.b64decode(text))
+                    else:
+                        (folder / file).write_text(text, "utf-8", errors="replace")
             with (self.directory / RESULTS).open("a", encoding="utf-8", newline="\n") as lines:
                 lines.write(_line(result))
                 lines.flush()

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from harness.values.expected import Array, Bound, Expected, dtype_named, short_t
 
 _MANIFEST = "bundle.json"
 _PROGRAM = "program.mlir"
+EAGER = "eager PyTorch"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,15 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class Steps:
+    """Calls of one module, one after another. A bundle lists the outputs of them all."""
+
+    count: int = 1
+    own_inputs: tuple[int, ...] = ()  # those that each step has its own values of
+    fed_back: tuple[tuple[int, int], ...] = ()  # an input, and the last step's output that it takes
+
+
+@dataclass(frozen=True)
 class Bundle:
     directory: Path
     program_hash: str
@@ -75,24 +86,31 @@ class Bundle:
     facts: Facts
     bound: Bound | None = None
     entry: str = "main"
+    reference: str = EAGER  # what the outputs are judged against, in words
+    parameters: tuple[tuple[str, str], ...] = ()  # each archive's scope, and its file here
+    steps: Steps = field(default_factory=Steps)
+    output_kind: str | None = None  # what the first output of each step is: image or logits
 
     @property
     def program(self) -> Path:
         return self.directory / _PROGRAM
 
-    def input_path(self, index: int) -> Path:
-        return self.directory / f"input_{index}{self.inputs[index].suffix}"
+    def input_path(self, index: int, step: int = 0) -> Path:
+        own = f"_step_{step}" if step and index in self.steps.own_inputs else ""
+        return self.directory / f"input_{index}{own}{self.inputs[index].suffix}"
 
     def expected(self, index: int) -> Expected:
         arrays: dict[str, Any] = {}
-        for field in fields(Expected):
-            path = _expected_path(self.directory, index, field.name)
-            if field.name in ("reference", "yardstick") or path.exists():
+        for name in (part.name for part in fields(Expected)):
+            path = _expected_path(self.directory, index, name)
+            if name in ("reference", "yardstick") or path.exists():
                 array = np.asarray(np.load(path, mmap_mode="r"))
                 is_bf16 = array.dtype.kind == "V"
-                arrays[field.name] = array.view(dtype_named("bfloat16")) if is_bf16 else array
+                arrays[name] = array.view(dtype_named("bfloat16")) if is_bf16 else array
+        is_first_of_step = index % (len(self.outputs) // self.steps.count) == 0
         return Expected(
             self.output_names[index],
+            kind=self.output_kind if is_first_of_step else None,
             fused=self.facts.fused,
             given_inf=self.facts.given_inf,
             given_nan=self.facts.given_nan,
@@ -102,6 +120,8 @@ class Bundle:
     @classmethod
     def open(cls, directory: Path) -> "Bundle":
         data = json.loads((directory / _MANIFEST).read_text("utf-8"))
+
+        steps = data["steps"]
 
         def types(key: str) -> tuple[TensorType, ...]:
             return tuple(TensorType(tuple(t["shape"]), t["dtype"]) for t in data[key])
@@ -116,6 +136,10 @@ class Bundle:
             Facts(**data["facts"]),
             Bound(**data["bound"]) if data["bound"] else None,
             data["entry"],
+            data["reference"],
+            tuple(map(tuple, data["parameters"])),
+            Steps(steps["count"], tuple(steps["own_inputs"]), tuple(map(tuple, steps["fed_back"]))),
+            data["output_kind"],
         )
 
     @classmethod
@@ -127,7 +151,10 @@ class Bundle:
         outputs: list[Expected],
         facts: Facts,
         bound: Bound | None,
+        later_inputs: Sequence[Mapping[int, Array]] = (),
+        **details: Any,
     ) -> None:
+        """`later_inputs` are those of each step after the first. `details` are further fields."""
         program = mlir.encode()
         content = hashlib.sha256(program)
         for array in [*inputs, *(output.reference for output in outputs)]:
@@ -141,10 +168,12 @@ class Bundle:
             tuple(output.name for output in outputs),
             facts,
             bound,
+            **details,
         )
         bundle.program.write_bytes(program)
-        for index, array in enumerate(inputs):
-            bundle.inputs[index].save(bundle.input_path(index), array)
+        for step, own in enumerate([dict(enumerate(inputs)), *later_inputs]):
+            for index, array in own.items():
+                bundle.inputs[index].save(bundle.input_path(index, step), array)
         for index, output in enumerate(outputs):
             for name, value in vars(output).items():
                 if isinstance(value, np.ndarray):

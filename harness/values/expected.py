@@ -34,6 +34,7 @@ class Expected:
     choice_indices: Array | None = None
     choice_values: Array | None = None
     before: Array | None = None  # what an updated input held at the start
+    kind: str | None = None  # image or logits, for figures of their own
     fused: bool = True  # sound code may round where PyTorch does not, as inside a norm
     given_inf: bool = False  # the case itself supplies infinities, as a mask does
     given_nan: bool = False

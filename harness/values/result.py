@@ -28,6 +28,9 @@ class Result:
     flag_trial: str | None = None
     case_hash: str | None = None
     bundle_hash: str | None = None
+    program_hash: str | None = None
+    reference: str | None = None
+    machine: str | None = None
 
     status: Status
     executed_on: str | None = None
@@ -49,6 +52,9 @@ class Result:
     percent_correct: float | None = None
     nan_count: int | None = None
     inf_count: int | None = None
+    psnr: float | None = None
+    top1_agreement: float | None = None
+    kl_divergence: float | None = None
     output_hash: str | None = None
 
     build_seconds: float | None = None

@@ -1,6 +1,6 @@
 """The verdict on a cell's outputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +35,7 @@ class Verdict:
     figures: Figures = field(default_factory=Figures)
     pattern: Pattern = field(default_factory=Pattern)
     evidence: dict[str, Any] | None = None
+    pictures: Mapping[str, bytes] = field(default_factory=dict)  # PNG files, by name
     relative_error: float = 0.0  # RMS error over the RMS of the reference
 
 
@@ -74,7 +75,7 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
     size = rms(c.reference, c.finite)
     relative = (figures.rms_error or 0.0) / size if size else 0.0
     verdict = Verdict(
-        Status.PASS, None, None, (), figures, Pattern(), evidence_of(c, wrong), relative
+        Status.PASS, figures=figures, evidence=evidence_of(c, wrong), relative_error=relative
     )
     if findings:
         messages = tuple(finding.message for finding in findings)

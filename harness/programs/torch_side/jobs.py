@@ -8,16 +8,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from harness.programs.builder import DECLARED_FILE, FAILURE_FILE
 from harness.programs.sources import Recorder
-from harness.programs.torch_side import export, graph, loading
+from harness.programs.torch_side import export, graph, loading, saved
 from harness.programs.torch_side.program import Program
 from harness.programs.torch_side.reference import evaluate, to_numpy
 from harness.programs.torch_side.user_code import blamed_on_the_case
-from harness.values.bundle import Bundle
+from harness.values.bundle import Bundle, Facts
 from harness.values.errors import CellError
+from harness.values.expected import Expected
 from harness.values.graph import Part
 from harness.values.status import Status
 from harness.values.variant import ALL_VARIANTS
@@ -99,10 +101,17 @@ def _exported_outputs(job: Job, directory: Path) -> None:
     Bundle.write(directory, "", [], outputs, facts, None)
 
 
+def _tensors(job: Job, directory: Path) -> None:
+    held = saved.tensors_in(Path(job["file"])).items()
+    outputs = [Expected(name, np.zeros(0), to_numpy(tensor)) for name, tensor in held]
+    Bundle.write(directory, "", [], outputs, Facts(), None)
+
+
 _JOBS: dict[str, Callable[[Job, Path], None]] = {
     "list": _list,
     "bundle": _bundle,
     "graph": _graph,
     "part": _part,
+    "tensors": _tensors,
     "exported-outputs": _exported_outputs,
 }
