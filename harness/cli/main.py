@@ -17,6 +17,7 @@ VERBS = {
     "list": "list the cases of the catalogue or of a file",
     "show": "show a run again, or the evidence for one cell",
     "compare": "compare two runs, or two tensor files",
+    "merge": "join the shards of a run",
     "golden": "record results in the baseline",
     "bisect": "find the flag, release, operation, dispatch or shape at fault",
     "repro": "write a directory that shows a fault with IREE's tools alone",
@@ -24,6 +25,7 @@ VERBS = {
     "nightly": "add a run to a history, rebuild its site, and say what is new",
     "dashboard": "write the static site of a history",
     "crosscheck": "compare the emulator with an AMD GPU",
+    "cache": "inspect or clear the cache",
     "doctor": "say what each backend can do on this machine",
 }
 _STEP, _STOP_BISECTING = ["bisect", "step"], 255
