@@ -7,17 +7,14 @@ import numpy as np
 
 from harness.values.bundle import TensorType
 from harness.values.expected import Array, Bound, Expected
-from harness.verdict.comparison import Comparison, rms
+from harness.verdict.blocks import elementwise, rms
+from harness.verdict.comparison import Comparison
+from harness.verdict.limits import RMS_LIMIT
+from harness.verdict.limits import allowed_errors as allowed_errors
 
-RMS_LIMIT = 4.0
 REGION_LIMIT = 6.0
 # Few errors average out less, so those limits grow by these over the root of their count.
 RMS_SMALL_SAMPLE, REGION_SMALL_SAMPLE = 8.0, 28.0
-ELEMENT_ULPS = 7.0
-ELEMENT_LIMIT = 8.0
-ELEMENT_SPREADS = 6.0
-TAIL_MARGIN = 1.25
-ROW_LUCK = 5.0
 
 
 @dataclass(frozen=True)
@@ -36,11 +33,13 @@ def structure(actual: Array, expected: Expected) -> Finding | None:
 
 
 def finiteness(c: Comparison) -> Finding | None:
+    if c.finite.all():
+        return None
     wrong = ~c.finite & _differs(c.actual, c.reference) & _differs(c.actual, c.yardstick)
     if not wrong.any():
         return None
     first = np.argmax(wrong)
-    got, wanted = c.actual.flat[first], c.reference.flat[first]
+    got, wanted = float(c.actual.flat[first]), c.reference.flat[first]
     kind = "NaN" if np.isnan(got) else "infinity" if np.isinf(got) else "a finite value"
     message = f"{kind} in {_count(wrong)}, first {c.place(first)} (should be {wanted:.4g})"
     return Finding("finiteness", message, wrong)
@@ -48,6 +47,8 @@ def finiteness(c: Comparison) -> Finding | None:
 
 def exactness(c: Comparison) -> Finding | None:
     """Moved data must arrive intact, and so must integers that no float went into."""
+    if not c.exact.any():
+        return None
     wrong = c.exact & _differs(c.actual, c.reference)
     if not wrong.any():
         return None
@@ -65,12 +66,11 @@ def rounded_integers(c: Comparison) -> Finding | None:
 
 
 def own_bound(c: Comparison, bound: Bound) -> Finding | None:
-    wrong = (np.abs(c.error) > allowed_errors(c, bound)) & ~c.exact
-    return _beyond(c, "bound", wrong, "the case's own bound")
+    return _beyond(c, "bound", _over_their_limits(c, bound), "the case's own bound")
 
 
 def rms_error(c: Comparison) -> Finding | None:
-    if c.overall[0] <= _rms_limit(c):
+    if c.ratio <= _rms_limit(c):
         return None
     own = rms(c.yardstick_error, c.finite)
     size = f"{times(rms(c.error, c.finite) / own)} PyTorch's own" if own else "beyond rounding"
@@ -78,73 +78,35 @@ def rms_error(c: Comparison) -> Finding | None:
 
 
 def _rms_limit(c: Comparison) -> float:
-    return RMS_LIMIT + RMS_SMALL_SAMPLE / math.sqrt(max(c.overall[1], 1))
+    return RMS_LIMIT + RMS_SMALL_SAMPLE / math.sqrt(max(float(c.total.elements), 1))
 
 
 def allowed_rms(c: Comparison, bound: Bound | None) -> float:
     """Over all elements, for a comparison that is made elsewhere."""
     if bound or not c.floating or c.unsteady.any():
         return math.inf
-    expected_total = c.sums_of_squares(tuple(range(len(c.shape))))[1].item()
-    return _rms_limit(c) * math.sqrt(expected_total / max(c.actual.size, 1))
-
-
-def allowed_errors(c: Comparison, bound: Bound | None) -> Array:
-    """How far each element may be from the reference."""
-    if bound:
-        limits = bound.atol + bound.rtol * np.abs(c.reference, dtype=np.float64)
-    elif c.floating:
-        limits = np.maximum.reduce(
-            [np.where(p.exact, 0, _rounding_limits(p)) for p in c.populations()]
-        )
-    else:  # an integer may move as far as rounding the floats behind it can move it
-        limits = np.maximum(c.spread, np.abs(c.yardstick_error))
-    return np.where(c.exact, 0.0, limits)
+    return _rms_limit(c) * math.sqrt(float(c.total.own) / max(c.actual.size, 1))
 
 
 def elements(c: Comparison) -> Finding | None:
-    wrong = (np.abs(c.error) > allowed_errors(c, None)) & ~c.exact
-    return _beyond(c, "elements", wrong, "rounding can explain")
+    return _beyond(c, "elements", _over_their_limits(c, None), "rounding can explain")
 
 
-def _rounding_limits(c: Comparison) -> Array:
-    # The largest of n errors is about sqrt(2 ln n) times their RMS.
-    tail = TAIL_MARGIN * math.sqrt(2 * math.log(max(c.overall[1], 2))) * _row_excess(c)
-    limits: Array = np.maximum(c.spread, np.abs(c.yardstick_error))
-    limits *= np.maximum(ELEMENT_SPREADS, tail)
-    np.maximum(limits, np.maximum(ELEMENT_LIMIT, tail) * c.row_error, out=limits)
-    return np.maximum(limits, ELEMENT_ULPS * c.ulp, out=limits)
-
-
-def _row_excess(c: Comparison) -> Array:
-    """How much more error than PyTorch each row has, as far as sound code could have it.
-
-    In attention one rounding can move a whole row, so rows differ widely by luck. PyTorch's own
-    rows show how widely. In a matmul they do not differ at all, and nothing is forgiven.
-    """
-    if c.overall[0] > RMS_LIMIT:
-        return np.ones_like(c.row_error)
-    overall = max(c.overall[0], 1.0)
-    own, spread = (np.square(v, dtype=np.float64).sum(-1) for v in (c.yardstick_error, c.spread))
-    both = (own > 0) & (spread > 0)
-    luck = float(np.log(own[both] / spread[both]).std()) / 2 if both.any() else 0.0
-    # From the mean size, which one wrong element hardly moves.
-    seen = np.abs(c.error).mean(-1, keepdims=True) * math.sqrt(math.pi / 2)
-    most = overall**2 * math.exp(ROW_LUCK * min(luck, 0.3))
-    excess: Array = np.clip(seen / np.where(c.row_error > 0, c.row_error, 1.0), overall, most)
-    return excess
+def _over_their_limits(c: Comparison, bound: Bound | None) -> Array:
+    limits = allowed_errors(c, bound)
+    return elementwise(lambda e, limit: np.abs(e) > limit, np.bool_, c.error, limits) & ~c.exact
 
 
 def regions(c: Comparison) -> Finding | None:
     """Each slice along each axis against its own scale."""
-    overall = c.overall[0] if c.overall[0] <= RMS_LIMIT else 1.0
+    overall = c.ratio if c.ratio <= RMS_LIMIT else 1.0
     worst: tuple[float, int, int, Array] | None = None
     for axis, size in enumerate(c.shape):
         if size in (1, c.actual.size):
             continue
-        error, own, count = c.sums_of_squares(tuple(a for a in range(len(c.shape)) if a != axis))
-        ratios = np.sqrt(error / np.where(own > 0, own, 1.0))
-        limits = max(REGION_LIMIT, 3 * overall) + REGION_SMALL_SAMPLE / np.sqrt(count + 1)
+        sums = c.slices(axis)
+        ratios = np.sqrt(sums.error / np.where(sums.own > 0, sums.own, 1.0))
+        limits = max(REGION_LIMIT, 3 * overall) + REGION_SMALL_SAMPLE / np.sqrt(sums.elements + 1)
         failing = ratios > limits
         ratios[~failing] = 0
         if failing.any() and (worst is None or ratios.max() > worst[0]):
@@ -154,7 +116,8 @@ def regions(c: Comparison) -> Finding | None:
     ratio, axis, index, failing = worst
     where = f"index {index} of axis {axis} of {c.expected.name}"
     message = f"RMS error at {where} is {times(ratio)} what rounding explains"
-    return Finding("regions", message, failing & (np.abs(c.error) > c.ulp))
+    is_off = elementwise(lambda e, r: np.abs(e) > c.ulp(r), np.bool_, c.error, c.reference)
+    return Finding("regions", message, failing & is_off & ~c.exact)
 
 
 def times(ratio: float) -> str:
@@ -164,7 +127,7 @@ def times(ratio: float) -> str:
 def _beyond(c: Comparison, check: str, wrong: Array, limit: str) -> Finding | None:
     if not wrong.any():
         return None
-    worst = np.argmax(np.abs(c.error) * wrong)
+    worst = np.argmax(elementwise(lambda e, w: np.abs(e) * w, c.error_type, c.error, wrong))
     values = f"{c.actual.flat[worst].item():.5g}, not {c.reference.flat[worst].item():.5g}"
     message = f"{_count(wrong)} off by more than {limit}: {c.place(worst)} is {values}"
     return Finding(check, message, wrong)

@@ -1,13 +1,16 @@
 """One output beside what PyTorch expects of it, in the form that every check reads."""
 
+import copy
 import math
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
 from harness.values.expected import Array, Expected, is_floating
+from harness.verdict.blocks import blocks, elementwise, rms, wide
 
 # One rounding's RMS error, in units in the last place.
 RMS_ULPS = 1 / math.sqrt(12)
@@ -16,6 +19,28 @@ USELESS_SHARE = 0.05
 # or is within this many roundings of the element itself.
 USELESS_ROUNDINGS = 32
 _SMALLEST_MASK, _EMPTY_OCTAVES = 256, 3
+_EXPONENT_BITS, _EXPONENT_SHIFT, _EXPONENT_BIAS = 0x7FF << 52, 52, 1023
+
+
+class Sums(NamedTuple):
+    """Over the measured elements of some slices: their count, then squares, then sizes."""
+
+    elements: Array
+    error: Array
+    yardstick: Array
+    spread: Array
+    rounding: Array
+    error_size: Array
+    spread_size: Array
+    rounding_size: Array
+
+    @property
+    def own(self) -> Array:
+        """The squares of the error to expect of PyTorch."""
+        return np.maximum(np.maximum(self.yardstick, self.spread), self.rounding)
+
+    def each(self, change: Callable[[Array], Any]) -> "Sums":
+        return Sums(*map(change, self))
 
 
 class Comparison:
@@ -25,32 +50,29 @@ class Comparison:
         self.expected = expected
         self.dtype = actual.dtype
         self.floating = is_floating(actual.dtype)
-        self.actual = _comparable(actual)
-        self.reference = _comparable(expected.reference)
-        self.yardstick = _comparable(expected.yardstick)
+        self.actual, self.reference, self.yardstick = map(
+            np.ascontiguousarray, (actual, expected.reference, expected.yardstick)
+        )
         self.shape = self.actual.shape
+        # Errors need few digits. Their sums are taken in float64.
+        self.error_type = np.float32 if self.floating and self.dtype.itemsize <= 4 else np.float64
         if expected.choice_indices is not None and expected.choice_values is not None:
             self._take_nearest_choices(expected.choice_indices, expected.choice_values)
         self.exact = self._or_zeros(expected.exact, np.bool_)
         self.spread = self._or_zeros(expected.spread, np.float32)
-        self.finite = np.isfinite(self.actual) & np.isfinite(self.reference)
-        self.error = _difference(self.actual, self.reference, self.finite)
+        self.error, self.finite = self._error_of(self.actual)
+        self.yardstick_error = self._error_of(self.yardstick)[0]
 
-    @cached_property
-    def yardstick_error(self) -> Array:
-        both = np.isfinite(self.yardstick) & np.isfinite(self.reference)
-        return _difference(self.yardstick, self.reference, both)
-
-    @cached_property
-    def ulp(self) -> Array:
-        """The spacing of the output's type at each reference value."""
+    def ulp(self, reference: Array) -> Array:
+        """The spacing of the output's type at each value of a block of the reference."""
         limits: Any = ml_dtypes.finfo(self.dtype)
         smallest = float(limits.smallest_normal)
-        size = np.nan_to_num(np.abs(self.reference, dtype=np.float64), copy=False, posinf=0.0)
-        exponent = np.frexp(np.maximum(size, smallest, out=size))[1]
-        spacing: Array = np.ldexp(float(limits.eps) / 2, exponent, out=size)
+        bits = reference.astype(np.float64, copy=False).view(np.int64)
+        power = (bits & _EXPONENT_BITS).view(np.float64)
+        power[(power < smallest) | (power == np.inf)] = smallest
+        power *= float(limits.eps)
         # Devices may flush the subnormals of types with float32's range, but not those of f16.
-        return spacing if self.dtype == np.float16 else np.maximum(spacing, smallest, out=spacing)
+        return power if self.dtype == np.float16 else np.maximum(power, smallest, out=power)
 
     @cached_property
     def reference_rms(self) -> float:
@@ -59,11 +81,16 @@ class Comparison:
     @cached_property
     def unsteady(self) -> Array:
         """Where PyTorch's own result is too uncertain to say anything."""
-        doubt = np.maximum(np.abs(self.yardstick_error), self.spread)
-        unsteady: Array = doubt > USELESS_SHARE * self.reference_rms
-        if self.floating and unsteady.any():
-            unsteady &= doubt > USELESS_ROUNDINGS * RMS_ULPS * self.ulp
-        return unsteady
+
+        def is_unsteady(own: Array, spread: Array, reference: Array, exact: Array) -> Array:
+            doubt = np.maximum(np.abs(own), spread)
+            unsteady: Array = doubt > USELESS_SHARE * self.reference_rms
+            if self.floating and unsteady.any():
+                unsteady &= doubt > USELESS_ROUNDINGS * RMS_ULPS * self.ulp(reference)
+            return unsteady & ~exact
+
+        operands = self.yardstick_error, self.spread, self.reference, self.exact
+        return elementwise(is_unsteady, np.bool_, *operands)
 
     @cached_property
     def measured(self) -> Array:
@@ -71,28 +98,48 @@ class Comparison:
         measured: Array = self.finite & ~self.exact & ~self.unsteady
         return measured
 
-    def sums_of_squares(self, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
-        """Over `axes`: the output's error, the error to expect of PyTorch, and the count."""
+    @cached_property
+    def _sums(self) -> tuple[Sums, Sums]:
+        rows = Sums(*np.zeros((len(Sums._fields), *self.shape[:-1], 1)))
+        columns = Sums(*np.zeros((len(Sums._fields), self.shape[-1])))
+        arrays = self.measured, self.error, self.yardstick_error, self.spread, self.reference
+        for kept, error, own, spread, reference, *totals in blocks(*arrays, *rows, *columns):
+            if not kept.any():
+                continue
+            rounding = RMS_ULPS * self.ulp(reference)
+            sizes = [np.abs(wide(part, kept)) for part in (error, own, spread, rounding)]
+            terms = [kept.astype(np.float64), *map(np.square, sizes), sizes[0], *sizes[2:]]
+            for term, row, column in zip(terms, totals, totals[len(terms) :], strict=False):
+                row += np.einsum("ij->i", term)[:, None]
+                column += term.sum(0)
+        return rows, columns
 
-        def total(values: Array) -> Array:
-            squares = np.square(values, dtype=np.float64)
-            return np.asarray(squares.sum(axes, where=self.measured, keepdims=True))
-
-        own = np.maximum(total(self.yardstick_error), total(self.spread))
-        own = np.maximum(own, total(self.ulp) * RMS_ULPS**2)
-        return total(self.error), own, np.asarray(self.measured.sum(axes, keepdims=True))
+    @property
+    def rows(self) -> Sums:
+        """For each row of the last axis."""
+        return self._sums[0]
 
     @cached_property
-    def overall(self) -> tuple[float, int]:
-        """RMS error over the error to expect of PyTorch, and how many elements that covers."""
-        error, own, count = (a.item() for a in self.sums_of_squares(tuple(range(len(self.shape)))))
-        return (math.sqrt(error / own) if own else math.inf if error else 0.0), count
+    def total(self) -> Sums:
+        return self._sums[1].each(np.sum)
 
-    @cached_property
+    def slices(self, axis: int) -> Sums:
+        """For each index of that axis, shaped to broadcast against the output."""
+        if axis == len(self.shape) - 1:
+            return self._sums[1]
+        others = tuple(a for a in range(len(self.shape)) if a != axis)
+        return self.rows.each(lambda sums: sums.sum(others, keepdims=True))
+
+    @property
+    def ratio(self) -> float:
+        """RMS error over the error to expect of PyTorch."""
+        error, own = float(self.total.error), float(self.total.own)
+        return math.sqrt(error / own) if own else math.inf if error else 0.0
+
+    @property
     def row_error(self) -> Array:
         """The RMS error to expect of PyTorch in each row of the last axis."""
-        _, own, count = self.sums_of_squares((-1,))
-        return np.sqrt(own / np.maximum(count, 1))
+        return np.sqrt(self.rows.own / np.maximum(self.rows.elements, 1))
 
     def populations(self) -> list["Comparison"]:
         """Itself, or else its masked and its unmasked elements apart.
@@ -100,57 +147,61 @@ class Comparison:
         The last place of a mask such as -10,000 would drown every error in its row. A mask shows
         as large values with an empty stretch of magnitudes below them.
         """
-        size = np.abs(self.reference[self.finite & ~self.exact], dtype=np.float64)
-        if not self.floating or not size.size or size.max() < _SMALLEST_MASK:
-            return [self]
-        exponents, counts = np.unique(np.frexp(size[size > 0])[1], return_counts=True)
-        has_gap = (np.diff(exponents) > _EMPTY_OCTAVES) & (2.0 ** exponents[1:] > _SMALLEST_MASK)
-        has_gap &= counts.cumsum()[:-1] >= max(4, size.size / 500)
+        return self._apart or [self]
+
+    @cached_property
+    def _apart(self) -> list["Comparison"]:
+        if (
+            not self.floating
+            or -_SMALLEST_MASK < self.reference.min() <= (self.reference.max()) < _SMALLEST_MASK
+        ):
+            return []
+        counts = np.zeros(2 * (_EXPONENT_BIAS + 1), np.int64)
+        for reference, kept in blocks(self.reference, self.finite & ~self.exact):
+            bits = reference[kept].astype(np.float64).view(np.int64) & _EXPONENT_BITS
+            counts += np.bincount(bits >> _EXPONENT_SHIFT, minlength=len(counts))
+        octaves = np.flatnonzero(counts[1:]) + 1  # zeros have none
+        starts = 2.0 ** (octaves[1:] - _EXPONENT_BIAS)
+        has_gap = (np.diff(octaves) > _EMPTY_OCTAVES) & (starts >= _SMALLEST_MASK)
+        has_gap &= counts[octaves].cumsum()[:-1] >= max(4, counts.sum() / 500)
         if not has_gap.any():
-            return [self]
-        is_small = np.abs(self.reference) < 2.0 ** exponents[has_gap.argmax()]
+            return []
+        edge = starts[has_gap.argmax()]
+        is_small = (self.reference < edge) & (self.reference > -edge)
         return [self._only(is_small), self._only(~is_small)]
 
     def _only(self, kept: Array) -> "Comparison":
-        """The other elements look like moved data that arrived intact."""
-        actual, reference, yardstick, spread = (
-            np.where(kept, values, 0).astype(values.dtype)
-            for values in (self.actual, self.reference, self.yardstick, self.spread)
-        )
-        expected = Expected(self.expected.name, reference, yardstick, spread, self.exact | ~kept)
-        return Comparison(actual.astype(self.dtype), expected)
+        """The other elements are left out, as moved data is."""
+        part = copy.copy(self)
+        for name, member in vars(Comparison).items():
+            if isinstance(member, cached_property):
+                vars(part).pop(name, None)
+        part.exact, part.finite = self.exact | ~kept, self.finite & kept
+        return part
 
     def place(self, flat_index: int | np.integer[Any]) -> str:
         index = np.unravel_index(flat_index, self.shape) if self.expected.reference.ndim else ()
         return f"{self.expected.name}[{','.join(map(str, index))}]"
 
+    def _error_of(self, values: Array) -> tuple[Array, Array]:
+        """Against the reference, and where both are finite. Elsewhere the error is zero."""
+        error, finite = np.empty(self.shape, self.error_type), np.empty(self.shape, np.bool_)
+        largest = float(np.finfo(self.error_type).max)
+        for out, both, value, reference in blocks(error, finite, values, self.reference):
+            value = value.astype(np.float64)
+            both[...] = np.isfinite(value) & np.isfinite(reference)
+            value -= reference
+            out[...] = wide(value, both).clip(-largest, largest)
+        return error, finite
+
     def _or_zeros(self, values: Array | None, dtype: Any) -> Array:
         return np.broadcast_to(np.zeros((), dtype) if values is None else values, self.shape)
 
     def _take_nearest_choices(self, indices: Array, values: Array) -> None:
-        distance = np.abs(self.actual.reshape(-1)[indices] - values)
+        distance = np.abs(self.actual.reshape(-1)[indices].astype(np.float64) - values)
         by_distance = np.lexsort((distance, indices))
         nearest = by_distance[np.unique(indices[by_distance], return_index=True)[1]]
         places, chosen = indices[nearest], values[nearest]
         self.reference, self.yardstick = self.reference.copy(), self.yardstick.copy()
         self.reference.reshape(-1)[places] = chosen
         self.yardstick.reshape(-1)[places] = chosen.astype(self.dtype)
-
-
-def rms(values: Array, where: Array | bool = True) -> float:
-    count = np.count_nonzero(np.broadcast_to(where, values.shape))
-    total = np.square(values, dtype=np.float64).sum(where=where)
-    return math.sqrt(total / count) if count else 0.0
-
-
-def _comparable(values: Array) -> Array:
-    """numpy computes slowly, or not at all, in the narrow types."""
-    is_narrow = is_floating(values.dtype) and values.dtype.itemsize < 4
-    return np.atleast_1d(values.astype(np.float32) if is_narrow else values)
-
-
-def _difference(values: Array, reference: Array, where: Array) -> Array:
-    difference: Array = np.subtract(
-        values, reference, out=np.zeros(values.shape), where=where, dtype=np.float64
-    )
-    return difference

@@ -6,27 +6,23 @@ from typing import Any
 import numpy as np
 
 from harness.values.expected import Array
+from harness.verdict.blocks import blocks, elementwise
 from harness.verdict.comparison import Comparison
 
 WORST_ELEMENTS = 8
 # Errors are binned and drawn in units of the error to expect of PyTorch in the element's row.
 HISTOGRAM_EDGES = (0.25, 0.5, 1, 2, 4, 8, 16, 64, 256, 1024)
+_UPPER_EDGES = (*HISTOGRAM_EDGES, np.inf)
 MAP_ROWS, MAP_COLUMNS = 32, 64
 NOT_FINITE = -1.0
 
 
 def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
     size = _in_units_of_rounding(c, wrong)
-    counts = np.histogram(size, [0, *HISTOGRAM_EDGES, np.finfo(np.float64).max])[0]
-    flat = np.where(wrong, size, 0).reshape(-1) if wrong.any() else size.reshape(-1)
-    count = min(WORST_ELEMENTS, flat.size)
-    # argpartition crawls when most values are equal, as in an exact output.
-    candidates = (
-        np.flatnonzero(flat)
-        if np.count_nonzero(flat) <= count
-        else np.argpartition(flat, -count)[-count:]
-    )
-    worst = candidates[np.argsort(-flat[candidates], kind="stable")[:WORST_ELEMENTS]]
+    counts = np.zeros(len(HISTOGRAM_EDGES) + 1, np.int64)
+    for (part,) in blocks(size):
+        counts -= np.diff([part.size, *(np.count_nonzero(part >= edge) for edge in _UPPER_EDGES)])
+    worst = _largest(size, wrong if wrong.any() else None)
     return {
         "output": c.expected.name,
         "shape": list(c.expected.reference.shape),
@@ -45,19 +41,37 @@ def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
     }
 
 
+def _largest(size: Array, among: Array | None) -> Array:
+    """Flat indices of the few largest above zero, the largest first."""
+    flat = size.reshape(-1)
+    found, start = np.zeros(0, np.int64), 0
+    for part, *kept in blocks(flat, *([] if among is None else [among.reshape(-1)])):
+        least = flat[found[-1]] if len(found) == WORST_ELEMENTS else 0
+        (new,) = np.nonzero((part > least)[0] & (kept[0][0] if kept else True))
+        found = np.concatenate([found, new + start])
+        found = found[np.argsort(-flat[found], kind="stable")[:WORST_ELEMENTS]]
+        start += part.size
+    return found
+
+
 def _in_units_of_rounding(c: Comparison, wrong: Array) -> Array:
-    size = np.abs(c.error)
-    if c.floating:
-        size /= np.maximum(c.row_error, c.ulp / 2)
+    def size(error: Array, reference: Array, row: Array) -> Array:
+        relative: Array = np.abs(error) / np.maximum(row, c.ulp(reference) / 2)
+        return np.minimum(relative, np.finfo(np.float32).max)
+
+    operands = c.error, c.reference
+    sizes = elementwise(size, np.float32, *operands, c.row_error) if c.floating else np.abs(c.error)
     # Where no error at all is allowed, any is off the scale.
-    size[wrong & (c.exact | (not c.floating))] = HISTOGRAM_EDGES[-1]
-    size[wrong & ~c.finite] = np.inf
-    return size
+    sizes[wrong & (c.exact | (not c.floating))] = HISTOGRAM_EDGES[-1]
+    sizes[wrong & ~c.finite] = np.inf
+    return sizes
 
 
-def _map(size: Array) -> dict[str, Any]:
-    """The largest error in each block of the two axes along which the errors vary most."""
-    level = np.log1p(np.minimum(size, HISTOGRAM_EDGES[-1], dtype=np.float32))
+def _most_uneven_axes(size: Array) -> list[int]:
+    if size.ndim <= 2:
+        return list(range(size.ndim))
+    level = np.minimum(size, HISTOGRAM_EDGES[-1], dtype=np.float32)
+    np.log1p(level, out=level)
 
     def variation(axis: int) -> tuple[bool, int, int]:
         others = tuple(a for a in range(size.ndim) if a != axis)
@@ -65,7 +79,12 @@ def _map(size: Array) -> dict[str, Any]:
         # Rounded down, so that the last axes win where the errors lie evenly.
         return size.shape[axis] > 1, int(unevenness), axis
 
-    axes = sorted(sorted(range(size.ndim), key=variation)[-2:])
+    return sorted(sorted(range(size.ndim), key=variation)[-2:])
+
+
+def _map(size: Array) -> dict[str, Any]:
+    """The largest error in each block of the two axes along which the errors vary most."""
+    axes = _most_uneven_axes(size)
     plane = np.atleast_2d(size.max(tuple(a for a in range(size.ndim) if a not in axes)))
     steps = [
         math.ceil(n / most) for n, most in zip(plane.shape, (MAP_ROWS, MAP_COLUMNS), strict=True)

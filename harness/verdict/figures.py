@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.values.expected import Array
-from harness.verdict.comparison import Comparison, rms
+from harness.verdict.blocks import blocks, elementwise, rms, wide
+from harness.verdict.comparison import Comparison
 
 
 @dataclass(frozen=True)
@@ -28,20 +29,19 @@ class Figures:
 
 def figures_of(c: Comparison, wrong: Array | None) -> Figures:
     """`wrong` is None where the output could not be judged."""
-    nans, infs = (int(np.count_nonzero(test(c.actual))) for test in (np.isnan, np.isinf))
+    stray = c.actual[:0] if c.finite.all() else c.actual
+    nans, infs = (int(np.count_nonzero(test(stray))) for test in (np.isnan, np.isinf))
     correct = None if wrong is None else 100 * (1 - np.count_nonzero(wrong) / wrong.size)
     if not c.finite.any():
         return Figures(percent_correct=correct, nan_count=nans, inf_count=infs)
-    size = np.abs(c.error)
-    largest = int(np.argmax(size))
-    divisible = c.finite & (c.reference != 0)
-    np.divide(size, np.abs(c.reference, dtype=np.float64), out=size, where=divisible)
-    largest_relative = int(np.argmax(np.multiply(size, divisible, out=size)))
+    largest = int(np.argmax(np.abs(c.error)))
+    largest_relative = int(np.argmax(elementwise(_relative, c.error_type, c.error, c.reference)))
     error, own = rms(c.error, c.finite), rms(c.yardstick_error, c.finite)
+    size = abs(float(c.reference.flat[largest_relative]))
     return Figures(
-        abs(float(c.error.flat[largest])),
+        _error_at(c, largest),
         c.place(largest),
-        float(size.flat[largest_relative]),
+        _error_at(c, largest_relative) / size if size > 0 else 0.0,
         c.place(largest_relative),
         error,
         error / own if own else None,
@@ -52,27 +52,45 @@ def figures_of(c: Comparison, wrong: Array | None) -> Figures:
     )
 
 
+def _relative(error: Array, reference: Array) -> Array:
+    relative: Array = np.abs(error / reference)
+    return np.where((error != 0) & (reference != 0), relative, 0)
+
+
+def _error_at(c: Comparison, index: int) -> float:
+    """With all its digits."""
+    error = float(c.actual.flat[index]) - float(c.reference.flat[index])
+    return abs(error) if c.finite.flat[index] else 0.0
+
+
 def _noise(c: Comparison, error: Array) -> float:
     """By what share this RMS error would differ with another seed, judged from this one.
 
     Few independent errors make it unsteady: a few large elements, a few bad slices, or a scale
     or an offset that a whole row shares, as the rows of a norm do.
     """
-    squares = np.square(error)
-    total = float(squares.sum())
-    if not total:
+    if not (size := rms(error, c.finite)):
         return 0.0
-    squares /= total
-    variances = [float(np.square(squares).sum())]
-    for axis, size in enumerate(c.shape):
-        if size > 1:
-            shares = squares.sum(tuple(a for a in range(error.ndim) if a != axis))
-            variances.append(float(shares.var(ddof=1) * size))
-    signal = np.where(c.finite, c.reference, 0.0)
-    power = np.einsum("...i,...i", signal, signal)
-    shared = np.square(np.einsum("...i,...i", error, signal)) / np.where(power > 0, power, 1.0)
-    shared += np.square(error.sum(-1)) / c.shape[-1]
-    variances.append(2 * float(np.square(shared / total).sum()))
+    rows, columns, fourths = np.zeros((4, *c.shape[:-1], 1)), np.zeros(c.shape[-1]), 0.0
+    for part, reference, kept, column, *sums in blocks(
+        error, c.reference, c.finite, columns, *rows
+    ):
+        part, signal = wide(part, kept) / size, wide(reference, kept)
+        squares = np.square(part)
+        column += squares.sum(0)
+        fourths += np.einsum("ij,ij", squares, squares)
+        for total, terms in zip(sums, (squares, part, part * signal, signal**2), strict=True):
+            total += np.einsum("ij->i", terms)[:, None]
+    squares, plain, along, power = rows
+    whole = squares.sum()
+    variances = [fourths / whole**2]
+    for axis, length in enumerate(c.shape):
+        if length > 1:
+            others = tuple(a for a in range(error.ndim) if a != axis)
+            shares = (columns if axis == error.ndim - 1 else squares.sum(others)) / whole
+            variances.append(float(shares.var(ddof=1) * length))
+    shared = np.square(along) / np.where(power > 0, power, 1.0) + np.square(plain) / c.shape[-1]
+    variances.append(2 * float(np.square(shared / whole).sum()))
     return math.sqrt(max(variances)) / 2
 
 

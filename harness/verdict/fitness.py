@@ -3,12 +3,12 @@
 import numpy as np
 
 from harness.values.expected import short_type_name
+from harness.verdict.blocks import elementwise, rms
 from harness.verdict.comparison import (
     RMS_ULPS,
     USELESS_ROUNDINGS,
     USELESS_SHARE,
     Comparison,
-    rms,
 )
 
 # The share of elements that may be too unsteady to judge, such as those on the edge of a step.
@@ -17,6 +17,8 @@ _UNSTEADY_SHARE = 0.1
 
 def unsound_reference(c: Comparison) -> str | None:
     """Infinities and NaNs are expected only where the case itself supplies them."""
+    if c.finite.all():
+        return None
     computed = ~c.exact
     nan = not c.expected.given_nan and (np.isnan(c.reference) & computed).any()
     inf = not c.expected.given_inf and (np.isinf(c.reference) & computed).any()
@@ -41,7 +43,10 @@ def useless_yardstick(c: Comparison) -> str | None:
         return f"{_misfit(c)}: rounding alone upsets {share:.0%} of PyTorch's own result"
     error = rms(c.yardstick_error, computed) if c.floating else 0.0
     if error > USELESS_SHARE / 2 * c.reference_rms and (
-        error > USELESS_ROUNDINGS * RMS_ULPS * rms(c.ulp, computed)
+        error
+        > USELESS_ROUNDINGS
+        * RMS_ULPS
+        * rms(elementwise(c.ulp, c.error_type, c.reference), computed)
     ):
         return f"{_misfit(c)}: PyTorch's own RMS error is {error:.2g} on {c.reference_rms:.2g}"
     return None

@@ -9,8 +9,9 @@ import numpy as np
 from harness.values.expected import Array, Bound, Expected
 from harness.values.status import Status
 from harness.verdict import checks, fitness
+from harness.verdict.blocks import rms
 from harness.verdict.checks import Finding
-from harness.verdict.comparison import Comparison, rms
+from harness.verdict.comparison import Comparison
 from harness.verdict.evidence import evidence_of
 from harness.verdict.figures import Figures, figures_of, worst_of
 from harness.verdict.patterns import Pattern, pattern_of

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.values.expected import Array
-from harness.verdict.comparison import Comparison, rms
+from harness.verdict.blocks import dot, rms
+from harness.verdict.comparison import Comparison
 
 _NEARLY_ALL = 0.95
 _MAX_LISTED = 4
@@ -50,16 +51,17 @@ def _unwritten(c: Comparison, wrong: Array) -> str | None:
 def _fit(c: Comparison) -> tuple[float | None, float | None]:
     """A scale, or else an offset, that accounts for the error of the whole output."""
     where = c.finite & ~c.exact if not c.exact.all() else c.finite
-    error, reference = c.error[where], c.reference[where].astype(np.float64)
-    if error.size < 4 or not error.any():
+    count, size = np.count_nonzero(where), rms(c.error, where)
+    if count < 4 or not size:
         return None, None
     # Rounding remains after any fit.
-    allowed = max(_UNEXPLAINED * rms(error), min(2 * rms(c.yardstick_error, where), rms(error) / 2))
-    gain = float(error @ reference / power) if (power := reference @ reference) else 0.0
-    after_scale, after_offset = rms(error - gain * reference), float(error.std())
-    if min(after_scale, after_offset) > allowed:
+    allowed = max(_UNEXPLAINED * size, min(2 * rms(c.yardstick_error, where), size / 2))
+    signal = rms(c.reference, where)
+    along = dot(c.error, c.reference, where) / count / signal if signal else 0.0
+    mean = dot(c.error, where, where) / count
+    if size**2 - max(along**2, mean**2) > allowed**2:
         return None, None
-    return (1 + gain, None) if after_scale <= after_offset else (None, float(error.mean()))
+    return (1 + along / signal, None) if abs(along) >= abs(mean) else (None, mean)
 
 
 def _region(c: Comparison, wrong: Array) -> str | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.verdict.comparison import Comparison, rms
+from harness.verdict.comparison import Comparison
 from harness.verdict.judge import examine
 
 
@@ -19,7 +19,9 @@ def _allclose(atol, rtol):
 
 
 def rms_ratio(actual, expected):
-    error, own = (rms(x.astype(float) - expected.reference) for x in (actual, expected.yardstick))
+    error, own = (
+        np.linalg.norm((x - expected.reference).ravel()) for x in (actual, expected.yardstick)
+    )
     return not error <= 4 * own
 
 

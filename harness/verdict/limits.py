@@ -1,0 +1,77 @@
+"""How far each element may be from the reference. docs/verdict.md has the reasons."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from harness.values.expected import Array, Bound
+from harness.verdict.blocks import elementwise
+from harness.verdict.comparison import Comparison
+
+RMS_LIMIT = 4.0
+ELEMENT_ULPS = 7.0
+ELEMENT_LIMIT = 8.0
+ELEMENT_SPREADS = 6.0
+TAIL_MARGIN = 1.25
+ROW_LUCK = 5.0
+# An output whose spread is within this many of its own roundings has inherited little error.
+FEW_ROUNDINGS = 1.6
+
+
+def allowed_errors(c: Comparison, bound: Bound | None) -> Array:
+    if bound:
+        limits = elementwise(
+            lambda reference: bound.atol + bound.rtol * np.abs(reference, dtype=np.float64),
+            c.error_type,
+            c.reference,
+        )
+    elif not c.floating:  # an integer may move as far as rounding the floats behind it can move it
+        limits = np.maximum(c.spread, np.abs(c.yardstick_error))
+    elif len(parts := c.populations()) > 1:
+        limits = reduce(np.maximum, (allowed_errors(part, None) for part in parts))
+    else:
+        limits = _rounding_limits(c)
+    limits[c.exact] = 0
+    return limits
+
+
+def _rounding_limits(c: Comparison) -> Array:
+    rows, count = c.rows, np.maximum(c.rows.elements, 1)
+    # The largest of n errors is about sqrt(2 ln n) times their RMS.
+    tail = TAIL_MARGIN * math.sqrt(2 * math.log(max(float(c.total.elements), 2)))
+    spreads = np.maximum(ELEMENT_SPREADS, tail * _row_excess(c))
+    # Such as the first row of causal attention: what is exact there is so for sound code too.
+    passes_through = (rows.yardstick == 0) & (c.total.yardstick > 0)
+    # A mean, since a row's few large elements have their own limits and say nothing of the rest.
+    typical = np.maximum(rows.spread_size, rows.rounding_size) * ~passes_through / count
+    own = np.sqrt(rows.yardstick / count)
+    in_row = np.maximum(ELEMENT_LIMIT * own, spreads * np.maximum(own, typical))
+
+    def limit(error: Array, spread: Array, reference: Array, times: Array, least: Array) -> Array:
+        limits: Array = np.maximum(times * np.maximum(spread, np.abs(error)), least)
+        return np.maximum(limits, ELEMENT_ULPS * c.ulp(reference), out=limits)
+
+    operands = c.yardstick_error, c.spread, c.reference, spreads, in_row
+    return elementwise(limit, c.error_type, *operands)
+
+
+def _row_excess(c: Comparison) -> Array:
+    """How much more error than PyTorch each row has, as far as sound code could have it.
+
+    In attention one rounding can move a whole row, so rows differ widely by luck. PyTorch's own
+    rows show how widely. A matmul rounds once or twice, and nothing is forgiven.
+    """
+    rows, total = c.rows, c.total
+    rounds_inside = c.expected.fused or c.dtype.itemsize > 2
+    inherits = total.spread > FEW_ROUNDINGS**2 * total.rounding
+    if c.ratio > RMS_LIMIT or not (rounds_inside or inherits):
+        return np.ones_like(rows.error)
+    overall = max(c.ratio, 1.0)
+    both = (rows.yardstick > 0) & (rows.spread > 0)
+    luck = float(np.log(rows.yardstick[both] / rows.spread[both]).std()) / 2 if both.any() else 0.0
+    # From the mean size, which one wrong element hardly moves.
+    seen = rows.error_size / np.maximum(rows.elements, 1) * math.sqrt(math.pi / 2)
+    most = overall**2 * math.exp(ROW_LUCK * min(luck, 0.3))
+    excess: Array = np.clip(seen / np.where(c.row_error > 0, c.row_error, 1.0), overall, most)
+    return excess
