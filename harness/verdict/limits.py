@@ -13,8 +13,8 @@ RMS_LIMIT = 4.0
 ELEMENT_ULPS = 7.0
 ELEMENT_LIMIT = 8.0
 ELEMENT_SPREADS = 6.0
-TAIL_MARGIN = 1.25
-ROW_LUCK = 5.0
+TAIL_MARGIN = 1.15
+ROW_LUCK = 3.0
 # An output whose spread is within this many of its own roundings has inherited little error.
 FEW_ROUNDINGS = 1.6
 
