@@ -20,6 +20,8 @@ VERBS = {
     "merge": "join the shards of a run",
     "golden": "record results in the baseline",
     "bisect": "find the flag, release, operation, dispatch or shape at fault",
+    "ranges": "say how near each operation comes to overflowing, by PyTorch alone",
+    "harvest": "turn a model into a case for each distinct operation",
     "repro": "write a directory that shows a fault with IREE's tools alone",
     "triage": "read a pasted log or report, and say what to try",
     "nightly": "add a run to a history, rebuild its site, and say what is new",

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Tensor = TypeVar("_Tensor")
+OUTPUT_KINDS = ("image", "logits")
+MAX_STEPS = 256
 
 
 @dataclass(frozen=True)
@@ -15,13 +17,19 @@ class Declaration:
     atol: float
     rtol: float
     reason: str | None
+    output: str | None
 
 
 @overload
 def case(function: _Function, /) -> _Function: ...
 @overload
 def case(
-    *, tags: Iterable[str] = (), atol: float = 0.0, rtol: float = 0.0, reason: str | None = None
+    *,
+    tags: Iterable[str] = (),
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    reason: str | None = None,
+    output: str | None = None,
 ) -> Callable[[_Function], _Function]: ...
 def case(
     function: Any = None,
@@ -31,8 +39,11 @@ def case(
     atol: float = 0.0,
     rtol: float = 0.0,
     reason: str | None = None,
+    output: str | None = None,
 ) -> Any:
-    """Marks a function that returns a program and a tuple of its inputs.
+    """Marks a function that returns a program, a tuple of its inputs, and perhaps a dict of more.
+
+    `output` says that the first output is an "image" or "logits", which have figures of their own.
 
     With `atol` or `rtol`, an element is right within `atol + rtol * |reference|`, in place of
     PyTorch's own error. Such a bound needs a `reason`, which every report shows.
@@ -41,9 +52,12 @@ def case(
         raise ValueError("atol and rtol must be finite and not negative")
     if (atol or rtol) and not (reason and reason.strip()):
         raise ValueError("a case with its own atol or rtol must say why: add reason='...'")
+    if output not in (None, *OUTPUT_KINDS):
+        raise ValueError(f"output must be {' or '.join(map(repr, OUTPUT_KINDS))}, not {output!r}")
     if function is not None and type(function) is not FunctionType:
         raise TypeError("harness.case marks a function, and its own arguments are keywords")
-    declared = Declaration((tags,) if isinstance(tags, str) else tuple(tags), atol, rtol, reason)
+    tags = (tags,) if isinstance(tags, str) else tuple(tags)
+    declared = Declaration(tags, atol, rtol, reason, output)
 
     def mark(marked: Any) -> Any:
         marked.__numerics_case__ = declared
@@ -69,6 +83,23 @@ def dynamic(tensor: _Tensor, *dims: int) -> _Tensor:
         )
     vars(tensor)["_numerics_dynamic"] = dynamic_dims(tensor) | {dim % len(shape) for dim in dims}
     return tensor
+
+
+def per_step(tensor: _Tensor) -> _Tensor:
+    """Marks an input whose first dimension counts steps, and returns the input.
+
+    The program is called once for each, with that step's slice and with whatever the step before
+    it updated.
+    """
+    shape = tuple(getattr(tensor, "shape", ()))
+    if not shape or not 1 <= shape[0] <= MAX_STEPS:
+        raise ValueError(f"harness.per_step needs a first dimension of 1 to {MAX_STEPS}: {shape}")
+    vars(tensor)["_numerics_per_step"] = True
+    return tensor
+
+
+def is_per_step(tensor: object) -> bool:
+    return "_numerics_per_step" in vars(tensor)
 
 
 def dynamic_dims(tensor: object) -> set[int]:

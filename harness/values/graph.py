@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 NODES_FILE, NUMBERED_FILE = "nodes.json", "numbered.mlir"
+HARVEST_CASES, HARVEST_TENSORS = "harvested.py", "harvested.safetensors"
 # In the numbered MLIR, each operation's location is line N of this file, N being its node's index.
 NODE_MARK = "node"
 

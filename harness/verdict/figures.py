@@ -25,6 +25,9 @@ class Figures:
     percent_correct: float | None = None
     nan_count: int | None = None
     inf_count: int | None = None
+    psnr: float | None = None
+    top1_agreement: float | None = None
+    kl_divergence: float | None = None
 
 
 def figures_of(c: Comparison, wrong: Array | None) -> Figures:
@@ -99,7 +102,10 @@ def worst_of(outputs: Sequence[Figures]) -> Figures:
         having = [figures for figures in outputs if getattr(figures, name) is not None]
         return max(having, key=lambda figures: getattr(figures, name), default=Figures())
 
-    correct = [f.percent_correct for f in outputs if f.percent_correct is not None]
+    def least(name: str) -> float | None:
+        values = (getattr(figures, name) for figures in outputs)
+        return min((value for value in values if value is not None), default=None)
+
     return Figures(
         by("max_abs_error").max_abs_error,
         by("max_abs_error").max_abs_at,
@@ -108,7 +114,10 @@ def worst_of(outputs: Sequence[Figures]) -> Figures:
         by("rms_error").rms_error,
         by("error_ratio").error_ratio,
         by("error_ratio").ratio_noise,
-        min(correct, default=None),
+        least("percent_correct"),
         sum(f.nan_count or 0 for f in outputs),
         sum(f.inf_count or 0 for f in outputs),
+        least("psnr"),
+        least("top1_agreement"),
+        by("kl_divergence").kl_divergence,
     )

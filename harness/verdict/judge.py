@@ -14,6 +14,7 @@ from harness.verdict.checks import Finding
 from harness.verdict.comparison import Comparison
 from harness.verdict.evidence import evidence_of
 from harness.verdict.figures import Figures, figures_of, worst_of
+from harness.verdict.measures import pictures_of, with_measures
 from harness.verdict.patterns import Pattern, pattern_of
 
 # Which check objects first to an error that is too large depends on the seed, so those are one.
@@ -24,6 +25,8 @@ _KINDS = {
     "exactness": "not exact",
     "fitness": "no yardstick",
 }
+# Of a model's many caches, which ones fail depends on the seed.
+_MOST_NAMED = 16
 _GRAVITY = {Status.PASS: 0, Status.INCONCLUSIVE: 1, Status.MISMATCH: 2}
 
 
@@ -51,8 +54,11 @@ def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None)
         for name, verdict in named
         if verdict.check
     ]
+    if len(kinds) > _MOST_NAMED:
+        kinds = [f"{kind} in many outputs" for kind in sorted(kinds_in("; ".join(kinds)))]
+    pictures = next((v.pictures for v in (worst, *verdicts) if v.pictures), worst.pictures)
     figures = worst_of([verdict.figures for verdict in verdicts])
-    return replace(worst, signature="; ".join(kinds) or None, figures=figures)
+    return replace(worst, signature="; ".join(kinds) or None, figures=figures, pictures=pictures)
 
 
 def kinds_in(signature: str | None) -> set[str]:
@@ -72,11 +78,15 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
         # Whole slices blur a picture that single elements have drawn.
         if finding.wrong is not None and (finding.check != "regions" or not wrong.any()):
             wrong |= finding.wrong
-    figures = figures_of(c, None if doubt and not findings else wrong)
+    figures = with_measures(figures_of(c, None if doubt and not findings else wrong), c)
     size = rms(c.reference, c.finite)
     relative = (figures.rms_error or 0.0) / size if size else 0.0
     verdict = Verdict(
-        Status.PASS, figures=figures, evidence=evidence_of(c, wrong), relative_error=relative
+        Status.PASS,
+        figures=figures,
+        evidence=evidence_of(c, wrong),
+        pictures=pictures_of(c),
+        relative_error=relative,
     )
     if findings:
         messages = tuple(finding.message for finding in findings)

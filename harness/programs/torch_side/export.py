@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import sys
-import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,10 +13,10 @@ from iree.compiler.extras.fx_importer import FxImporter
 from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
 
-from harness.programs.torch_side import decompositions, widening
+from harness.programs.torch_side import decompositions, parameters, widening
 from harness.programs.torch_side.loading import LoadedCase
 from harness.programs.torch_side.program import Program
-from harness.programs.torch_side.user_code import blamed_on_the_case, user_frames
+from harness.programs.torch_side.user_code import blamed_on_the_case, current_module, user_lines
 from harness.values.status import Status
 
 _LINES, _MODULE = "numerics_lines", "numerics_module"
@@ -55,13 +53,8 @@ class _Pure(nn.Module):
 
 def _noting_origin(program: Program) -> contextlib.AbstractContextManager[Any]:
     """torch.export keeps only frames named `forward`, which loses plain functions."""
-    lines = [(frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()]
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    owners = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "forward")
-    module = next(
-        (program.module_paths[id(o)] for o in owners if id(o) in program.module_paths), ""
-    )
-    return torch.fx.traceback.annotate({_LINES: lines, _MODULE: module})
+    origin = {_LINES: user_lines(), _MODULE: current_module(program.module_paths)}
+    return torch.fx.traceback.annotate(origin)
 
 
 def lines_of(node: fx.Node, case: LoadedCase) -> list[tuple[str, int]]:
@@ -120,11 +113,15 @@ def _locate(node: fx.Node, case: LoadedCase) -> None:
 
 
 def to_mlir(exported: ExportedProgram) -> str:
-    """As text, which every release reads, and with the Python line of each operation."""
+    """As text, which every release reads, and with the Python line of each operation.
+
+    Large weights are left out: `parameters.write_archive` writes those.
+    """
     with blamed_on_the_case(Status.EXPORT_ERROR, "IREE's importer: "):
         context = ir.Context()
         context.enable_multithreading(False)
-        importer = FxImporter(context=context)
+        hooks = parameters.LoadingFromArchive(parameters.large_weights(exported))
+        importer = FxImporter(context=context, hooks=hooks)
         importer.import_frozen_program(exported)
         return str(importer.module_op.get_asm(enable_debug_info=True, assume_verified=True))
 

@@ -79,14 +79,21 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
                 mark = f'File "{NODE_MARK}", line {len(nodes)}, in -\n'
                 node.meta["stack_trace"] = mark + node.meta["stack_trace"]
                 nodes.append(vars(_describe(node, program)))
+    inputs, weights = placeholders(program, exported)
+    torch.save(_Saved(steps, inputs, weights, dynamic_dims), directory / _STEPS_FILE)
+    (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
+    (directory / NUMBERED_FILE).write_text(export.to_mlir(exported), "utf-8")
+
+
+def placeholders(
+    program: Program, exported: ExportedProgram
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The inputs and the weights, by the names of their nodes."""
     signature = exported.graph_signature
     inputs = dict(zip(signature.user_inputs, (s.stored for s in program.arguments), strict=True))
     held = {**exported.state_dict, **exported.constants}
     named = {**signature.inputs_to_buffers, **signature.inputs_to_lifted_tensor_constants}
-    weights = {name: held[key] for name, key in named.items()}
-    torch.save(_Saved(steps, inputs, weights, dynamic_dims), directory / _STEPS_FILE)
-    (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
-    (directory / NUMBERED_FILE).write_text(export.to_mlir(exported), "utf-8")
+    return inputs, {name: held[key] for name, key in named.items()}
 
 
 def _as_result(node: fx.Node) -> Any:

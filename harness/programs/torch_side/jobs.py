@@ -13,14 +13,24 @@ import torch
 
 from harness.programs.builder import DECLARED_FILE, FAILURE_FILE
 from harness.programs.sources import Recorder
-from harness.programs.torch_side import export, graph, loading, saved
+from harness.programs.torch_side import (
+    export,
+    graph,
+    harvest,
+    harvest_file,
+    loading,
+    parameters,
+    ranges,
+    saved,
+)
 from harness.programs.torch_side.program import Program
-from harness.programs.torch_side.reference import evaluate, to_numpy
+from harness.programs.torch_side.reference import evaluate, find_weights, steps_of, to_numpy
 from harness.programs.torch_side.user_code import blamed_on_the_case
 from harness.values.bundle import Bundle, Facts
 from harness.values.errors import CellError
 from harness.values.expected import Expected
 from harness.values.graph import Part
+from harness.values.ranges import RANGES_FILE
 from harness.values.status import Status
 from harness.values.variant import ALL_VARIANTS
 
@@ -82,21 +92,49 @@ def _part(job: Job, directory: Path) -> None:
 
 def _graph(job: Job, directory: Path) -> None:
     program = _program(job)
-    evaluate(program)
+    find_weights(program)
     graph.save(program, export.export(program), directory)
+
+
+def _ranges(job: Job, directory: Path) -> None:
+    listing = [vars(found) for found in ranges.ranges_in(_program(job))]
+    (directory / RANGES_FILE).write_text(json.dumps(listing), "utf-8")
+
+
+def _harvest(job: Job, directory: Path) -> None:
+    program = _program(job)
+    find_weights(program)
+    found = harvest.pieces_of(program, export.export(program))
+    harvest_file.write(found, directory, activations=job["kind"] == "harvest-activations")
 
 
 def _write_bundle(program: Program, directory: Path) -> None:
     outputs, facts = evaluate(program)
-    mlir = export.to_mlir(export.export(program))
-    inputs = [to_numpy(slot.stored) for slot in program.arguments]
-    Bundle.write(directory, mlir, inputs, outputs, facts, program.case.bound)
+    exported = export.export(program)
+    archives = parameters.write_archive(parameters.large_weights(exported), directory)
+    steps, case = steps_of(program, len(outputs)), program.case
+    Bundle.write(
+        directory,
+        export.to_mlir(exported),
+        [to_numpy(slot.stored) for slot in program.arguments],
+        outputs,
+        facts,
+        case.bound,
+        [
+            {index: to_numpy(program.arguments[index].at(step)) for index in steps.own_inputs}
+            for step in range(1, steps.count)
+        ],
+        reference=case.reference,
+        parameters=archives,
+        steps=steps,
+        output_kind=case.output_kind,
+    )
 
 
 def _exported_outputs(job: Job, directory: Path) -> None:
     """What the exported graph gives in PyTorch, in the place of a bundle's yardstick."""
     program = _program(job)
-    evaluate(program)
+    find_weights(program)
     outputs, facts = evaluate(program.replaced_by(export.export(program).module()))
     Bundle.write(directory, "", [], outputs, facts, None)
 
@@ -113,5 +151,8 @@ _JOBS: dict[str, Callable[[Job, Path], None]] = {
     "graph": _graph,
     "part": _part,
     "tensors": _tensors,
+    "ranges": _ranges,
+    "harvest": _harvest,
+    "harvest-activations": _harvest,
     "exported-outputs": _exported_outputs,
 }

@@ -7,7 +7,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,7 +18,9 @@ import torch
 from harness.programs.declare import declaration_of
 from harness.programs.declared import Declared, declared, named_parameters
 from harness.programs.pickling import PICKLE_FILE
+from harness.programs.torch_side import saved
 from harness.programs.torch_side.user_code import blamed_on_the_case
+from harness.values.bundle import EAGER
 from harness.values.errors import CellError
 from harness.values.expected import Bound
 from harness.values.status import Status
@@ -33,6 +35,10 @@ class LoadedCase:
     bound: Bound | None
     file: Path
     defined_at: tuple[str, int]
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    output_kind: str | None = None
+    reference: str = EAGER
+    written_in: torch.dtype | None = None  # a saved graph names this where it means its own type
 
 
 def import_file(path: Path) -> ModuleType:
@@ -67,6 +73,10 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
     _seed(seed)  # for tensors made as the file is imported
     if path.name == PICKLE_FILE:
         return _unpickled(path)
+    if path.suffix.lower() == ".pt2":
+        graph, inputs, dtype = saved.program_in(path)
+        where = (str(path), 1)
+        return LoadedCase(graph, inputs, None, path, where, {}, None, saved.REFERENCE, dtype)
     function = getattr(import_file(path), name, None)
     declaration = declaration_of(function)
     if function is None or declaration is None:
@@ -86,12 +96,15 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
         source = f"{code.co_filename}:{code.co_firstlineno}"
         raise CellError(Status.CASE_ERROR, f"{name} {problem}. {_HOW_TO_RETURN}", source=source)
     has_bound = declaration.atol or declaration.rtol
+    inputs, keywords = _arguments(returned)
     return LoadedCase(
         returned[0],
-        tuple(returned[1]),
+        inputs,
         Bound(declaration.atol, declaration.rtol, declaration.reason or "") if has_bound else None,
         path,
         (code.co_filename, code.co_firstlineno),
+        keywords,
+        declaration.output,
     )
 
 
@@ -101,7 +114,13 @@ def _unpickled(path: Path) -> LoadedCase:
     if _wrong_return(given):
         cause = "assert_matches takes a callable and a tuple of its inputs; a single input is (x,)"
         raise CellError(Status.CASE_ERROR, cause)
-    return LoadedCase(given[0], tuple(given[1]), None, path, called_at)
+    inputs, keywords = _arguments(given)
+    return LoadedCase(given[0], inputs, None, path, called_at, keywords)
+
+
+def _arguments(returned: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    positional = () if isinstance(returned[1], Mapping) else tuple(returned[1])
+    return positional, dict(returned[-1]) if isinstance(returned[-1], Mapping) else {}
 
 
 def _seed(seed: int) -> None:
@@ -120,10 +139,11 @@ def _wrong_return(returned: object) -> str | None:
 
     if not isinstance(returned, tuple | list):
         return f"returned {kind(returned)}"
-    if len(returned) != 2:
+    has_keywords = len(returned) in (2, 3) and isinstance(returned[-1], Mapping)
+    if len(returned) != 2 and not has_keywords:
         return f"returned {len(returned)} values"
     if not callable(returned[0]):
         return f"returned {kind(returned[0])} as its program, which is not callable"
-    if not isinstance(returned[1], tuple | list):
+    if not isinstance(returned[1], tuple | list) and not (has_keywords and len(returned) == 2):
         return f"returned {kind(returned[1])} as its inputs, which is not a tuple"
     return None

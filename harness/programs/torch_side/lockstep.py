@@ -6,7 +6,7 @@ lane.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -34,11 +34,11 @@ RANDOM = CellError(
 class Lockstep(TorchDispatchMode):
     supports_higher_order_operators = True  # in order to refuse them in words of its own
 
-    def __init__(self, trials: int) -> None:
+    def __init__(self, trials: int, module_paths: Mapping[int, str]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.lanes = Lanes(trials)
         self.choices = Choices(self.lanes)
-        self.survey = Survey(self.lanes)
+        self.survey = Survey(self.lanes, module_paths)
         self._dice = rounding.Dice()
         self._written = WeakIdKeyDictionary()
 
@@ -61,6 +61,11 @@ class Lockstep(TorchDispatchMode):
         if operations.is_view(func):
             return operations.call(func, arguments)
         self.survey.note_operands(tree_leaves(arguments))
+        if _widens(func, arguments) and self.lanes.is_pristine(arguments["self"]):
+            # Every lane would be a copy, and a model's weights would take many times their size.
+            wide = operations.call(func, arguments)
+            self.survey.note_operands([wide])
+            return wide
 
         # An update in place is made on a copy, since the lanes still need the original.
         written = operations.written_arguments(func)
@@ -240,6 +245,11 @@ def _in_pytorchs_precision(op: OpOverload, arguments: dict[str, Any]) -> Any:
     wide = operations.call(op, tree_map(widened, arguments))
     typed_leaves = iter(_tensors(typed))
     return tree_map_only(Tensor, lambda tensor: tensor.to(next(typed_leaves).dtype), wide)
+
+
+def _widens(op: OpOverload, arguments: Arguments) -> bool:
+    is_cast = operations.name_of(op) == "_to_copy" and arguments.get("dtype") == torch.float32
+    return is_cast and arguments["self"].dtype in NARROW
 
 
 def _own_error(

@@ -17,9 +17,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map
 
-from harness.programs.declare import dynamic_dims
+from harness.programs.declare import dynamic_dims, is_per_step
 from harness.programs.torch_side import python_state
 from harness.programs.torch_side.loading import LoadedCase
 from harness.values.errors import CellError
@@ -35,12 +35,17 @@ class Slot:
     original: Tensor
     stored: Tensor  # in the variant's storage type
     is_input: bool = False
+    later: tuple[Tensor, ...] | None = None  # if it has its own values for each further step
     used: bool = False
     updated: bool = False
 
     @property
     def dynamic(self) -> set[int]:
-        return dynamic_dims(self.original)
+        first = int(self.later is not None)
+        return {dim - first for dim in dynamic_dims(self.original) if dim >= first}
+
+    def at(self, step: int) -> Tensor:
+        return self.later[step - 1] if self.later and step else self.stored
 
 
 @dataclass(frozen=True)
@@ -62,18 +67,33 @@ class Program:
         alive = gc.get_objects()
         self._modules = [value for value in alive if issubclass(type(value), nn.Module)]
         for module in self._modules:
-            module.eval()
-        inputs = [leaf for leaf in tree_leaves(case.inputs) if isinstance(leaf, Tensor)]
+            with contextlib.suppress(NotImplementedError):  # a saved graph has one mode
+                module.eval()
+        inputs = [leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor)]
         others = [value for value in alive if type(value) in (Tensor, nn.Parameter)]
-        names = self._names(inputs)
+        names = self._names()
         self._slots: dict[int, Slot] = {}
         for index, tensor in enumerate([*inputs, *others]):
             if id(tensor) not in self._slots and tensor.layout == torch.strided:
                 name = names.get(id(tensor), "captured tensor")
-                self._slots[id(tensor)] = Slot(
-                    name, tensor, self._stored(tensor), index < len(inputs)
-                )
+                slot = Slot(name, tensor, self._stored(tensor), index < len(inputs))
+                if slot.is_input and is_per_step(tensor):
+                    first, *rest = (values.clone() for values in slot.stored)
+                    slot.stored, slot.later = first, tuple(rest)
+                self._slots[id(tensor)] = slot
         self._used: list[Slot] = [slot for slot in self._slots.values() if slot.is_input]
+
+    @property
+    def _given(self) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+        return self.case.inputs, self.case.keywords
+
+    @property
+    def step_count(self) -> int:
+        counts = {1 + len(slot.later) for slot in self._used if slot.later is not None}
+        if len(counts) > 1:
+            cause = f"the per_step inputs differ in their first dimension: {sorted(counts)}"
+            raise CellError(Status.CASE_ERROR, cause)
+        return max(counts, default=1)
 
     @property
     def arguments(self) -> list[Slot]:
@@ -107,9 +127,9 @@ class Program:
         """An exported graph of this program, which has the variant's casts inside it already."""
         inputs = tuple(slot.stored for slot in self.arguments)
         twin = copy.copy(self)
-        twin.case = dataclasses.replace(self.case, function=graph, inputs=inputs)
+        twin.case = dataclasses.replace(self.case, function=graph, inputs=inputs, keywords={})
         twin.variant, twin._storage, twin._modules = Variant(self.variant.name, None), None, []
-        twin._used = [Slot(s.name, s.stored, s.stored, is_input=True) for s in self.arguments]
+        twin._used = [Slot(s.name, s.stored, s.stored, True, s.later) for s in self.arguments]
         twin._slots = {id(slot.original): slot for slot in twin._used}
         return twin
 
@@ -125,6 +145,7 @@ class Program:
 
         def substitute(value: Any) -> Any:
             if isinstance(value, torch.dtype):
+                value = (value == self.case.written_in and self._storage) or value
                 return torch.float32 if self.variant.upcast and value in NARROW else value
             slot = self._slots.get(id(value))
             if slot is None:
@@ -138,12 +159,12 @@ class Program:
                 working[slot] = start.float() if upcast else start
             return working[slot]
 
-        with torch.no_grad(), python_state.restored(self.case.function, self.case.inputs):
+        with torch.no_grad(), python_state.restored(self.case.function, self._given):
             buffers = list(self._buffers())
-            inputs = tree_map(substitute, self.case.inputs)
+            inputs = tree_map(substitute, self._given)
             held_before = python_state.tensors_held_by(inputs, self.case.function)
             with _Substituting(substitute, around_each_call, upcast=self.variant.upcast):
-                returned = self.case.function(*inputs)
+                returned = self.case.function(*inputs[0], **inputs[1])
             outputs = [self._as_stored(substitute(tensor)) for tensor in _flattened(returned)]
             rebound = set()
             for holder, name, slot in buffers:
@@ -181,7 +202,7 @@ class Program:
                     if id(value) in self._slots:
                         yield holder, name, self._slots[id(value)]
 
-    def _names(self, inputs: list[Tensor]) -> dict[int, str]:
+    def _names(self) -> dict[int, str]:
         function = self.case.function
         names = {}
         if inspect.isfunction(function):
@@ -191,11 +212,14 @@ class Program:
             names |= {id(t): name for name, t in [*vars(module).items(), *module._buffers.items()]}
         if isinstance(function, nn.Module):
             names |= {id(tensor): name for name, tensor in function.named_buffers()}
+        inputs = (leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor))
         names |= {id(tensor): f"input {index}" for index, tensor in enumerate(inputs)}
         with contextlib.suppress(ValueError, TypeError):  # builtins have no signature
             signature = inspect.signature(getattr(function, "forward", function))
             bound = signature.bind(*self.case.inputs).arguments
             names |= {id(value): name for name, value in bound.items()}
+        for (first, *rest), leaf in tree_flatten_with_path(dict(self.case.keywords))[0]:
+            names[id(leaf)] = f"{getattr(first, 'key', first)}{keystr(tuple(rest))}"
         return names
 
 

@@ -2,6 +2,8 @@
 
 import math
 import random
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.programs.torch_side.lanes import COMPUTED, GROUP_SHIFT, REFERENCE
 from harness.programs.torch_side.lockstep import RANDOM, Lockstep
-from harness.programs.torch_side.program import Program, Slot
+from harness.programs.torch_side.program import Evaluation, Program, Slot
 from harness.programs.torch_side.user_code import blamed_on_the_case
-from harness.values.bundle import Facts
+from harness.values.bundle import Facts, Steps
 from harness.values.errors import CellError
 from harness.values.expected import Array, Expected, dtype_named
 from harness.values.status import Status
@@ -25,36 +27,76 @@ _CARRIED_TYPES |= {torch.int8, torch.uint8, torch.int16, torch.int32, torch.int6
 
 
 def evaluate(program: Program) -> tuple[list[Expected], Facts]:
-    """Also finds out which weights the program uses, and which tensors it updates."""
+    """Also does what `find_weights` does."""
     is_small = program.element_count <= _SMALL_ELEMENTS
-    lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE)
+    lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE, program.module_paths)
+    expected = []
+    for step, (evaluation, outputs) in enumerate(evaluations(program, lockstep)):
+        labels: list[tuple[str, Tensor | None]] = [
+            *((f"output {index}", None) for index in range(len(evaluation.returned))),
+            *((f"updated {slot.name}", None if step else slot.stored) for slot in program.updated),
+            *((f"stored tensor {index}", None) for index in range(len(evaluation.stored))),
+        ]
+        prefix = f"step {step}'s " * (program.step_count > 1)
+        for output, (name, before) in zip(outputs, labels, strict=True):
+            expected.append(_expected(lockstep, output, prefix + name, before))
+    return expected, lockstep.survey.facts
 
-    def start_of(slot: Slot) -> Tensor:
+
+def find_weights(program: Program) -> None:
+    """Only finds out which weights the program uses, and which tensors it updates."""
+    next(evaluations(program, Lockstep(0, {})))
+
+
+def evaluations(program: Program, lockstep: Lockstep) -> Iterator[tuple[Evaluation, list[Tensor]]]:
+    """Each step and its outputs. What a step updated is where the next one starts."""
+    carried: dict[Slot, Tensor] = {}
+
+    def start_of(step: int, slot: Slot) -> Tensor:
+        if slot in carried:
+            return carried[slot].clone()  # with its lanes
         with _disable_current_modes():
-            return slot.stored.clone()
+            return slot.at(step).clone()
 
     generators = _generator_states()
-    with blamed_on_the_case(Status.CASE_ERROR), lockstep:
-        evaluation = program.evaluate(start_of)
-        for slot, final in evaluation.final.items():
-            slot.updated = slot in evaluation.rebound or lockstep.was_written(final)
-        outputs = program.outputs_of(evaluation)
-    if _generator_states() != generators:
-        raise RANDOM
+    for step in range(program.step_count):
+        with blamed_on_the_case(Status.CASE_ERROR), lockstep:
+            evaluation = program.evaluate(partial(start_of, step))
+            for slot, final in evaluation.final.items() if step == 0 else ():
+                slot.updated = slot in evaluation.rebound or lockstep.was_written(final)
+            outputs = program.outputs_of(evaluation)
+        if _generator_states() != generators:
+            raise RANDOM
+        _check_outputs(program, evaluation, outputs)
+        updates = zip(program.updated, outputs[len(evaluation.returned) :], strict=False)
+        carried = {slot: tensor for slot, tensor in updates if slot.later is None}
+        yield evaluation, outputs
+
+
+def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tensor]) -> None:
     if not any(output.numel() for output in outputs):
         cause = "the program returns no elements and updates none, so there is nothing to judge"
         raise CellError(Status.CASE_ERROR, cause)
     for tensor in [*outputs, *(slot.stored for slot in program.arguments)]:
         if tensor.dtype not in _CARRIED_TYPES:
             raise CellError(Status.UNSUPPORTED, f"{tensor.dtype} cannot be an input or an output")
+    grows = any(evaluation.final[slot].shape != slot.stored.shape for slot in program.updated)
+    if program.step_count > 1 and (evaluation.stored or grows):
+        cause = "state that grows cannot be fed back; update a cache of a fixed size in place"
+        raise CellError(Status.UNSUPPORTED, cause)
 
-    labels: list[tuple[str, Tensor | None]] = [
-        *((f"output {index}", None) for index in range(len(evaluation.returned))),
-        *((f"updated {slot.name}", slot.stored) for slot in program.updated),
-        *((f"stored tensor {index}", None) for index in range(len(evaluation.stored))),
-    ]
-    expected = [_expected(lockstep, t, *label) for t, label in zip(outputs, labels, strict=True)]
-    return expected, lockstep.survey.facts
+
+def steps_of(program: Program, outputs: int) -> Steps:
+    """`outputs` counts those of all steps. Updates come last in each."""
+    if program.step_count == 1:
+        return Steps()
+    index = program.arguments.index
+    updates = enumerate(program.updated, outputs // program.step_count - len(program.updated))
+    return Steps(
+        program.step_count,
+        tuple(index(slot) for slot in program.arguments if slot.later),
+        tuple((index(slot), output) for output, slot in updates if not slot.later),
+    )
 
 
 def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:

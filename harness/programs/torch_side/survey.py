@@ -1,6 +1,7 @@
 """Facts about a program, gathered as it runs: its work, its sizes, and where it overflows."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +13,14 @@ from harness.programs.torch_side import operations
 from harness.programs.torch_side.lanes import Lanes
 from harness.programs.torch_side.operations import Arguments
 from harness.programs.torch_side.program import NARROW
-from harness.programs.torch_side.user_code import current_line
+from harness.programs.torch_side.user_code import current_line, current_module
 from harness.values.bundle import Facts
 
 
 class Survey:
-    def __init__(self, lanes: Lanes) -> None:
+    def __init__(self, lanes: Lanes, module_paths: Mapping[int, str]) -> None:
         self.facts = Facts()
+        self.module_paths = module_paths
         self._lanes = lanes
 
     def note(self, **changes: Any) -> None:
@@ -48,26 +50,46 @@ class Survey:
             return
         if real.dtype in NARROW and operations.is_fused(op, arguments):
             self.note(fused=True)
-        if terms := max(operations.sums(op, arguments, real).values(), default=0):
+        if terms := _terms(op, arguments, real):
             self.note(longest_sum=max(self.facts.longest_sum, terms))
-            reach = _largest_sum(op, arguments, reference, terms)
-            if math.inf > reach > self.facts.largest_sum:
-                self.note(largest_sum=reach, largest_sum_in=place(op))
+        if (reach := largest_sum(op, arguments, reference)) and reach > self.facts.largest_sum:
+            self.note(largest_sum=reach, largest_sum_in=self._place(op))
         if not self.facts.overflow and real.isinf().any():
-            largest = _largest(reference.nan_to_num(0.0, 0.0, 0.0))
-            # A score plus a finfo.min mask overflows by a hair, and harmlessly.
-            if largest > 1.01 * torch.finfo(real.dtype).max:
-                self.note(overflow=f"{place(op)} reaches {largest:.6g}")
+            largest = largest_result(reference, real.dtype)
+            if largest > torch.finfo(real.dtype).max:
+                self.note(overflow=f"{self._place(op)} reaches {largest:.6g}")
+
+    def _place(self, op: OpOverload) -> str:
+        return place(op, current_module(self.module_paths))
 
     def _note_size(self, tensor: Tensor) -> None:
         self.note(largest_tensor_bytes=max(self.facts.largest_tensor_bytes, tensor.nbytes))
 
 
-def place(op: OpOverload) -> str:
+def operation_name(op: OpOverload) -> str:
     name = operations.name_of(op).removeprefix("native_").lstrip("_")
-    line = current_line()
-    name = "attention" if operations.is_attention(op) else name
+    return "attention" if operations.is_attention(op) else name
+
+
+def place(op: OpOverload, module: str = "") -> str:
+    name, line = operation_name(op) + f" in {module}" * bool(module), current_line()
     return f"{name} at {line}" if line else name
+
+
+def largest_result(reference: Tensor, dtype: torch.dtype) -> float:
+    """A finfo.min mask is left out: with a score added it overflows by a hair, and harmlessly."""
+    is_mask = (reference / torch.finfo(dtype).min - 1).abs() < 0.01
+    return _largest(reference.nan_to_num(0.0, 0.0, 0.0).masked_fill_(is_mask, 0.0))
+
+
+def largest_sum(op: OpOverload, arguments: Arguments, reference: Tensor) -> float | None:
+    terms = _terms(op, arguments, reference)
+    reach = _largest_sum(op, arguments, reference, terms) if terms else math.inf
+    return reach if math.isfinite(reach) else None
+
+
+def _terms(op: OpOverload, arguments: Arguments, result: Tensor) -> float:
+    return max(operations.sums(op, arguments, result).values(), default=0)
 
 
 def _largest_sum(op: OpOverload, arguments: Arguments, result: Tensor, terms: float) -> float:

@@ -1,12 +1,12 @@
 """Tells the user's lines from torch's and the harness's, in stacks and in exceptions."""
 
 import contextlib
+import functools
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import FrameType
 
 import torch
 
@@ -21,22 +21,45 @@ _NOT_THE_USERS = (
     "<",
 )
 _MAX_MESSAGE = 300
+_stated: list[tuple[list[tuple[str, int]], str]] = []
 
 
+@functools.cache
 def _is_users(filename: str) -> bool:
     is_stdlib = filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in filename
     return not is_stdlib and not Path(filename).as_posix().startswith(_NOT_THE_USERS)
 
 
-def user_frames() -> list[FrameType]:
+@contextlib.contextmanager
+def stated_origin(lines: list[tuple[str, int]], module: str) -> Iterator[None]:
+    """For operations whose Python ran elsewhere, and so is not on the stack."""
+    _stated.append((lines, module))
+    try:
+        yield
+    finally:
+        _stated.pop()
+
+
+def user_lines() -> list[tuple[str, int]]:
     """The user's part of the current stack, outermost first."""
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-    return [frame for frame in reversed(frames) if _is_users(frame.f_code.co_filename)]
+    if _stated:
+        return _stated[-1][0]
+    lines = [(f.f_code.co_filename, line) for f, line in traceback.walk_stack(sys._getframe())]
+    return [(file, line) for file, line in reversed(lines) if _is_users(file)]
 
 
 def current_line() -> str | None:
-    frames = user_frames()
-    return f"{Path(frames[-1].f_code.co_filename).name}:{frames[-1].f_lineno}" if frames else None
+    lines = user_lines()
+    return f"{Path(lines[-1][0]).name}:{lines[-1][1]}" if lines else None
+
+
+def current_module(paths: Mapping[int, str]) -> str:
+    """The innermost whose `forward` is running. `paths` are by id."""
+    if _stated:
+        return _stated[-1][1]
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    owners = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "forward")
+    return next((paths[id(owner)] for owner in owners if id(owner) in paths), "")
 
 
 @contextlib.contextmanager

@@ -1,0 +1,35 @@
+"""Turns a model into a case for each distinct conv, matmul, attention, scatter and norm in it."""
+
+import argparse
+import collections
+import re
+import shutil
+from pathlib import Path
+
+from harness.cli.one_case import add_case_options, built
+from harness.runs.store import refuse_if_used, writing_to
+from harness.system import host
+from harness.values.graph import HARVEST_CASES, HARVEST_TENSORS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_case_options(parser)
+    parser.add_argument("--out", required=True, metavar="DIR", help="an empty directory")
+    text = "keep the activations and weights that really reach each, not random ones of their scale"
+    parser.add_argument("--activations", action="store_true", help=text)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    out = Path(arguments.out)
+    refuse_if_used(out)
+    job = "harvest-activations" if arguments.activations else "harvest"
+    with built(job, arguments) as directory, writing_to(out):
+        out.mkdir(parents=True, exist_ok=True)
+        for name in (HARVEST_TENSORS, HARVEST_CASES):
+            shutil.copyfile(directory / name, out / name)
+    text = (out / HARVEST_CASES).read_text("utf-8")
+    families = collections.Counter(re.findall(r"^@harness.case\(tags=\['(\w+)", text, re.MULTILINE))
+    counts = ", ".join(f"{count} {family}" for family, count in families.most_common())
+    print(f"Harvested {counts}. To run them:")
+    print(f"  {host.quote(['numerics', 'run', str(out / HARVEST_CASES)])}")
+    return 0

@@ -1,0 +1,46 @@
+"""What the verbs share that ask PyTorch about one case, and compile nothing."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.programs import selection
+from harness.programs.sweep import parse_assignments
+from harness.runs import planning
+from harness.runs.request import make_request
+from harness.system.files import relative_to_here
+from harness.values.errors import CellError, UsageError
+from harness.values.variant import variant_named
+
+
+def add_case_options(parser: argparse.ArgumentParser) -> None:
+    text = "one case: a catalogue name, FILE.py[::FUNCTION] or FILE.pt2"
+    parser.add_argument("selector", metavar="SELECTOR", help=text)
+    parser.add_argument("--variant", default="f16", metavar="V", help="default: f16")
+    text = "set a parameter; can be repeated"
+    parser.add_argument("--set", action="append", dest="sets", metavar="NAME=VALUE", help=text)
+    parser.add_argument("--seed", nargs=1, dest="seeds", metavar="N", help="default: 0")
+    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for the whole of it")
+
+
+@contextlib.contextmanager
+def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
+    """The directory that the builder fills for that job."""
+    request = make_request(vars(arguments), Path.cwd())
+    variant, seeds = variant_named(arguments.variant), planning.seeds_of(request)
+    with planning.open_evaluator(request, concurrent=1) as evaluator:
+        builder = evaluator.builder
+        cases = selection.select([arguments.selector], (), builder)
+        cases = selection.swept(cases, parse_assignments(request.sets), builder)
+        if len(cases) * len(seeds) > 1:
+            raise UsageError(
+                f"that selects {len(cases) * len(seeds)} cases, and this takes one. Name it, as "
+                f"in {cases[0].id}, and give --set and --seed one value each."
+            )
+        try:
+            directory = builder._product(job, cases[0], variant.name, seeds[0])
+        except CellError as error:
+            where = f" ({relative_to_here(error.source)})" if error.source else ""
+            raise UsageError(f"{cases[0].name}: {error.cause}{where}") from None
+        yield directory
