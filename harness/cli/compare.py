@@ -1,36 +1,43 @@
 """Lists what changed between two runs, or judges one tensor file against another."""
 
 import argparse
+import os
 from pathlib import Path
 
 from rich.text import Text
 
 from harness.cli import terminal
+from harness.given.tensor_spec import TensorSpec, parse_spec
+from harness.programs.builder import Builder
 from harness.questions import differences
 from harness.questions.cell_view import evidence_view, figure_rows, labelled
 from harness.questions.report import wrapped
-from harness.questions.tensor_files import compare_tensors, load_tensor
+from harness.questions.tensor_files import compare_files
 from harness.runs.store import is_run, open_run
+from harness.system.cache import Cache, cache_directory
+from harness.values.cell import Settings
 from harness.values.errors import UsageError
 from harness.values.status import Status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", type=Path, metavar="OLD_RUN|ACTUAL.npy")
-    parser.add_argument("second", type=Path, metavar="NEW_RUN|EXPECTED.npy")
+    text = "a run, or a tensor: a .npy, .npz, .safetensors or .pt, or 2x3xf16=@raw.bin"
+    parser.add_argument("first", metavar="OLD_RUN|ACTUAL", help=text)
+    parser.add_argument("second", metavar="NEW_RUN|EXPECTED", help="likewise")
     parser.add_argument("--markdown", action="store_true", help="two runs, for a pull request")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    paths = [arguments.first, arguments.second]
-    for path in paths:
-        if not path.exists():
-            raise UsageError(f"{path} does not exist. Name two runs, or two .npy files.")
-    if any(path.is_dir() or is_run(path) for path in paths):
+    specs = [parse_spec(text, Path()) for text in (arguments.first, arguments.second)]
+    paths = [Path(arguments.first), Path(arguments.second)]
+    if any(map(os.path.isdir, paths)) or any(spec.path and is_run(spec.path) for spec in specs):
         return _runs(*paths, as_markdown=arguments.markdown)
+    for spec in specs:
+        if spec.path and not spec.path.exists():
+            raise UsageError(f"{spec.path} does not exist. Name two runs, or two tensor files.")
     if arguments.markdown:
         raise UsageError("--markdown is for two runs. Drop it to compare tensor files.")
-    return _tensors(*paths)
+    return _tensors(*specs)
 
 
 def _runs(first: Path, second: Path, *, as_markdown: bool) -> int:
@@ -43,10 +50,11 @@ def _runs(first: Path, second: Path, *, as_markdown: bool) -> int:
     return 1 if not new.complete or any(difference.is_new_failure for difference in found) else 0
 
 
-def _tensors(actual: Path, expected: Path) -> int:
-    verdict, cause, rule = compare_tensors(load_tensor(actual), load_tensor(expected))
+def _tensors(actual: TensorSpec, expected: TensorSpec) -> int:
+    compared = compare_files(actual, expected, Builder(Cache(cache_directory()), Settings()))
+    verdict = compared.verdict
     lines = [Text(f"{actual} against {expected}: {verdict.status}", "bold")]
-    for line in filter(None, [cause, f"With no program at hand, {rule}."]):
+    for line in filter(None, [compared.cause, f"With no program at hand, {compared.rule}."]):
         lines += wrapped(line, 2, terminal.width())
     lines += [Text(), *labelled(figure_rows(verdict.figures))]
     terminal.show([*lines, *(evidence_view(verdict.evidence) if verdict.evidence else ())])

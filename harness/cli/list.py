@@ -3,9 +3,10 @@
 import argparse
 
 from harness.cli import options
-from harness.programs import selection
 from harness.programs.builder import Builder
 from harness.programs.catalogue import catalogue
+from harness.runs import planning
+from harness.runs.request import Request
 from harness.system.cache import Cache, cache_directory
 from harness.values.cell import Settings, as_literal
 
@@ -19,7 +20,8 @@ def main(arguments: argparse.Namespace) -> int:
     cases = list(catalogue())
     if arguments.selectors or arguments.suites:
         builder = Builder(Cache(cache_directory()), Settings())
-        cases = selection.select(arguments.selectors, arguments.suites or (), builder)
+        request = Request(tuple(arguments.selectors), tuple(arguments.suites or ()))
+        cases = planning.select(request, builder)
     width = max(len(case.name) for case in cases)
     for case in cases:
         print(f"{case.name:<{width}}  {case.about}".rstrip())

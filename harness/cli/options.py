@@ -8,13 +8,16 @@ from harness.values.cell import Settings
 from harness.values.variant import VARIANTS
 
 
-def _repeatable(group: Any, option: str, metavar: str, text: str) -> None:
-    name = option.removeprefix("--").replace("-", "_") + "s"
+def _repeatable(group: Any, option: str, metavar: str, text: str, name: str | None = None) -> None:
+    name = name or option.removeprefix("--").replace("-", "_") + "s"
     group.add_argument(option, action="append", dest=name, metavar=metavar, help=text)
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
-    text = "a catalogue name, glob or tag, FILE.py, or FILE.py::FUNCTION"
+    text = (
+        "a catalogue name, glob or tag, FILE.py[::FUNCTION], FILE.pt2, FILE.mlir, or a directory "
+        "of iree-test-suites"
+    )
     parser.add_argument("selectors", nargs="*", metavar="SELECTOR", help=text)
     _repeatable(parser, "--suite", "NAME", "smoke, reported, full or any tag; narrows selectors")
 
@@ -35,6 +38,16 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
     cells.add_argument("--each-flag", action="store_true", help=text)
     _repeatable(cells, "--runtime-flag", "F", "a flag for iree-run-module")
     cells.add_argument("--iree", metavar="VERSION|DIR", help="a release, or a build directory")
+
+    files = parser.add_argument_group("for FILE.mlir, or a directory of iree-test-suites")
+    text = "one for each argument: a .npy, .npz, .safetensors or .pt, or 2x3xf16=@raw.bin"
+    _repeatable(files, "--input", "TENSOR", f"{text} (default: generated)")
+    _repeatable(files, "--expected", "TENSOR", "likewise, one for each result", "expected")
+    files.add_argument("--function", metavar="NAME", help="default: the only one, or main")
+    _repeatable(files, "--parameters", "[SCOPE=]FILE", "an archive, such as .irpa", "parameters")
+    text = "the reference where there are no expected values (default llvm-cpu)"
+    files.add_argument("--against", metavar="B", help=text)
+    _repeatable(files, "--config", "FILE", "a suite's config: backend, flags, expected failures")
 
     how = parser.add_argument_group("how")
     _repeatable(how, "--device", "URI", "the device for its backend, such as hip://1")

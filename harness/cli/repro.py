@@ -1,6 +1,7 @@
 """Writes a directory that shows a cell's fault with iree-compile and iree-run-module alone."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -45,7 +46,8 @@ def main(arguments: argparse.Namespace) -> int:
         ):
             print(one_line(f"{result.cell_name} shows no fault of IREE's: {result.cause}."))
             return 1
-        directory = Path(request.out or store.unused_directory(Path(f"repro-{cell.case.name}")))
+        name = re.sub(r"[/:]+", "-", cell.case.name)
+        directory = Path(request.out or store.unused_directory(Path(f"repro-{name}")))
         with store.writing_to(directory):
             directory.mkdir(parents=True, exist_ok=True)
             fails = write_repro(cell, outcome, evaluator, directory)

@@ -30,11 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     words = list(arguments.words)
-    names_run = (
-        words
-        and "::" not in words[0]
-        and (store.is_run(Path(words[0])) or len(Path(words[0]).parts) > 1)
-    )
+    names_run = words and _names_a_run(words[0], arguments)
     run = store.open_run(Path(words.pop(0)) if names_run else store.latest_run(Path.cwd()))
     if not (words or arguments.backend or arguments.variant or arguments.picture):
         terminal.show(terminal_report(run, terminal.width()))
@@ -60,6 +56,19 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.picture:
         _draw(run, cells[0], Path(arguments.picture))
     return 0
+
+
+def _names_a_run(word: str, arguments: argparse.Namespace) -> bool:
+    """A path is taken for a run, unless the latest run has a case of that name."""
+    if store.is_run(Path(word)):
+        return True
+    if "::" in word or len(Path(word).parts) < 2:
+        return False
+    try:
+        latest = store.open_run(store.latest_run(Path.cwd()))
+    except UsageError:
+        return True
+    return not any(_is_meant(result, [word], arguments) for result in latest.results)
 
 
 def _is_meant(result: Result, words: list[str], arguments: argparse.Namespace) -> bool:

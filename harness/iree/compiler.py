@@ -16,6 +16,7 @@ from harness.values.cell import Settings
 from harness.values.errors import CellError, UsageError
 from harness.values.status import Status
 
+LONE_EXECUTABLE = "--compile-mode=hal-executable"
 _MODULE = "module.vmfb"
 _RECORD = "compile.json"
 _SMALLEST_PROGRAM = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {

@@ -61,6 +61,12 @@ def first_diagnostic(log: str) -> Diagnostic | None:
     )
 
 
+def program_line(log: str) -> str | None:
+    """The line of the MLIR itself that the first error points at."""
+    found = re.search(r"program\.mlir:([1-9]\d*):\d+: error", log)
+    return found[1] if found else None
+
+
 def _without_ir(message: str) -> str:
     message = re.split(r""":? (?:%\w+(?::\d+)? = |"\w+\.[\w.]+"\(|#hal\.)""", message)[0]
     message = message.strip().removesuffix(":").removesuffix(".").removesuffix(";")

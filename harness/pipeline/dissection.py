@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.given.signature import DTYPES
 from harness.iree import compiler
 from harness.iree.dispatches import (
     Dispatch,
@@ -26,9 +27,6 @@ from harness.values.graph import NUMBERED_FILE
 from harness.values.status import Status
 
 FROM_FLOW = "--compile-from=flow"
-ALONE = "--compile-mode=hal-executable"
-_DTYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "i1": "bool"}
-_DTYPES |= {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 _SHOW_PASSES = ("--mlir-print-ir-before-all", "--mlir-print-ir-after-failure")
 _SHOW_BRIEFLY = ("--mlir-elide-resource-strings-if-larger=64", "--mlir-disable-threading")
 
@@ -54,8 +52,11 @@ class Dissection:
         self._cell, self._evaluator = cell, evaluator
         self._prepared = evaluator.prepare(cell)
         self._bundle = evaluator.bundle(cell)
-        graph = evaluator.builder.graph_directory(cell.case, cell.variant, cell.seed)
-        self.program = (graph / NUMBERED_FILE).read_text("utf-8")
+        file = self._bundle.program
+        if cell.case.given is None:
+            graph = evaluator.builder.graph_directory(cell.case, cell.variant, cell.seed)
+            file = graph / NUMBERED_FILE
+        self.program = file.read_text("utf-8")
 
     def flow(self) -> FlowModule:
         compiled = self._compile(self.program, "--compile-to=flow", "--mlir-print-debuginfo")
@@ -103,7 +104,7 @@ class Dissection:
         return [Executable(name, texts[name], nodes_named(texts[name])) for name in in_order]
 
     def failure_of(self, executable: Executable) -> CellError | None:
-        return self._compile(executable.mlir, ALONE).failure
+        return self._compile(executable.mlir, compiler.LONE_EXECUTABLE).failure
 
     def failing_pass(self, mlir: str, *flags: str) -> tuple[str, str] | None:
         """Its name, and the IR from just before it."""
@@ -152,7 +153,7 @@ class Dissection:
 def dtype_of(value: Value) -> str | None:
     """None for a value that cannot be written to a file."""
     return (
-        _DTYPES.get(value.element_type)
+        DTYPES.get(value.element_type)
         if value.is_tensor and "#" not in value.type.partition("{")[0]
         else None
     )

@@ -9,15 +9,21 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from harness.given.bundles import GivenBuilder
+from harness.given.cases import describe
+from harness.given.stand_in import without_pytorch
 from harness.iree import compiler, diagnostics, runtime
 from harness.pipeline.execution import Executor
+from harness.pipeline.other_backend import OtherBackend
 from harness.pipeline.preparation import Prepared, Preparer
 from harness.programs.builder import Builder
 from harness.system.cache import Cache, key_of
 from harness.system.files import file_hash, relative_to_here
 from harness.values.bundle import Bundle
-from harness.values.cell import Cell, Settings, canonical
-from harness.values.errors import CellError
+from harness.values.cell import Case, Cell, Listing, Settings, canonical
+from harness.values.errors import CellError, UsageError
 from harness.values.expected import Array
 from harness.values.result import Result
 from harness.values.status import Status
@@ -46,6 +52,8 @@ class Evaluator:
         self.cache = cache
         self.settings = settings
         self.builder = Builder(cache, settings)
+        self.given = GivenBuilder(cache, self.builder)
+        self.with_reference = OtherBackend(self.given, self.outputs).with_reference
         self.prepare = Preparer(cache, settings).prepare
         self._executor = Executor(cache, settings)
         self._unbuildable: dict[tuple[object, ...], CellError] = {}
@@ -55,15 +63,21 @@ class Evaluator:
         """A `bundle` takes the place of the cell's case."""
         prepared = self.prepare(cell)
         outcome = Outcome(_blank_result(cell, prepared))
+        if cell.case.given:
+            outcome.update(
+                case_hash=self.given.fingerprint(cell.case)[:16],
+                expected_failure=cell.case.given.expected_failure,
+            )
         with _failure_recorded(cell, outcome):
             bundle = outcome.bundle = bundle or self.bundle(cell)
             outcome.update(
                 build_seconds=self._build_seconds.get(bundle_key(cell)),
                 bundle_hash=bundle.content_hash,
                 program_hash=bundle.program_hash[:16],
-                reference=bundle.reference,
+                reference=None if bundle.why_no_reference else bundle.reference,
             )
             outputs = self.outputs(cell, bundle, outcome)
+            bundle = outcome.bundle = self.with_reference(cell, bundle)
             self._judge(bundle, outputs, outcome)
         return outcome
 
@@ -73,12 +87,22 @@ class Evaluator:
             raise self._unbuildable[key].with_traceback(None)
         started = time.monotonic()
         try:
-            bundle = self.builder.bundle(cell.case, cell.variant, cell.seed)
+            bundle = self._build(cell)
         except CellError as error:
             self._unbuildable[key] = error
             raise
         self._build_seconds.setdefault(key, round(time.monotonic() - started, 3))
         return bundle
+
+    def _build(self, cell: Cell) -> Bundle:
+        if cell.case.given is None:
+            return self.builder.bundle(cell.case, cell.variant, cell.seed)
+        if Listing.SKIP_COMPILE in cell.case.given.listings:
+            raise CellError(Status.UNSUPPORTED, f"the config has it in {Listing.SKIP_COMPILE}")
+        try:
+            return self.given.bundle(cell.case, cell.seed)
+        except UsageError as error:
+            raise CellError(Status.CASE_ERROR, str(error).removesuffix(".")) from None
 
     def outputs(self, cell: Cell, bundle: Bundle, outcome: Outcome | None = None) -> list[Array]:
         """Compiles and executes. Raises CellError, with `compiled` too, where there are none."""
@@ -116,7 +140,7 @@ class Evaluator:
         return compiler.compile_program(
             bundle.program,
             bundle.program_hash,
-            prepared.compiler_flags,
+            (*prepared.compiler_flags, *bundle.flags),
             prepared.toolchain,
             self.cache,
             self.settings,
@@ -127,6 +151,8 @@ class Evaluator:
 
     def _why_not_execute(self, prepared: Prepared, bundle: Bundle) -> str | None:
         device, facts = prepared.target.device, bundle.facts
+        if bundle.why_not_execute:
+            return bundle.why_not_execute
         if self.settings.compile_only:
             return "--compile-only was given"
         if device is None:
@@ -148,6 +174,10 @@ class Evaluator:
 
     def _judge(self, bundle: Bundle, outputs: list[Array], outcome: Outcome) -> None:
         started = time.monotonic()
+        output_hash = key_of([hashlib.sha256(o.tobytes()).hexdigest() for o in outputs])[:16]
+        if bundle.why_no_reference:
+            outcome.update(output_hash=output_hash, **_unjudged(bundle, outputs))
+            return
         verdict = outcome.verdict = judge_bundle(bundle, outputs)
         status, facts = verdict.status, bundle.facts
         cause = verdict.messages[0] if verdict.messages else None
@@ -161,20 +191,40 @@ class Evaluator:
             cause=cause,
             signature=verdict.signature,
             bound=str(bundle.bound) if bundle.bound else None,
-            output_hash=key_of([hashlib.sha256(o.tobytes()).hexdigest() for o in outputs])[:16],
+            reference=bundle.reference,
+            output_hash=output_hash,
             judge_seconds=round(time.monotonic() - started, 3),
             **asdict(verdict.figures),
         )
 
 
 def judge_bundle(bundle: Bundle, outputs: list[Array]) -> Verdict:
-    return judge(((actual, bundle.expected(i)) for i, actual in enumerate(outputs)), bundle.bound)
+    verdict = judge(((o, bundle.expected(i)) for i, o in enumerate(outputs)), bundle.bound)
+    if bundle.has_yardstick:
+        return verdict
+    if verdict.status is Status.PASS and not any(output.size for output in outputs):
+        empty = "every output is empty, as expected, so no number was checked"
+        return Verdict(Status.INCONCLUSIVE, signature="no elements", messages=(empty,))
+    return without_pytorch(verdict)
+
+
+def _unjudged(bundle: Bundle, outputs: list[Array]) -> dict[str, Any]:
+    nans, infs = (sum(int(test(o).sum()) for o in outputs) for test in (np.isnan, np.isinf))
+    seen = f" (the outputs have {nans:,} NaN and {infs:,} infinite)" if nans or infs else ""
+    return {
+        "status": Status.INCONCLUSIVE,
+        "cause": f"{bundle.why_no_reference}{seen}",
+        "signature": "no reference",
+        "nan_count": nans,
+        "inf_count": infs,
+    }
 
 
 def bundle_key(cell: Cell) -> tuple[object, ...]:
     """Equal for cells that share a bundle."""
     case = cell.case
-    return case.file, case.function, canonical(case.params), case.part, cell.variant, cell.seed
+    program = case.file, case.function, canonical(case.params), case.part, case.given
+    return *program, cell.variant, cell.seed
 
 
 def _blank_result(cell: Cell, prepared: Prepared) -> Result:
@@ -213,7 +263,14 @@ def _failure_recorded(cell: Cell, outcome: Outcome) -> Iterator[None]:
             cause=error.cause,
             signature=diagnostics.signature(stable) if error.status.failed else None,
             operation=error.operation,
-            source=error.source and relative_to_here(Path(cell.case.file).parent / error.source),
+            source=_source_of(error, cell.case),
         )
     except MemoryError:
         outcome.update(status=Status.UNSUPPORTED, cause="too little memory to judge the outputs")
+
+
+def _source_of(error: CellError, case: Case) -> str | None:
+    if case.given is None:
+        return error.source and relative_to_here(Path(case.file).parent / error.source)
+    line = diagnostics.program_line(error.log)
+    return f"{relative_to_here(describe(case).program)}:{line}" if line else error.source

@@ -53,18 +53,32 @@ def _selected_by(selector: str, builder: Builder) -> list[Case]:
     file, colons, function = selector.partition("::")
     if colons or file.lower().endswith(".py"):
         return _in_file(Path(file).expanduser(), function, builder)
-    pattern = selector.lower()
-    named = [case for case in catalogue() if case.name == pattern.replace("-", "_")]
-    cases = named or [
-        case for case in catalogue() if pattern in case.tags or fnmatch.fnmatch(case.name, pattern)
-    ]
+    if file.lower().endswith(".pt2"):
+        return [_saved_program(Path(file).expanduser())]
+    cases = in_catalogue(selector)
     if not cases:
         near = suggestion(selector, [*(case.name for case in catalogue()), *_tags()])
         raise UsageError(
             f"'{selector}' selects no case.{near} A selector is a name, glob or tag that "
-            "`numerics list` shows, FILE.py, or FILE.py::FUNCTION."
+            "`numerics list` shows, FILE.py[::FUNCTION], FILE.pt2, FILE.mlir, or a directory of "
+            "iree-test-suites."
         )
     return cases
+
+
+def in_catalogue(selector: str) -> list[Case]:
+    pattern = selector.lower()
+    named = [case for case in catalogue() if case.name == pattern.replace("-", "_")]
+    return named or [
+        case for case in catalogue() if pattern in case.tags or fnmatch.fnmatch(case.name, pattern)
+    ]
+
+
+def _saved_program(path: Path) -> Case:
+    if not path.is_file():
+        near = suggestion(str(path), map(str, path.parent.glob("*.pt2")))
+        raise UsageError(f"there is no file {path}.{near}")
+    return Case(path.stem, id_of_path(path), str(path.resolve()), "")
 
 
 def _in_file(path: Path, pattern: str, builder: Builder) -> list[Case]:
@@ -87,15 +101,19 @@ def case_in_file(path: Path, name: str, declared: Declared) -> Case:
 
 
 def id_in_file(path: Path, name: str) -> str:
+    return f"{id_of_path(path)}::{name}"
+
+
+def id_of_path(path: Path) -> str:
     root = project_root(Path.cwd()) or Path.cwd()
-    return f"{Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()}::{name}"
+    return Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()
 
 
 def swept(cases: Sequence[Case], sweeps: Mapping[str, list[Any]], builder: Builder) -> list[Case]:
     """Each case at every combination of the values, for those parameters that it has."""
 
     def parameters(case: Case) -> list[str]:
-        if all(name in case.params for name in sweeps):
+        if not case.function or all(name in case.params for name in sweeps):
             return list(case.params)
         return builder.declared_in(Path(case.file))[case.function].parameters
 

@@ -21,13 +21,20 @@ _LISTS = {
     "flag": "a flag for iree-compile, written --numerics-flag=--iree-...",
     "preset": "a named set of such flags",
     "device": "the device for its backend, such as hip://1",
+    "input": "a tensor for each argument of the MLIR files",
+    "expected": "a tensor for each of their results",
+    "parameters": "an archive of their parameters, as [SCOPE=]FILE",
+    "config": "a config of iree-test-suites",
 }
 _SINGLES = {
     "iree": "a release, or a build directory",
     "baseline": "the accepted results (default: golden/)",
     "out": "an empty directory for the run",
     "require": "executed or hardware: fail a cell that falls short of it",
+    "function": "the function of the MLIR files",
+    "against": "the backend that is the reference where there are no expected values",
 }
+_FOR_FILES = ("files", "input", "expected", "parameters", "config", "function", "against")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,6 +44,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     bare: dict[str, Any] = {"nargs": "?", "const": "hardware"}
     for name, text in _SINGLES.items():
         group.addoption(f"--numerics-{name}", help=text, **bare if name == "require" else {})
+    text = "collect the cases of iree-test-suites, and the MLIR files named on the command line"
+    group.addoption("--numerics-files", action="store_true", help=text)
 
 
 def pytest_load_initial_conftests(args: list[str]) -> None:
@@ -47,7 +56,8 @@ def pytest_load_initial_conftests(args: list[str]) -> None:
 
 
 def _options(config: pytest.Config) -> dict[str, Any]:
-    lists = {f"{name}s": config.getoption(f"--numerics-{name}") for name in _LISTS}
+    fields = {name: name if name in ("expected", "parameters") else f"{name}s" for name in _LISTS}
+    lists = {field: config.getoption(f"--numerics-{name}") for name, field in fields.items()}
     return lists | {name: config.getoption(f"--numerics-{name}") for name in _SINGLES}
 
 
@@ -67,6 +77,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    # Only on request: such files belong to other plugins too, the suite's own among them.
+    if any(parent.config.getoption(f"--numerics-{name}") for name in _FOR_FILES):
+        from harness.pytest_plugin.items import GivenFile, is_given_file
+
+        if is_given_file(file_path, parent.session):
+            return GivenFile.from_parent(parent, path=file_path, cells=_cells(parent.config))
     if file_path.suffix != ".toml" or file_path.parent.name != "cases":
         return None
     from harness.pytest_plugin.items import CatalogueFile, is_catalogue_file

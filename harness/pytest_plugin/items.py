@@ -9,11 +9,14 @@ from typing import Any
 
 import pytest
 
+from harness.given.cases import MANIFESTS
+from harness.given.onnx_ops import PROGRAM_SUFFIXES
 from harness.programs.catalogue import read_catalogue_file
 from harness.programs.declared import declared
 from harness.programs.selection import case_in_file
 from harness.programs.sweep import is_plain
 from harness.pytest_plugin.cells import Cells
+from harness.runs import given_cells
 from harness.runs.planning import cells_of
 from harness.system.files import shipped
 from harness.values.cell import Case, Cell, as_literal
@@ -21,13 +24,15 @@ from harness.values.errors import UsageError
 
 
 class CellItem(pytest.Item):
-    def __init__(self, *, cell: Cell, cells: Cells, line: int, **arguments: Any) -> None:
+    def __init__(
+        self, *, cell: Cell, peers: list[Cell], cells: Cells, line: int, **arguments: Any
+    ) -> None:
         super().__init__(**arguments)
-        self._cell, self._cells, self._line = cell, cells, line
+        self._cell, self._peers, self._cells, self._line = cell, peers, cells, line
 
     def runtest(self) -> None:
         session = self._cells.session_for(self)
-        result = session.report(self._cell, self._cells.templates)
+        result = session.report(self._cell, self._peers)
         self.user_properties += [
             (name, str(getattr(result, name)))
             for name in ("status", "executed_on", "error_ratio", "max_abs_error")
@@ -50,13 +55,14 @@ class CellItem(pytest.Item):
 def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Iterator[CellItem]:
     for tag in case.tags:
         parent.config.addinivalue_line("markers", f"{tag}: cases with this tag")
-    for cell in cells_of([case], cells.templates):
+    peers = cells.of_given(case) if case.given else cells_of([case], cells.templates)
+    for cell in peers:
         swept = "".join(f"-{as_literal(case.params[key])}" for key in case.overridden)
         name = f"{case.name}[{cell.backend}-{cell.variant}{swept}]"
         # Spelled out, the id is parsed as it is when --lf reads it back.
         nodeid = f"{parent.nodeid}::{name}"
         item = CellItem.from_parent(
-            parent, name=name, nodeid=nodeid, cell=cell, cells=cells, line=line
+            parent, name=name, nodeid=nodeid, cell=cell, peers=peers, cells=cells, line=line
         )
         for tag in case.tags:
             item.add_marker(tag)
@@ -100,6 +106,26 @@ def _sweep(argnames: Any, argvalues: Any, **_: Any) -> list[tuple[dict[str, Any]
         for entry in argvalues
     ]
     return [(dict(zip(names, entry.values, strict=True)), entry.marks) for entry in entries]
+
+
+def is_given_file(path: Path, session: pytest.Session) -> bool:
+    is_program = path.suffix.lower() in PROGRAM_SUFFIXES
+    return path.name in MANIFESTS or (is_program and session.isinitpath(path))
+
+
+class GivenFile(pytest.File):
+    """An MLIR file, or the file that describes a case of iree-test-suites."""
+
+    def __init__(self, *, cells: Cells, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._cells = cells
+
+    def collect(self) -> Iterator[CellItem]:
+        try:
+            (case,) = given_cells.select([str(self.path)], self._cells.session.request)
+            yield from _items(self, case, 0, self._cells)
+        except UsageError as error:
+            raise self.CollectError(f"numerics: {error}") from None
 
 
 def is_catalogue_file(path: Path) -> bool:

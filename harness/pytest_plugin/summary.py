@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from harness.pytest_plugin.cells import Cells, as_pytest_usage_error
+from harness.questions import findings
 from harness.questions.dashboard.site import write_run_page
 from harness.questions.report import WIDTH, terminal_report, write_reports
 from harness.runs import runner, store
@@ -71,6 +72,7 @@ class Summary:
         if self._run:
             terminal.section("numerics")
             # pytest has already told of each failure and skip.
-            for line in terminal_report(self._run, WIDTH, only=("Mended", "Drifted", "Own bounds")):
+            only = ("Mended", "Drifted", "Own bounds", findings.REFERENCE, findings.FIGURES)
+            for line in terminal_report(self._run, WIDTH, only=only):
                 terminal.line(line.plain)
             terminal.line(f"Results: {relative_to_here(self._run.directory)}")

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from rich.text import Text
 
-from harness.questions.findings import detail_lines
+from harness.questions.findings import detail_lines, files_of, other_reference, output_figures
 from harness.questions.report import wrapped
 from harness.questions.text import one_line
 from harness.runs.store import EVIDENCE, Run
@@ -49,9 +49,9 @@ def cell_view(run: Run, result: Result, width: int) -> Iterator[Text]:
     yield from labelled([*_setting(result), *figure_rows(result), ("seconds", _seconds(result))])
     if evidence := evidence_for(run, result):
         yield from evidence_view(evidence)
-    logs = sorted((run.directory / result.files).glob("*.log")) if result.files else []
     for heading, lines in (
-        ("Logs", list(map(str, logs))),
+        ("Pictures", files_of(result, run.directory, "*.png")),
+        ("Logs", files_of(result, run.directory, "*.log")),
         ("IREE's commands", result.commands),
         ("To reproduce", [result.reproduce]),
     ):
@@ -71,6 +71,7 @@ def _setting(result: Result) -> list[tuple[str, str]]:
         ("compiled", f"for {result.target} by IREE {result.iree}, with seed {result.seed}"),
         ("executed on", device),
         ("flags", " ".join([*result.flags, *result.runtime_flags])),
+        ("reference", other_reference(result) or ""),
         ("own bound", result.bound or ""),
     ]
 
@@ -95,7 +96,7 @@ def figure_rows(figures: Result | Figures) -> list[tuple[str, str]]:
         rows.append(("elements correct", f"{math.floor(f.percent_correct * 1e4) / 1e4:g} %"))
     if f.nan_count is not None:
         rows.append(("not finite", f"{f.nan_count:,} NaN, {f.inf_count:,} infinite"))
-    return rows
+    return rows + (output_figures(f) if isinstance(f, Result) else [])
 
 
 def _seconds(result: Result) -> str:

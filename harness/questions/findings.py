@@ -10,9 +10,11 @@ from harness.questions.text import counted, where
 from harness.runs.changes import Standing, is_new_failure, unmet_requirement
 from harness.runs.store import Run
 from harness.system import host
+from harness.values.bundle import EAGER
 from harness.values.result import Result
 from harness.values.status import Status
 
+REFERENCE, FIGURES = "Reference", "Pictures and logits"
 _MAX_NAMED = 3
 
 
@@ -40,6 +42,8 @@ def sections(run: Run) -> list[Section]:
     found = [
         Section("Not executed", _by_reason(unexecuted, lambda r: r.cause) if not require else []),
         Section("Known failures (*)", _by_case(standing(Standing.KNOWN), run.directory)),
+        Section(REFERENCE, _by_reason(results, other_reference)),
+        Section(FIGURES, _figures(results, run.directory)),
         Section("Own bounds", _by_reason(results, lambda result: result.bound)),
         Section("Mended", _by_case(standing(Standing.MENDED), run.directory)),
         Section("Drifted", _by_case(standing(Standing.DRIFT), run.directory)),
@@ -51,6 +55,35 @@ def sections(run: Run) -> list[Section]:
         ),
     ]
     return [section for section in found if section.items]
+
+
+def other_reference(result: Result) -> str | None:
+    """What the cell is judged against, unless that goes without saying."""
+    return None if result.reference == EAGER else result.reference
+
+
+def output_figures(result: Result) -> list[tuple[str, str]]:
+    """Those of a picture or of logits."""
+    figures = (
+        ("PSNR", result.psnr, "{:.1f} dB"),
+        ("top-1 agreement", result.top1_agreement, "{:.2%}"),
+        ("KL divergence", result.kl_divergence, "{:.3g}"),
+    )
+    return [(label, form.format(value)) for label, value, form in figures if value is not None]
+
+
+def files_of(result: Result, directory: Path, pattern: str) -> list[str]:
+    return sorted(map(str, (directory / result.files).glob(pattern))) if result.files else []
+
+
+def _figures(results: Sequence[Result], directory: Path) -> list[Item]:
+    items = []
+    for result in results:
+        figures = ", ".join(f"{label} {value}" for label, value in output_figures(result))
+        lines = [*filter(None, [figures]), *files_of(result, directory, "*.png")]
+        if lines:
+            items.append(Item(result.cell_name, tuple(lines)))
+    return items
 
 
 def _by_case(results: Sequence[Result], directory: Path) -> list[Item]:
@@ -74,8 +107,8 @@ def _item(group: list[Result], directory: Path) -> Item:
     title = f"{first.label}: {first.status} on {where(group)}"
     title += f" ({counted(len(seeds), 'seed')})" if len(seeds) > 1 else ""
     lines = list(detail_lines(first))
-    if first.files and first.status.failed:
-        logs = sorted((directory / first.files).glob("*.log"))
+    if first.status.failed:
+        logs = files_of(first, directory, "*.log")
         lines += [f"log: {log}" for log in logs[-1:] if first.status is not Status.MISMATCH]
     return Item(title, tuple(lines), first.reproduce)
 

@@ -10,11 +10,11 @@ from harness.questions import findings, tables
 from harness.questions.text import markdown, markdown_code, one_line
 from harness.runs.store import Run, writing_to
 from harness.system.files import write_atomically
+from harness.values.bundle import EAGER
 
 WIDTH = 100
 _GAP = 2
 _NARROWEST_CASE = 8
-_LEGEND = "1.0× is RMS error over PyTorch's own"
 _STYLES = {"pass": "green", "compiled": "dim", "unsupported": "dim", "inconclusive": "magenta"}
 
 
@@ -66,11 +66,19 @@ def _table(run: Run, width: int) -> Iterator[Text]:
             count -= 1
         part, columns = table[columns[:count]], columns[count:]
         yield from _rows(part, max(4, min(longest, _room_for_cases(part, width))))
-    legend = _LEGEND + (", then comes the largest error" if with_error else "")
+    legend = _legend(run, with_error=with_error)
     if table.map(lambda text: "=" in text).to_numpy().any():
         legend += "; = marks backends that agree bit for bit"
     if any(result.error_ratio is not None or result.output_hash for result in run.results):
         yield from wrapped(legend, 0, width, "dim")
+
+
+def _legend(run: Run, *, with_error: bool) -> str:
+    if any(r.error_ratio is not None or r.reference == EAGER for r in run.results):
+        return (
+            "1.0× is RMS error over PyTorch's own" + ", then comes the largest error" * with_error
+        )
+    return "a figure is the largest error"
 
 
 def _widths(table: pd.DataFrame) -> list[int]:
@@ -111,7 +119,7 @@ def markdown_report(run: Run) -> str:
     if run.results:
         table = tables.matrix(run.results, with_error=True).reset_index().map(markdown)
         lines += [table.to_markdown(index=False, disable_numparse=True), ""]
-    lines += [f"{_LEGEND}, then comes the largest error; = marks equal bits.", ""]
+    lines += [f"{_legend(run, with_error=True)}; = marks equal bits.", ""]
     for section in findings.sections(run):
         lines += [f"## {markdown(section.heading)}", ""]
         for item in section.items:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from harness.runs.baseline import Baseline, Entry
+from harness.values.cell import Listing
 from harness.values.result import Result
 from harness.values.status import Status
 
@@ -86,7 +87,25 @@ def _growth(before: Entry, now: Entry) -> str:
 def against(baseline: Baseline, result: Result) -> Result:
     now = Entry.of(result)
     change = change_between(baseline.entry_for(now), now)
+    # A baseline's entry says how a cell fails, so it is the stricter where there are both.
+    listed = _against_the_config(result)
+    if listed and (change.standing is Standing.UNRECORDED or listed.standing is Standing.MENDED):
+        change = listed
     return replace(result, baseline=change.standing, baseline_note=change.note)
+
+
+def _against_the_config(result: Result) -> Change | None:
+    """A suite's config says only at which step a case fails."""
+    if result.expected_failure is None or result.status is Status.UNSUPPORTED:
+        return None
+    note = f"the config has it in {result.expected_failure}"
+    to_compile = result.expected_failure == Listing.FAILS_TO_COMPILE
+    if not result.status.failed:
+        is_mended = to_compile or result.status is Status.PASS
+        return Change(Standing.MENDED, f"{note}; take it out") if is_mended else None
+    # A case that is refused here is one that IREE's own tools stop at, at either step.
+    as_listed = result.status is Status.CASE_ERROR or to_compile == (result.executed_on is None)
+    return Change(Standing.KNOWN if as_listed else Standing.FAILS_DIFFERENTLY, note)
 
 
 def is_new_failure(result: Result) -> bool:

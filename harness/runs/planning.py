@@ -4,13 +4,17 @@ import contextlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness.backends.registry import DEFAULT_BACKENDS, backend_of_device, parse_backend
+from harness.given.cases import is_given
 from harness.iree.flags import read_flagfile
 from harness.pipeline.evaluator import Evaluator
 from harness.programs import selection
+from harness.programs.builder import Builder
 from harness.programs.sweep import parse_assignments, parse_values
+from harness.runs import given_cells
 from harness.runs.presets import preset_flags
 from harness.runs.request import Request
 from harness.system import host
@@ -80,16 +84,61 @@ def seeds_of(request: Request) -> list[int]:
 def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     """Checks the whole request, so that a mistake shows before any cell has run."""
     sweeps = parse_assignments(request.sets)
-    templates = cell_templates(request, evaluator)
-    cases = selection.select(request.selectors, request.suites, evaluator.builder)
-    cases = selection.swept(cases, sweeps, evaluator.builder)
+    has_files = any(map(is_given, request.selectors))
+    # Listing a case file takes torch's seconds, so mistakes in the options come first.
+    templates = [] if has_files else cell_templates(request, evaluator)
+    selected = select(request, evaluator.builder)
+    programs = selection.swept([c for c in selected if not c.given], sweeps, evaluator.builder)
+    given = [case for case in selected if case.given]
+    if not programs and request.asks_for_variants and variants_of(request) != [given_cells.VARIANT]:
+        raise UsageError(
+            f"MLIR is compiled as it is written, so its one variant is {given_cells.VARIANT}. "
+            "Drop --variant."
+        )
+    cells = []
+    if programs:
+        templates = templates or cell_templates(request, evaluator)
+        cells += _of_programs(programs, templates, request, evaluator)
+    if given:
+        own = cells_of_given(given, request, evaluator)
+        _check_count(len(cells) + len(own))
+        given_cells.check_files(own, evaluator)
+        cells += own
+    return cells
+
+
+def select(request: Request, builder: Builder) -> list[Case]:
+    files = [selector for selector in request.selectors if is_given(selector)]
+    others = [selector for selector in request.selectors if selector not in files]
+    if not files:
+        given_cells.refuse_their_options(request)
+        return selection.select(others, request.suites, builder)
+    if request.suites:
+        raise UsageError(f"{files[0]} is in no suite of the catalogue. Drop --suite.")
+    programs = selection.select(others, (), builder) if others else []
+    return programs + given_cells.select(files, request)
+
+
+def cells_of_given(cases: Sequence[Case], request: Request, evaluator: Evaluator) -> list[Cell]:
+    return given_cells.cells_of(
+        cases, request, evaluator, partial(cell_templates, evaluator=evaluator)
+    )
+
+
+def _of_programs(
+    cases: Sequence[Case], templates: Sequence[Cell], request: Request, evaluator: Evaluator
+) -> list[Cell]:
     wanted_by_all = [name for name in cases[0].also_on if all(name in c.also_on for c in cases)]
     if wanted_by_all and not request.backends:
         wider = replace(request, backends=(*DEFAULT_BACKENDS, *wanted_by_all))
         templates = cell_templates(wider, evaluator)
-    if (count := len(cases) * len(templates)) > MAX_CELLS:
-        raise UsageError(f"that is {count} cells, over the limit of {MAX_CELLS}. Split the run.")
+    _check_count(len(cases) * len(templates))
     return cells_of(cases, templates)
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_CELLS:
+        raise UsageError(f"that is {count} cells, over the limit of {MAX_CELLS}. Split the run.")
 
 
 def cells_of(cases: Sequence[Case], templates: Sequence[Cell]) -> list[Cell]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from harness.given.cases import arguments_of
 from harness.iree.flags import named_files
 from harness.pipeline.evaluator import Evaluator
 from harness.programs.builder import installed_version
@@ -53,6 +54,7 @@ def describe_machine(cells: Sequence[Cell], evaluator: Evaluator) -> dict[str, A
 def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
     """Equal for two requests only if their results could belong to one run."""
     settings = evaluator.settings
+    given = dict.fromkeys(cell.case for cell in cells if cell.case.given)
     return key_of(
         [
             (
@@ -71,6 +73,7 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
         describe_machine(cells, evaluator)["backends"],
         evaluator.prepare(cells[0]).toolchain.fingerprint,
         (settings.compile_only, str(settings.budget)),
+        *((repr(case.given), evaluator.given.fingerprint(case)) for case in given),
     )
 
 
@@ -81,10 +84,16 @@ def command_for(cell: Cell, evaluator: Evaluator) -> str:
 def _cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
     """What selects exactly this cell on the command line."""
     case, settings = cell.case, evaluator.settings
-    words = [f"{relative_to_here(case.file)}::{case.function}" if "::" in case.id else case.id]
+    if case.given:
+        # A config would bring back the flags that a trial leaves out.
+        words = arguments_of(case, with_config=cell.flag_trial is None)
+    elif not case.function:
+        words = [relative_to_here(case.file)]
+    else:
+        words = [f"{relative_to_here(case.file)}::{case.function}" if "::" in case.id else case.id]
     for name in case.overridden:
         words += ["--set", f"{name}={as_literal(case.params[name])}"]
-    words += ["--backend", cell.backend, "--variant", cell.variant]
+    words += ["--backend", cell.backend, *([] if case.given else ["--variant", cell.variant])]
     words += [f"--flag={flag}" for flag in cell.flags]
     words += [f"--runtime-flag={flag}" for flag in cell.runtime_flags]
     drivers = evaluator.prepare(cell).backend.drivers

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from harness.given.config import read_config
 from harness.system.files import project_root, read_toml
 from harness.values.cell import Settings
 from harness.values.errors import UsageError, suggestion
@@ -40,6 +41,14 @@ class Request:
     shard: str | None = None
     scheduler: str | None = None
 
+    inputs: tuple[str, ...] = ()
+    expected: tuple[str, ...] = ()
+    function: str | None = None
+    parameters: tuple[str, ...] = ()
+    against: str | None = None
+    configs: tuple[str, ...] = ()
+
+    asks_for_variants: bool = False  # they are not merely the project's default
     root: Path = field(default_factory=Path.cwd)  # of the user's project
     own_presets: Mapping[str, Any] = field(default_factory=dict)
     standing_out: str | None = None  # `out` from pyproject.toml, which serves run after run
@@ -62,6 +71,10 @@ def make_request(options: Mapping[str, Any], start: Path) -> Request:
         if name in names and value is not None and value != []
     }
     request = replace(Request(root=root, **_project_settings(root)), **given)
+    devices = [uri for name in request.configs for uri in read_config(Path(name)).devices]
+    request = replace(
+        request, devices=request.devices or tuple(devices), asks_for_variants="variants" in given
+    )
     if request.require not in (None, *REQUIREMENTS):
         raise UsageError(f"require must be executed or hardware, not '{request.require}'.")
     if request.require and request.compile_only:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from harness.questions.cell_view import figure_rows
-from harness.questions.findings import detail_lines
+from harness.questions.findings import detail_lines, other_reference
 from harness.runs import planning
 from harness.runs.baseline import Baseline
 from harness.runs.changes import unmet_requirement
@@ -66,6 +66,7 @@ def failure_text(result: Result) -> str:
     lines += [f"{label}: {value}" for label, value in figure_rows(result) if value]
     if result.device:
         lines.append(f"executed on: {result.device} ({result.executed_on}), IREE {result.iree}")
+    lines += [f"reference: {result.reference}"] if other_reference(result) else []
     lines += [f"own bound: {result.bound}"] if result.bound else []
     lines += [f"to reproduce: {result.reproduce}"] if result.reproduce else []
     return "\n  ".join([f"{result.status}: {cause}", *lines])

@@ -90,6 +90,10 @@ class Bundle:
     parameters: tuple[tuple[str, str], ...] = ()  # each archive's scope, and its file here
     steps: Steps = field(default_factory=Steps)
     output_kind: str | None = None  # what the first output of each step is: image or logits
+    has_yardstick: bool = True  # otherwise a stated rule stands in for PyTorch's own error
+    why_no_reference: str | None = None  # if so, nothing is expected of its outputs
+    why_not_execute: str | None = None
+    flags: tuple[str, ...] = ()  # without which the compiler cannot read the program
 
     @property
     def program(self) -> Path:
@@ -140,6 +144,10 @@ class Bundle:
             tuple(map(tuple, data["parameters"])),
             Steps(steps["count"], tuple(steps["own_inputs"]), tuple(map(tuple, steps["fed_back"]))),
             data["output_kind"],
+            data.get("has_yardstick", True),
+            data.get("why_no_reference"),
+            data.get("why_not_execute"),
+            tuple(data.get("flags", ())),
         )
 
     @classmethod
@@ -152,19 +160,29 @@ class Bundle:
         facts: Facts,
         bound: Bound | None,
         later_inputs: Sequence[Mapping[int, Array]] = (),
+        output_types: Sequence[TensorType] = (),
         **details: Any,
     ) -> None:
-        """`later_inputs` are those of each step after the first. `details` are further fields."""
+        """`later_inputs` are those of each step after the first, and `details` further fields.
+
+        `output_types` are needed only where nothing is expected. Parameter archives that are
+        already in the directory count toward the content's hash.
+        """
         program = mlir.encode()
         content = hashlib.sha256(program)
-        for array in [*inputs, *(output.reference for output in outputs)]:
+        later = (array for own in later_inputs for array in own.values())
+        for array in [*inputs, *later, *(output.reference for output in outputs)]:
             content.update(array.reshape(-1).view(np.uint8).data)
+        for _, archive in details.get("parameters", ()):
+            if (directory / archive).is_file():
+                with (directory / archive).open("rb") as file:
+                    content.update(hashlib.file_digest(file, "sha256").digest())
         bundle = cls(
             directory,
             hashlib.sha256(program).hexdigest(),
             content.hexdigest()[:16],
             tuple(map(_type_of, inputs)),
-            tuple(_type_of(output.yardstick) for output in outputs),
+            tuple(output_types) or tuple(_type_of(output.yardstick) for output in outputs),
             tuple(output.name for output in outputs),
             facts,
             bound,

@@ -3,14 +3,43 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
 from harness.values.graph import Part
 
 
+class Listing(StrEnum):
+    """The lists in which a config of iree-test-suites can have a case."""
+
+    SKIP_COMPILE = "skip_compile_tests"
+    SKIP_RUN = "skip_run_tests"
+    FAILS_TO_COMPILE = "expected_compile_failures"
+    FAILS_TO_RUN = "expected_run_failures"
+
+
+@dataclass(frozen=True)
+class Given:
+    """What comes with a case that is MLIR, and has no PyTorch program."""
+
+    inputs: tuple[str, ...] = ()  # these three as their options spell them
+    expected: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
+    against: str | None = None  # the backend that is the reference, if not the default one
+    toolchain: str | None = None  # which parses it, and gives that reference
+    config: str | None = None
+    listings: tuple[Listing, ...] = ()
+    tolerance_flags: tuple[str, ...] = ()
+
+    @property
+    def expected_failure(self) -> Listing | None:
+        failures = (Listing.FAILS_TO_COMPILE, Listing.FAILS_TO_RUN)
+        return next((listing for listing in failures if listing in self.listings), None)
+
+
 @dataclass(frozen=True)
 class Case:
-    """Names a function that returns a program and its inputs, without importing it."""
+    """Names a function that returns a program and its inputs, or a saved program, unopened."""
 
     name: str
     id: str
@@ -22,6 +51,7 @@ class Case:
     about: str = ""
     also_on: tuple[str, ...] = ()  # backends that it wants beside the default ones
     part: Part | None = None  # a bisection's piece of the exported graph, in place of the whole
+    given: Given | None = None
 
     def with_params(self, values: Mapping[str, Any]) -> "Case":
         return replace(

@@ -66,6 +66,7 @@ class Result:
     reproduce: str = ""
     files: str | None = None  # this cell's directory, relative to the run
 
+    expected_failure: str | None = None  # the list of a suite's config that has the case
     baseline: str | None = None
     baseline_note: str | None = None
 

@@ -4,15 +4,17 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
+from harness.iree.compiler import LONE_EXECUTABLE
 from harness.iree.diagnostics import signature
 from harness.iree.dispatches import FlowModule
-from harness.pipeline.dissection import ALONE, FROM_FLOW, Dissection, dtype_of
+from harness.pipeline.dissection import FROM_FLOW, Dissection, dtype_of
 from harness.questions.bisect.fault import LIKE_SIZE, Fault
 from harness.questions.bisect.matching import Match, best_match, fused_with
 from harness.questions.bisect.parts import Graph, node_data, node_text, weightiest
-from harness.questions.bisect.probing import Answer, NoAnswer, Prober, cell_name
+from harness.questions.bisect.probing import Answer, NoAnswer, Prober, cell_name, refuse_given
 from harness.questions.text import counted
 from harness.system import host
 from harness.values.bundle import TensorType
@@ -28,6 +30,10 @@ def bisect_dispatches(
     cells: Sequence[Cell], prober: Prober, make_directory: Callable[[], Path]
 ) -> Answer:
     cell, fault = prober.first_failure(cells)
+    if fault.needs_execution:
+        refuse_given([cell], "PyTorch graph to judge each dispatch by")
+    elif cell.case.given and LONE_EXECUTABLE in prober.evaluator.bundle(cell).flags:
+        refuse_given([cell], "dispatch but the one")
     if fault.needs_execution and fault.example.status is not Status.MISMATCH:
         raise NoAnswer(f"With {fault} no dispatch can be judged. Try `numerics bisect nodes`.")
     try:
@@ -43,9 +49,12 @@ class _Search:
     ) -> None:
         self._cell, self._fault, self._prober = cell, fault, prober
         self._make_directory = make_directory
-        self._graph = Graph(cell, prober)
         self._dissection = Dissection(cell, prober.evaluator)
         self._expected: dict[str, list[Expected]] = {}
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self._cell, self._prober)
 
     def _nodes(self, indices: Iterable[int]) -> list[Node]:
         return [self._graph.nodes[index] for index in sorted(indices)]
@@ -161,8 +170,8 @@ class _Search:
         names = groups.get(self._fault.example.signature or "", [])
         culprit = next((e for e in executables if e.name in names), None)
 
-        directory = self._make_directory()
-        mlir, flags = (culprit.mlir, [ALONE]) if culprit else (self._dissection.program, [])
+        directory, whole = self._make_directory(), self._dissection.program
+        mlir, flags = (culprit.mlir, [LONE_EXECUTABLE]) if culprit else (whole, [])
         failing = self._dissection.failing_pass(mlir, *flags)
         details = [f"{counted(len(own), 'dispatch')} with: {key}" for key, own in groups.items()]
         if failing:
@@ -175,11 +184,15 @@ class _Search:
         if culprit is None:
             when = "though no dispatch does alone" if executables else "before it has dispatches"
             headline = f"{cell_name(self._cell)} fails to compile{in_pass}, {when}: {self._fault}."
-            whole = {"dispatch": None, "source": self._fault.example.source}
-            return Answer(headline, details, {"culprit": whole, **data}, found=failing is not None)
+            nowhere = {"dispatch": None, "source": self._fault.example.source}
+            return Answer(
+                headline, details, {"culprit": nowhere, **data}, found=failing is not None
+            )
 
         (directory / "dispatch.mlir").write_text(culprit.mlir, "utf-8")
-        details.append(f"To compile it: {self._command(directory / 'dispatch.mlir', ALONE)}")
+        details.append(
+            f"To compile it: {self._command(directory / 'dispatch.mlir', LONE_EXECUTABLE)}"
+        )
         entry = re.search(r"hal\.executable\.export public @([\w$.]+)", culprit.mlir)
         name, nodes = entry[1] if entry else culprit.name, self._nodes(culprit.nodes)
         origin = node_data(weightiest(nodes)) if nodes else {"source": self._fault.example.source}

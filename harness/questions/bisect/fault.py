@@ -82,7 +82,8 @@ class Fault:
 
 def can_be_judged(result: Result) -> bool:
     too_old = result.status is Status.COMPILE_ERROR and is_unknown_operation(result.cause or "")
-    return result.status not in _UNJUDGED and not too_old
+    has_no_reference = result.status is Status.INCONCLUSIVE and result.reference is None
+    return result.status not in _UNJUDGED and not too_old and not has_no_reference
 
 
 def describe(result: Result) -> str:

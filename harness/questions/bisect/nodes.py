@@ -6,7 +6,7 @@ import pandas as pd
 
 from harness.questions.bisect.fault import LIKE_SIZE, Fault, Seen, describe
 from harness.questions.bisect.parts import Graph, node_data, node_text, weightiest
-from harness.questions.bisect.probing import Answer, NoAnswer, Prober, cell_name
+from harness.questions.bisect.probing import Answer, NoAnswer, Prober, cell_name, refuse_given
 from harness.questions.bisect.search import boundary, smallest_set
 from harness.questions.text import counted
 from harness.values.cell import Cell
@@ -21,6 +21,7 @@ _MOST_ROWS = 30
 
 
 def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False) -> Answer:
+    refuse_given(cells, "PyTorch graph to take apart")
     cell, fault = prober.first_failure(cells)
     search = _Search(cell, fault, prober)
     if upcast:

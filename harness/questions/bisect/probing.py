@@ -109,6 +109,13 @@ def nothing_fails(results: Sequence[Result]) -> str:
     )
 
 
+def refuse_given(cells: Sequence[Cell], lack: str) -> None:
+    """For a search that needs a PyTorch program."""
+    for cell in cells:
+        if cell.case.given:
+            raise UsageError(f"{cell.case.name} is MLIR, with no {lack}. Bisect flags or versions.")
+
+
 def cell_name(cell: Cell) -> str:
     return f"{cell.case.name}[{cell.backend}-{cell.variant}]"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.questions.bisect.fault import Fault, Seen, describe
-from harness.questions.bisect.probing import Answer, NoAnswer, Prober, cell_name
+from harness.questions.bisect.probing import Answer, NoAnswer, Prober, cell_name, refuse_given
 from harness.questions.bisect.search import boundary
 from harness.runs.record import command_for
 from harness.values.cell import Cell, as_literal
@@ -17,6 +17,7 @@ _Size = tuple[str, int | None]
 
 
 def bisect_shapes(cells: Sequence[Cell], prober: Prober) -> Answer:
+    refuse_given(cells, "parameters to shrink")
     cell, fault = prober.first_failure(cells)
     sizes = list(_sizes(cell))
     if not sizes:

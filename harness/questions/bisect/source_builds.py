@@ -43,7 +43,8 @@ def fault_to_freeze(
 
 def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> None:
     refuse_if_used(directory)
-    source, settings = evaluator.bundle(cell).directory, evaluator.settings
+    source = evaluator.with_reference(cell, evaluator.bundle(cell)).directory
+    settings = evaluator.settings
     with writing_to(directory):
         ignored = shutil.ignore_patterns("seal.json", "sources.json")
         shutil.copytree(source, directory / _BUNDLE, ignore=ignored)

@@ -23,6 +23,8 @@ for n in range({count}):
         actual = actual.reshape(wanted.shape)
     else:
         actual = np.load(f"output_{{n}}.npy")
+    if wanted.dtype.kind == "u":  # IREE writes every integer as signed
+        actual = actual.view(wanted.dtype)
     same = (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
     with np.errstate(invalid="ignore"):
         error = np.where(same, 0, np.abs(actual.astype("f8") - wanted))
@@ -35,9 +37,9 @@ sys.exit(int(wrong))
 
 
 def checked(
-    run: list[str], bundle: Bundle, outputs: list[Array] | None, directory: Path
+    runs: list[list[str]], bundle: Bundle, outputs: list[Array] | None, directory: Path
 ) -> list[list[str]]:
-    """The commands that run and check. `outputs` is None where the runtime gave none."""
+    """`runs`, one for each step, and the check. `outputs` is None where the runtime gave none."""
     comparisons = []
     files = [f"expected_{n}{tensor.suffix}" for n, tensor in enumerate(bundle.outputs)]
     with np.errstate(all="ignore"):
@@ -49,10 +51,10 @@ def checked(
             comparisons.append(c)
         limits = [checks.allowed_errors(c, bundle.bound) for c in comparisons]
         threshold = _threshold(comparisons, limits, must_object=outputs is not None)
-    if threshold is None:
+    if threshold is None or len(runs) > 1:
         _write_check(bundle, comparisons, limits, directory)
-        written = (f"--output=@output_{n}{t.suffix}" for n, t in enumerate(bundle.outputs))
-        return [[*run, *written], ["python3", "check.py"]]
+        return [*runs, ["python3", "check.py"]]
+    run = [word for word in runs[0] if not word.startswith("--output=")]
     types = sorted({short_type_name(tensor.dtype) for tensor in bundle.outputs})
     thresholds = [f"--expected_{name}_threshold={threshold:.3g}" for name in types]
     return [[*run, *(f"--expected_output=@{file}" for file in files), *thresholds]]

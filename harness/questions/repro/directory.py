@@ -7,12 +7,13 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness.iree import diagnostics
+from harness.iree import diagnostics, runtime
 from harness.iree.flags import with_files_copied
 from harness.pipeline.evaluator import Evaluator, Outcome
 from harness.questions.repro.checking import checked
 from harness.questions.repro.report import report, without_local_paths
 from harness.system import host, processes
+from harness.values.bundle import Bundle
 from harness.values.cell import Cell
 from harness.values.result import Result
 from harness.values.status import Status
@@ -22,22 +23,22 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     """Whether the script then failed as it should; None where it could not be tried."""
     bundle, prepared = outcome.bundle, evaluator.prepare(cell)
     assert bundle
-    program = without_local_paths(bundle.program.read_text("utf-8"))
+    program = bundle.program.read_text("utf-8")
+    # In MLIR from elsewhere, what looks like a path may be the name of a parameter.
+    program = program if cell.case.given else without_local_paths(program)
     (directory / "program.mlir").write_text(program, "utf-8")
-    flags = [with_files_copied(flag, directory) for flag in prepared.compiler_flags]
+    flags = [with_files_copied(f, directory) for f in (*prepared.compiler_flags, *bundle.flags)]
     commands = [["iree-compile", "program.mlir", *flags, "-o", "module.vmfb"]]
 
     device = prepared.target.device
     if device and outcome.result.executed_on:
         # Older runtimes open a software device only by its full name.
         uri = device.uri if device.executed_on == "software" else device.uri.partition(":")[0]
-        run = ["iree-run-module", "--module=module.vmfb", f"--function={bundle.entry}"]
-        run += [f"--device={uri}", *(with_files_copied(f, directory) for f in cell.runtime_flags)]
-        for index, tensor in enumerate(bundle.inputs):
-            file = Path(shutil.copy(bundle.input_path(index), directory)).name
-            run.append(f"--input={tensor.as_argument(file)}")
+        start = ["iree-run-module", f"--device={uri}"]
+        start += [with_files_copied(flag, directory) for flag in cell.runtime_flags]
+        runs = [[*start, *call] for call in _calls(bundle, directory)]
         outputs = evaluator.outputs(cell, bundle) if outcome.verdict else None
-        commands += checked(run, bundle, outputs, directory)
+        commands += runs if bundle.why_no_reference else checked(runs, bundle, outputs, directory)
 
     _write_scripts(commands, directory)
     (directory / "README.md").write_text(report(outcome, prepared, commands), "utf-8")
@@ -54,6 +55,18 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     for made in set(directory.iterdir()) - before:
         made.unlink() if made.is_file() else shutil.rmtree(made)
     return _shows(outcome.result, tried, has_compiled)
+
+
+def _calls(bundle: Bundle, directory: Path) -> list[list[str]]:
+    """The runtime's arguments for each step. The files that they name are copied."""
+
+    def named(path: Path) -> str:
+        if path.parent == bundle.directory and not (directory / path.name).exists():
+            shutil.copyfile(path, directory / path.name)
+        return path.name
+
+    outputs = [Path(f"output_{n}{tensor.suffix}") for n, tensor in enumerate(bundle.outputs)]
+    return list(runtime.calls(bundle, Path("module.vmfb"), outputs, named))
 
 
 def _shows(result: Result, tried: processes.Finished, has_compiled: bool) -> bool:

@@ -8,6 +8,7 @@ from harness.pipeline.evaluator import Outcome
 from harness.pipeline.preparation import Prepared
 from harness.programs.builder import installed_version
 from harness.questions.cell_view import figure_rows
+from harness.questions.findings import other_reference
 from harness.questions.text import markdown
 from harness.values.cell import as_literal
 
@@ -30,8 +31,9 @@ def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> s
     result, bundle = outcome.result, outcome.bundle
     assert bundle
     params = ", ".join(f"{name}={as_literal(value)}" for name, value in result.params.items())
+    exported = f"({params}), exported with torch {installed_version('torch')}"
     facts = [
-        ("program", f"{result.case}({params}), exported with torch {installed_version('torch')}"),
+        ("program", result.case + exported * bundle.has_yardstick),
         ("variant", result.variant),
         ("inputs", ", ".join(map(str, bundle.inputs))),
         ("target", f"{prepared.backend.name}, {result.target}"),
@@ -53,7 +55,8 @@ def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> s
     lines += [f"- {label}: {markdown(value)}" for label, value in facts if value]
     lines += [f"- {markdown(line)}" for line in result.evidence]
     if outcome.verdict:
-        lines += ["", "Errors are against the same program in float64, on the same inputs."]
+        usual = "the same program in float64, on the same inputs"
+        lines += ["", f"Errors are against {markdown(other_reference(result) or usual)}."]
     lines += ["", "## To reproduce", "", "`repro.sh` and `repro.ps1` run this:", ""]
     lines += _block("\n".join(map(shlex.join, commands)), "sh")
     log = outcome.logs.get("execute", "").strip() or outcome.logs.get("compile", "").strip()
