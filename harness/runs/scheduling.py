@@ -1,53 +1,112 @@
-"""Works through cells in parallel."""
+"""Works through cells in parallel: long ones first, and no more at once than memory holds."""
 
+import heapq
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from harness.pipeline.evaluator import Evaluator, bundle_key
+from harness.runs import costs
+from harness.runs.costs import Cost
 from harness.system import processes
-from harness.values.cell import Cell
+from harness.values.cell import Cell, canonical
 from harness.values.errors import CellError
 
 _Answer = TypeVar("_Answer")
+# Only a bundle says how long its cells will take. With this many ready for each job, the short
+# ones are left over to fill the cores while the last long one runs.
+_READY_PER_JOB = 16
+
+
+@dataclass(frozen=True)
+class Task:
+    cells: list[Cell]
+    cost: Cost
+    builds: bool  # the bundle of those cells; otherwise it evaluates the one
+
+
+class Agenda:
+    """Says what to start next. A bundle is built before its cells start."""
+
+    def __init__(self, cells: Sequence[Cell], jobs: int, memory: float) -> None:
+        groups: dict[object, list[Cell]] = {}
+        for cell in cells:
+            groups.setdefault(bundle_key(cell), []).append(cell)
+        cases: dict[object, list[list[Cell]]] = {}
+        for group in groups.values():
+            cases.setdefault(_case_key(group[0]), []).append(group)
+        # A case's other bundles wait for its first, which shows how much memory they take.
+        self._unbuilt = deque(
+            Task(first, costs.UNKNOWN_BUILD, True) for first, *_ in cases.values()
+        )
+        self._siblings = {key: others for key, (_, *others) in cases.items()}
+        self._ready: list[tuple[float, int, Task]] = []
+        self._order = itertools.count()
+        self._running: list[Task] = []
+        self._jobs, self._memory = jobs, memory
+
+    def start(self) -> Task | None:
+        """None while nothing more should start. A task too large for memory runs alone."""
+        builds = self._unbuilt and len(self._ready) < _READY_PER_JOB * self._jobs
+        if len(self._running) >= self._jobs or not (builds or self._ready):
+            return None
+        task = self._unbuilt[0] if builds else self._ready[0][2]
+        if self._running and sum(t.cost.bytes for t in [*self._running, task]) > self._memory:
+            return None
+        _ = self._unbuilt.popleft() if builds else heapq.heappop(self._ready)
+        self._running.append(task)
+        return task
+
+    def finish(self, task: Task) -> None:
+        self._running = [other for other in self._running if other is not task]
+
+    def built(self, task: Task, again: Cost, each: Sequence[Cost]) -> None:
+        """`again` is the cost of building that case once more, and `each` that of each cell."""
+        for cell, cost in zip(task.cells, each, strict=True):
+            heapq.heappush(
+                self._ready, (-cost.seconds, next(self._order), Task([cell], cost, False))
+            )
+        siblings = self._siblings.pop(_case_key(task.cells[0]), [])
+        self._unbuilt.extendleft(Task(group, again, True) for group in reversed(siblings))
+
+
+def _case_key(cell: Cell) -> object:
+    return cell.case.id, canonical(cell.case.params), cell.case.part
 
 
 def in_parallel(
     cells: Sequence[Cell], work: Callable[[Cell], _Answer], evaluator: Evaluator, jobs: int
 ) -> Generator[tuple[Cell, _Answer], None, None]:
-    """Yields each cell as it finishes. Closing the iterator ends all work at once.
+    """Yields each cell as it finishes. Closing the iterator ends all work at once."""
+    agenda = Agenda(cells, jobs, costs.free_memory())
+    running: dict[Future[Any], Task] = {}
 
-    A bundle is built before its cells start, so that they do not sit waiting for it.
-    """
-    groups: dict[object, list[Cell]] = {}
-    for cell in cells:
-        groups.setdefault(bundle_key(cell), []).append(cell)
-    unbuilt, ready = deque(groups.values()), deque[Cell]()
-    running: dict[Future[Any], Cell | list[Cell]] = {}
-
-    def build(cell: Cell) -> None:
-        with suppress(CellError):  # each of its cells will report it
-            evaluator.bundle(cell)
+    def do(task: Task) -> Any:
+        if not task.builds:
+            return work(task.cells[0])
+        try:
+            bundle = evaluator.bundle(task.cells[0])
+        except CellError:  # each of its cells will report it
+            return costs.UNKNOWN_BUILD, [Cost()] * len(task.cells)
+        each = [costs.cost_of_cell(cell, bundle, evaluator) for cell in task.cells]
+        return costs.cost_of_building(bundle), each
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            while unbuilt or ready or running:
-                while len(running) < jobs and (ready or unbuilt):
-                    # Building ahead keeps every core busy when the last bundle's turn comes.
-                    if unbuilt and len(ready) < jobs:
-                        group = unbuilt.popleft()
-                        running[pool.submit(build, group[0])] = group
-                    else:
-                        cell = ready.popleft()
-                        running[pool.submit(work, cell)] = cell
+            while True:
+                running |= {pool.submit(do, task): task for task in iter(agenda.start, None)}
+                if not running:
+                    return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     task, answer = running.pop(future), future.result()
-                    if isinstance(task, list):
-                        ready += task
+                    agenda.finish(task)
+                    if task.builds:
+                        agenda.built(task, *answer)
                     else:
-                        yield task, answer
+                        yield task.cells[0], answer
         finally:
             if running:
                 with processes.cancelling():

@@ -13,6 +13,13 @@ from harness.programs.torch_side import export, jobs
 from harness.system import host
 
 
+def prepare(kind: str) -> None:
+    if kind == "export":
+        export.warm_up()
+    # Afterwards the collector lists only what a case has made.
+    gc.freeze()
+
+
 def serve() -> None:
     warnings.simplefilter("ignore", FutureWarning)
     torch.set_num_threads(1)
@@ -25,10 +32,7 @@ def serve() -> None:
         if job["kind"] != "prepare":
             status = host.call_in_throwaway_process(partial(jobs.do, job))
         else:
-            if job["for"] == "export":
-                export.warm_up()
-            # Afterwards the collector lists only what a case has made.
-            gc.freeze()
+            prepare(job["for"])
         sys.stderr.flush()
         print(f"\n{job['marker']} {status}", flush=True)
 

@@ -1,0 +1,72 @@
+"""What work is likely to take, from its bundle. Only the order and the admission depend on it."""
+
+import contextlib
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from harness.pipeline.evaluator import Evaluator
+from harness.values.bundle import Bundle
+from harness.values.cell import Cell
+
+# A compiler or a builder that has next to nothing to do.
+_PROCESS_BYTES = 300e6
+# Judging holds about three float64s for an element. A builder holds every lane of a few tensors.
+_JUDGED_BYTES, _LANES_PER_BYTE = 24, 60
+_COMPILED_BYTES_PER_SECOND, _JUDGED_PER_SECOND = 100e3, 10e6
+_FLOPS_ON_HARDWARE, _FLOPS_ELSEWHERE = 20e9, 0.5e9
+# Where a container's limit and its use are stated, by version 2 and version 1 of cgroups.
+_CGROUPS = (
+    ("memory.max", "memory.current"),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
+)
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float = 0.0
+    bytes: float = 0.0
+
+
+UNKNOWN_BUILD = Cost(bytes=1e9)
+
+
+def cost_of_cell(cell: Cell, bundle: Bundle, evaluator: Evaluator) -> Cost:
+    device, text = evaluator.prepare(cell).target.device, bundle.program.stat().st_size
+    compiling = Cost(1 + math.sqrt(text / _COMPILED_BYTES_PER_SECOND), _PROCESS_BYTES + 6 * text)
+    if device is None:
+        return compiling
+    rate = _FLOPS_ON_HARDWARE if device.executed_on == "hardware" else _FLOPS_ELSEWHERE
+    flops = bundle.facts.flops
+    if (
+        device.executed_on != "hardware"
+        and flops > 1e9 * evaluator.settings.budget * device.budget_factor
+    ):
+        return compiling
+    elements = [math.prod(tensor.shape) for tensor in bundle.outputs]
+    executing = _PROCESS_BYTES + 3 * _weights(bundle) + 8 * bundle.facts.largest_tensor_bytes
+    judging = _JUDGED_BYTES * max(elements, default=0) + 4 * sum(elements)
+    seconds = compiling.seconds + flops / rate + sum(elements) / _JUDGED_PER_SECOND
+    return Cost(seconds, max(compiling.bytes, executing, judging))
+
+
+def cost_of_building(like: Bundle) -> Cost:
+    """That case again, in another variant or with another seed."""
+    lanes = _LANES_PER_BYTE * like.facts.largest_tensor_bytes
+    return Cost(bytes=_PROCESS_BYTES + lanes + 6 * _weights(like))
+
+
+def _weights(bundle: Bundle) -> int:
+    return sum((bundle.directory / file).stat().st_size for _, file in bundle.parameters)
+
+
+def free_memory() -> float:
+    free = float(psutil.virtual_memory().available)
+    for names in _CGROUPS:
+        with contextlib.suppress(OSError, ValueError):  # no such file, or no limit
+            limit, used = (int(Path("/sys/fs/cgroup", name).read_text()) for name in names)
+            # Its use counts the page cache, which gives way.
+            free = min(free, max(limit - used, limit / 2))
+    return free

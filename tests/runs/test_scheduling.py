@@ -1,0 +1,46 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.runs.costs import Cost
+from harness.runs.scheduling import Agenda
+from harness.values.cell import Case, Cell
+
+GB = 1e9
+
+
+def simulate(seconds, gigabytes, jobs, memory):
+    """When each task started, what ran beside it, and when the last one ended."""
+    cases = [Case(str(n), str(n), "file", str(n)) for n in range(len(seconds))]
+    cells = [Cell(case, v, b) for case in cases for v in ("f16", "f32") for b in ("one", "two")]
+    agenda, running, now, started = Agenda(cells, jobs, memory * GB), [], 0, []
+    while True:
+        for task in iter(agenda.start, None):
+            running.append((now + (0.01 if task.builds else task.cost.seconds), task))
+            started.append([task for _, task in running])
+        if not running:
+            return cells, started, now
+        now, task = running.pop(min(range(len(running)), key=lambda n: running[n][0]))
+        agenda.finish(task)
+        if task.builds:
+            number = int(task.cells[0].case.id)
+            cost = Cost(seconds[number], gigabytes[number] * GB)
+            agenda.built(task, cost, [cost] * len(task.cells))
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 50), st.integers(0, 12)), min_size=1, max_size=30),
+    st.integers(1, 6),
+)
+def test_every_cell_runs_once_within_the_jobs_and_the_memory(costs, jobs):
+    cells, started, _ = simulate(*zip(*costs, strict=True), jobs, memory=10)
+    evaluated = [tasks[-1].cells[0] for tasks in started if not tasks[-1].builds]
+    assert (len(evaluated), set(evaluated)) == (len(cells), set(cells))
+    for tasks in started:
+        assert len(tasks) <= jobs
+        assert len(tasks) == 1 or sum(task.cost.bytes for task in tasks) <= 10 * GB
+
+
+def test_long_cells_that_are_listed_last_do_not_run_last():
+    seconds = [1] * 40 + [10]
+    _, _, end = simulate(seconds, [0] * 41, jobs=8, memory=100)
+    assert end < 1.05 * 4 * sum(seconds) / 8
