@@ -26,8 +26,8 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)
 def test_the_commands(numerics, page, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    for source in blocks(page, "python"):
-        Path(source.partition("\n")[0].removeprefix("# ")).write_text(source)
+    for source in blocks(page, "python") + blocks(page, "mlir"):
+        Path(source.partition("\n")[0].lstrip("#/ ")).write_text(source)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith(("#", *SET_UP)):
             continue

@@ -19,7 +19,7 @@ from harness.iree.compiler import LONE_EXECUTABLE
 from harness.iree.toolchain import find_toolchain
 from harness.programs.builder import Builder, installed_version
 from harness.system.cache import Cache, key_of
-from harness.system.files import file_hash, relative_to_here
+from harness.system.files import file_hash, file_stamp, relative_to_here
 from harness.values.bundle import Bundle, Facts, TensorType
 from harness.values.cell import Case
 from harness.values.errors import UsageError
@@ -31,7 +31,7 @@ class GivenBuilder:
 
     def __init__(self, cache: Cache, builder: Builder) -> None:
         self._cache, self._builder = cache, builder
-        self._hashes: dict[Path, str] = {}
+        self._hashes: dict[tuple[Path, str], str] = {}
 
     def fingerprint(self, case: Case) -> str:
         """Of the content of every file of the case. One that cannot be read counts as that."""
@@ -78,14 +78,14 @@ class GivenBuilder:
         return Bundle.open(self._cache.entry("bundles", key, write))
 
     def _hash(self, path: Path) -> str:
-        if path not in self._hashes:
-            try:
-                if path.exists() and not path.is_file():
+        try:
+            if (version := (path, file_stamp(path))) not in self._hashes:
+                if not path.is_file():
                     raise UsageError(f"{relative_to_here(path)} is not a file. Name one.")
-                self._hashes[path] = file_hash(path)
-            except OSError as error:
-                raise unreadable(path, error) from None
-        return self._hashes[path]
+                self._hashes[version] = file_hash(path)
+        except OSError as error:
+            raise unreadable(path, error) from None
+        return self._hashes[version]
 
     def _read(self, specs: Sequence[TensorSpec]) -> list[Tensor]:
         return [tensor for spec in specs for tensor in read_tensors(spec, self._builder)]
@@ -116,6 +116,7 @@ class GivenBuilder:
         types = [TensorType(a.shape, a.dtype.name) for a in wanted] or _result_types(signature)
         facts = Facts(
             largest_tensor_bytes=max((array.nbytes for array in (*inputs, *wanted)), default=0),
+            fused=True,  # as far as anyone knows
             given_inf=True,
             given_nan=bool(wanted and d.tolerance and d.tolerance.equal_nan),
         )
@@ -141,7 +142,7 @@ def _why_only_compiled(d: Description, module: Module) -> str | None:
     if d.why_not_execute:
         return d.why_not_execute
     if module.is_lone_executable and not d.function:
-        reason: str | None = "a lone hal.executable has no function to call"
+        reason: str | None = "a lone hal.executable has its own target, and no function to call"
     else:
         signature = module.entry(d.function, d.program)
         reason = _obstacle(signature, module, {scope for scope, _ in d.parameters})

@@ -111,11 +111,13 @@ def _outer_operations(generic: str) -> Iterator[tuple[str, str]]:
 
 
 def _executable_backend(generic: str) -> str | None:
-    target = re.search(r'hal\.executable\.target<"([\w-]+)"(.*)', generic)
-    if target is None:
-        return None
-    chip = re.search(r'arch = "(gfx\w+|sm_\w+)"', target[2])
-    return f"{target[1]}:{chip[1]}" if chip and target[1] in ("rocm", "cuda") else target[1]
+    """None unless it has exactly one."""
+    found = set()
+    for target in generic.split('hal.executable.target<"')[1:]:
+        name = target.partition('"')[0]
+        chip = re.search(r'arch = "(gfx\w+|sm_\w+)"', target.partition("\n")[0])
+        found.add(f"{name}:{chip[1]}" if chip and name in ("rocm", "cuda") else name)
+    return found.pop() if len(found) == 1 else None
 
 
 def _unquoted(string: str) -> str:

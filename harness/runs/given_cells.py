@@ -101,7 +101,7 @@ def _for_program(case: Case, request: Request, evaluator: Evaluator) -> Request:
         raise UsageError(
             f"{relative_to_here(path)} holds code for {own} alone. Give --backend {own}."
         )
-    return replace(request, backends=(own,))
+    return request if request.backends and ":" not in own else replace(request, backends=(own,))
 
 
 def _configured(

@@ -70,11 +70,10 @@ def test_without_expected_values_another_backend_is_the_reference(run, vulkan_de
 def test_backends_that_disagree_are_a_mismatch(run, numerics, vulkan_device):
     """The flag loses precision, and the reference gets no flags."""
     Path("mm.mlir").write_text(MATMUL)
-    bad = "--iree-global-opt-demote-contraction-inputs-type=f16"
-    words = ["mm.mlir", "--backend=vulkan", f"--flag={bad}"]
-    words.append("--flag=--iree-global-opt-demote-contraction-inputs-operations=all")
+    bad = "--iree-global-opt-demote-contraction-inputs-operations=all"
+    words = ["mm.mlir", "--backend=vulkan", "--flag=--iree-opt-const-eval=false", f"--flag={bad}"]
     assert run(*words, backend=None).result["status"] == "mismatch"
-    assert bad in json.loads(numerics("bisect", "flags", *words, "--json").out)["culprit"]
+    assert json.loads(numerics("bisect", "flags", *words, "--json").out)["culprit"] == [bad]
     assert numerics("bisect", "versions", *words, "--freeze=frozen").status == 0
     installed = find_toolchain(None).compiler.parents[3]
     assert numerics("bisect", "step", "frozen", "--iree", installed).status == 1
@@ -127,16 +126,16 @@ def test_parameters_reach_the_program_and_its_reproducer(run, numerics):
 def test_a_lone_executable_is_compiled_for_its_own_target_and_flag_bisected(run, numerics):
     dump = "--flag=--iree-hal-dump-executable-sources-to=sources"
     Path("mm.mlir").write_text(MATMUL)
-    assert run("mm.mlir", dump, backend="rocm:gfx90a").status == 0
+    assert run("mm.mlir", dump, "--compile-only").status == 0
     (lone,) = Path("sources").iterdir()
     result = run(lone, backend=None).result
-    assert (result["status"], result["backend"]) == ("compiled", "rocm:gfx90a")
-    assert "holds code for rocm:gfx90a alone" in run(lone).err
+    assert (result["status"], result["backend"]) == ("compiled", "llvm-cpu")
+    assert "holds code for llvm-cpu alone" in run(lone, backend="rocm").err
     assert "no function to call" in run(lone, *INPUTS, backend=None).err
-    bad = "--iree-llvmgpu-shared-memory-limit=16"
+    bad = "--iree-llvmcpu-max-allowed-number-of-native-vectors=1"
     flags = ["--flag=--iree-opt-level=O1", f"--flag={bad}"]
     assert json.loads(numerics("bisect", "flags", lone, *flags, "--json").out)["culprit"] == [bad]
-    whole = numerics("bisect", "dispatches", "mm.mlir", "--backend=rocm:gfx90a", *flags)
+    whole = numerics("bisect", "dispatches", "mm.mlir", "--backend=cpu", *flags)
     assert "first that fails to compile" in whole.text
 
 

@@ -172,6 +172,14 @@ def test_a_signature_is_not_fooled_by_its_surroundings(tmp_path, cache):
     assert signature.results == signature.arguments
 
 
+def test_the_backend_that_an_executable_states():
+    def target(chip):
+        return f'#hal.executable.target<"rocm", "fb", {{info = #iree_gpu.target<arch = "{chip}">}}>'
+
+    assert parse_module(target("gfx90a") * 2).executable_backend == "rocm:gfx90a"
+    assert parse_module(target("gfx90a") + target("gfx942")).executable_backend is None
+
+
 def test_attributes_after_the_body_as_older_releases_print_them():
     (function,) = parse_module(
         '"builtin.module"() ({\n  "func.func"() ({\n    "func.return"() : () -> ()\n'
