@@ -1,9 +1,12 @@
-"""AMD GPUs, through IREE's HIP driver."""
+"""AMD GPUs, through IREE's HIP driver: a real one where there is one, else the emulator."""
 
 from collections.abc import Sequence
 
+from harness.backends import emulated
 from harness.backends.base import Backend, Device, Target, listed_devices
+from harness.iree.runtime import ListedDevice
 from harness.iree.toolchain import Toolchain
+from harness.values.errors import UsageError
 
 DEFAULT_CHIP = "gfx942"
 # IREE also takes product names, while a device reports its chip.
@@ -26,31 +29,40 @@ class Rocm(Backend):
     name = "rocm"
     aliases = ("hip",)
     drivers = ("hip",)
-    remedy = "Executing needs an AMD GPU and ROCm's HIP runtime (libamdhip64)."
+    remedy = "Executing on hardware needs an AMD GPU and ROCm's HIP runtime (libamdhip64)."
 
     def devices(self, toolchain: Toolchain) -> Sequence[Device]:
-        return [
-            Device(
-                listed.uri,
-                listed.name,
-                "hardware",
-                # The name carries features, as in gfx942:sramecc+:xnack-.
-                listed.properties.get("gpu-arch-name", "").partition(":")[0],
-                listed.properties.get("amdhip64_dylib_path", "hip"),
-            )
-            for listed in listed_devices("hip", toolchain)
-        ]
+        cards = [_card(listed) for listed in listed_devices("hip", toolchain)]
+        return [*cards, emulated.ANY_CHIP]
+
+    def chosen_device(self, uri: str, toolchain: Toolchain) -> Device:
+        if uri == emulated.URI:
+            return emulated.ANY_CHIP
+        device = super().chosen_device(uri, toolchain)
+        if device is emulated.ANY_CHIP:  # a number means a card, never its stand-in
+            raise UsageError(f"there is no device {uri}. {self.remedy} Or use {emulated.URI}.")
+        return device
 
     def target(
         self, named: str | None, devices: Sequence[Device], toolchain: Toolchain, *, chosen: bool
     ) -> Target:
-        name = named or (devices[0].architecture if devices else DEFAULT_CHIP)
+        cards = [device for device in devices if device is not emulated.ANY_CHIP]
+        name = named or (cards[0].architecture if cards else DEFAULT_CHIP)
         chip = next((chip for chip, products in _PRODUCTS.items() if name in products), name)
-        present = ", ".join(sorted({device.architecture for device in devices}))
-        return Target(
-            name,
-            f"rocm:{name}",
-            ("--iree-hal-target-backends=rocm", f"--iree-rocm-target={name}"),
-            next((device for device in devices if device.architecture == chip), None),
-            f"no {chip} here, only {present}" if devices else "no AMD GPU on this machine",
-        )
+        device = next((card for card in cards if card.architecture == chip), None)
+        present = ", ".join(sorted({card.architecture for card in cards}))
+        why_none = f"no {chip} here, only {present}" if cards else "no AMD GPU on this machine"
+        if not device and emulated.ANY_CHIP in devices:
+            try:
+                device = emulated.device(chip)
+            except emulated.Unavailable as reason:
+                why_none = str(reason) if chosen else f"{why_none}, and {reason}"
+        flags = ("--iree-hal-target-backends=rocm", f"--iree-rocm-target={name}")
+        return Target(name, f"rocm:{name}", flags, device, why_none)
+
+
+def _card(listed: ListedDevice) -> Device:
+    # The name carries features, as in gfx942:sramecc+:xnack-.
+    chip = listed.properties.get("gpu-arch-name", "").partition(":")[0]
+    driver = listed.properties.get("amdhip64_dylib_path", "hip")
+    return Device(listed.uri, listed.name, "hardware", chip, driver)

@@ -1,0 +1,116 @@
+"""The emulated AMD GPU as a device, and the two tools that it needs."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from harness.backends.base import Device
+from harness.backends.conda import PrivateCopy
+from harness.emulator import build
+from harness.emulator.chips import CHIPS
+from harness.emulator.reports import report_in
+from harness.system import host, processes
+from harness.system.cache import cache_directory, locked
+from harness.values.errors import CellError
+from harness.values.status import Status
+
+URI = "hip://emulated"
+_DRIVER = "the numerics emulator"
+# Stands for every chip, until a target names one.
+ANY_CHIP = Device(URI, f"emulated {', '.join(CHIPS)}", "emulated", driver=_DRIVER)
+LLVM = PrivateCopy(
+    "llvm", (f"llvm-tools {build.OLDEST_LLVM}.*",), 70, f"install llvm-{build.OLDEST_LLVM}"
+)
+_TOOL_SECONDS = 600
+
+
+class Unavailable(Exception):
+    """Why there is no emulated device, and how to get one."""
+
+
+@dataclass(frozen=True)
+class EmulatedDevice(Device):
+    def failure_in(self, output: str) -> CellError | None:
+        if not (report := report_in(output)):
+            return None
+        if report.is_fault:
+            return CellError(Status.RUN_ERROR, report.text, log=output)
+        return CellError(Status.UNSUPPORTED, f"the emulator lacks {report.text}", log=output)
+
+
+def device(chip: str) -> Device:
+    if chip not in CHIPS:
+        raise Unavailable(f"the emulator has only {', '.join(CHIPS)}")
+    env = emulator().environment(chip)
+    return EmulatedDevice("hip://0", f"emulated {chip}", "emulated", chip, _DRIVER, env=env)
+
+
+def emulator() -> build.Emulator:
+    """Built on first use."""
+    compiler, disassembler = tools()
+    return _built(cache_directory() / "emulator", compiler, disassembler)
+
+
+def tools() -> tuple[tuple[str, ...], str]:
+    """The C compiler's command, and the disassembler."""
+    if not host.LINUX:
+        raise Unavailable("the emulator needs Linux")
+    compiler, disassembler = find_compiler(), find_disassembler()
+    if compiler and disassembler:
+        return compiler, disassembler
+    needs = [
+        *["a C compiler (install gcc or clang, or set CC)"] * (not compiler),
+        *[
+            f"llvm-objdump {build.OLDEST_LLVM} or later (run `numerics doctor "
+            f"--install-disassembler`, or {LLVM.by_hand})"
+        ]
+        * (not disassembler),
+    ]
+    raise Unavailable(f"the emulator needs {' and '.join(needs)}")
+
+
+def find_compiler() -> tuple[str, ...] | None:
+    named = os.environ.get("CC", "").strip()
+    for text in [named] if named else ["cc", "gcc", "clang"]:
+        program, *options = text.split()
+        if found := shutil.which(program):
+            return found, *options
+    return None
+
+
+def find_disassembler() -> str | None:
+    """The oldest on the PATH that will do, since it is the nearest to the one that is tested."""
+    places = [*map(Path, os.get_exec_path()), LLVM.directory / "bin"]
+    names = ("llvm-objdump-[2-9][0-9]", "llvm-objdump")
+    found = (path for name in names for place in places for path in sorted(place.glob(name)))
+    return next((str(path) for path in found if _reads_amd_code(path.resolve())), None)
+
+
+@cache
+def _reads_amd_code(program: Path) -> bool:
+    _, about = _run([str(program), "--version"])
+    version = re.search(r"LLVM version (\d+)", about)
+    return bool(version and int(version[1]) >= build.OLDEST_LLVM and re.search("amdg(cn|pu)", about))
+
+
+@cache
+def _built(directory: Path, compiler: tuple[str, ...], disassembler: str) -> build.Emulator:
+    decode = processes.python_module(build.DECODER_MODULE)
+    try:
+        with locked(directory):  # so that others wait for this build rather than repeat it
+            return build.build(directory, compiler, disassembler, decode, _run)
+    except build.BuildError as error:
+        raise Unavailable(
+            f"{shlex.join(compiler)} cannot build the emulator ({error}); "
+            "install gcc and libc6-dev, or set CC"
+        ) from None
+
+
+def _run(command: Sequence[str]) -> tuple[int, str]:
+    finished = processes.run(command, timeout=_TOOL_SECONDS)
+    return finished.returncode, finished.output

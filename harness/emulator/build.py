@@ -1,0 +1,99 @@
+"""Builds the library, and the script through which it decodes a code object."""
+
+import hashlib
+import shlex
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_ROOT = Path(__file__).parent
+_LIBRARY = "libamdhip64.so"
+DECODER_MODULE = "harness.emulator.decoder"
+# Older ones print the halves of RDNA's registers as other registers.
+OLDEST_LLVM = 22
+# Integers wrap and no sum is fused with a product, so that the tables mean what they say.
+FLAGS = (
+    *("-std=gnu11", "-D_GNU_SOURCE", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden"),
+    *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"),
+    *("-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math"),
+)
+
+# Runs a command, and gives its exit status and output.
+Run = Callable[[Sequence[str]], tuple[int, str]]
+
+
+class BuildError(Exception):
+    """The C compiler's own complaint, in one line."""
+
+
+@dataclass(frozen=True)
+class Emulator:
+    library: Path
+    decoder: Path
+
+    def environment(self, chip: str) -> dict[str, str]:
+        """What makes IREE's HIP driver find an emulated GPU of that kind."""
+        return {
+            "IREE_HIP_DYLIB_PATH": f"file:{self.library}",
+            "NUMERICS_EMULATOR_CHIP": chip,
+            "NUMERICS_EMULATOR_DECODER": str(self.decoder),
+        }
+
+
+def sources() -> list[Path]:
+    return sorted(_ROOT.glob("*/*.[ch]"))
+
+
+def compile_command(compiler: Sequence[str], library: Path) -> list[str]:
+    files = [str(file) for file in sources() if file.suffix == ".c"]
+    return [*compiler, *FLAGS, *files, "-o", str(library), "-lm"]
+
+
+def build(
+    directory: Path, compiler: Sequence[str], disassembler: str, decode: Sequence[str], run: Run
+) -> Emulator:
+    """`decode` is the command that runs DECODER_MODULE. What is already built is reused."""
+    compiler, macros = _tuned(compiler, run)
+    key = _key(macros, *FLAGS, *(file.read_text("utf-8") for file in sources()))
+    library = directory / key / _LIBRARY
+    _create(library, lambda path: _checked(run, compile_command(compiler, path)))
+
+    # The code object arrives as a file on standard input, which both programs open anew.
+    script = (
+        "exec 3<&0\n"
+        f"{shlex.quote(disassembler)} --disassemble --disassemble-zeroes /dev/fd/3 |\n"
+        f"  {shlex.join([*decode, str(library)])} /dev/fd/3\n"
+    )
+    decoder = library.with_name(f"decode-{_key(script)}.sh")
+    _create(decoder, lambda path: path.write_text(script, "utf-8"))
+    return Emulator(library, decoder)
+
+
+def _tuned(compiler: Sequence[str], run: Run) -> tuple[Sequence[str], str]:
+    """For this CPU if it can be. Its predefined macros tell the compiler and the CPU apart."""
+    list_macros = ["-E", "-dM", "-x", "c", "/dev/null"]
+    native = [*compiler, "-march=native"]
+    status, macros = run([*native, *list_macros])
+    return (compiler, _checked(run, [*compiler, *list_macros])) if status else (native, macros)
+
+
+def _checked(run: Run, command: Sequence[str]) -> str:
+    status, output = run(command)
+    if status:
+        lines = output.strip().splitlines() or [f"exit status {status}"]
+        raise BuildError(next((line for line in lines if "error" in line), lines[-1]))
+    return output
+
+
+def _key(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def _create(path: Path, write: Callable[[Path], object]) -> None:
+    """A file appears whole or not at all, however many processes build at once."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            write(Path(scratch) / path.name)
+            (Path(scratch) / path.name).replace(path)

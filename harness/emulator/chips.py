@@ -1,0 +1,7 @@
+"""The chips whose instruction sets the emulator has."""
+
+CHIPS = ("gfx942", "gfx1100", "gfx1101", "gfx1102", "gfx1103")
+
+
+def is_rdna(chip: str) -> bool:
+    return chip.startswith("gfx1")

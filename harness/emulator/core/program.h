@@ -1,0 +1,103 @@
+// A decoded code object, exactly as program.py and operands.py write it.
+#pragma once
+
+#include "emulator.h"
+
+typedef struct Wave Wave;
+typedef struct Instruction Instruction;
+typedef void Handler(Wave *w, const Instruction *in);
+
+// The scalar file holds the registers, and after them the program's constants.
+enum { VCC = 106, M0 = 124, SCC = 125, EXEC = 126, DISCARDED = 128, FIRST_CONSTANT = 130 };
+// The vector file holds v0-v255, a0-a255, and a spare for dual instructions.
+enum { FIRST_ACCUMULATOR = 256, VECTOR_REGISTERS = 513 };
+
+// A B type is bits that take a float's constants and sign modifiers. A MASK has a bit a lane.
+enum {
+  TYPE_U32, TYPE_I32, TYPE_B32, TYPE_F32, TYPE_U16, TYPE_I16, TYPE_B16, TYPE_F16,
+  TYPE_U64, TYPE_I64, TYPE_F64, TYPE_MASK,
+};
+enum { DWORD, WORD_0, WORD_1, BYTE_0, BYTE_1, BYTE_2, BYTE_3 };
+enum {
+  VECTOR = 1, NEG = 2, ABS = 4, SEXT = 8, PERMUTED = 16, PRESERVE = 32, CLAMP = 64,
+  PLAIN = 128,  // a whole vector register with no modifier
+};
+
+typedef struct {
+  uint32_t index;
+  uint8_t count;  // of registers; 0 for an operand that is off
+  uint8_t type, select, flags;
+} Operand;
+
+enum {
+  BOUND_CTRL = 1, FETCH_INACTIVE = 2, SIGNED_A = 4, SIGNED_B = 8,
+  MUL_2 = 16, MUL_4 = 32, DIV_2 = 64, OUTPUT_SCALE = MUL_2 | MUL_4 | DIV_2,
+};
+
+struct Instruction {
+  union {
+    uint64_t operation;  // as written: its place in the tables
+    Handler *run;        // once loaded
+  };
+  uint32_t address, text;
+  int32_t immediate[2];
+  uint32_t lane_map;  // where its LaneMap lies in the scalar file, or 0
+  uint32_t options;
+  Operand operand[8];
+};
+
+enum { NO_LANE = 255 };
+typedef struct __attribute__((packed)) {
+  uint64_t written;
+  uint8_t source[64];
+} LaneMap;
+
+// What a dispatch puts in a kernel argument or a scalar register.
+enum {
+  GIVEN, ZERO, GROUP_COUNT, GROUP_SIZE, GRID_DIMENSIONS, DYNAMIC_LDS_BYTES, ABSENT_SERVICE,
+  PACKET_ADDRESS, ARGUMENTS_ADDRESS, ARGUMENT_DWORD, GROUP_ID, SCRATCH_BYTES,
+};
+typedef struct {
+  uint32_t place, size, value, which;
+} Setting;
+
+struct Kernel {
+  union {
+    uint64_t unset;
+    const Module *module;
+  };
+  uint32_t name, refusal;  // in the text; the refusal is empty if the kernel can run
+  uint32_t entry, lanes, mode, id_dimensions, vgprs, agprs;
+  uint32_t lds_bytes, scratch_bytes, argument_bytes, max_threads;
+  uint32_t first_setting, argument_settings, register_settings, is_rdna;
+};
+
+// The parts follow it in this order.
+typedef struct {
+  uint32_t kernels, instructions, settings, constants, image_bytes, text_bytes;
+  uint32_t chip, padding;
+} Header;
+
+struct Module {
+  Header *header;
+  Kernel *kernels;
+  Instruction *instructions;
+  Setting *settings;
+  uint32_t *constants;
+  uint8_t *image;
+  char *text;
+};
+
+typedef struct {
+  Handler *run;
+  const char *description;
+} Operation;
+
+// Defines a handler, and enters it in the one table that the linker gathers from all families.
+// The form and the types tell the decoder which operands and modifiers it takes.
+#define OPERATION(name, form_and_types)                                                  \
+  static Handler name;                                                                   \
+  __attribute__((section("operations"), used, aligned(8))) static Operation name##_entry \
+      = {name, #name " " form_and_types};                                                \
+  static void name(UNUSED Wave *w, UNUSED const Instruction *in)
+#define UNUSED __attribute__((unused))

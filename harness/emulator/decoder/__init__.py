@@ -1,0 +1,1 @@
+"""Turns a code object and LLVM's disassembly of it into the program that the interpreter runs."""

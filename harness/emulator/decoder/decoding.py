@@ -1,0 +1,42 @@
+"""From one line of disassembly to the instructions that carry it out."""
+
+from harness.emulator.decoder import memory_forms, scalar_forms, vector_forms
+from harness.emulator.decoder.instruction import Context, Instruction
+from harness.emulator.decoder.names import table_name
+from harness.emulator.decoder.operands import SPARE_REGISTER
+from harness.emulator.decoder.syntax import Unknown, parse
+
+_FORMS = scalar_forms.FORMS | vector_forms.FORMS | memory_forms.FORMS
+
+
+def decode(text: str, context: Context) -> list[Instruction]:
+    """Raises Unknown unless every word of the text is understood."""
+    first, is_dual, second = text.partition(" :: ")
+    if is_dual:
+        return _at_once(_single(first, context), _single(second, context), context)
+    operation = context.operations.get(text.partition(" ")[0])
+    return [] if operation and operation.form == "hint" else [_single(text, context)]
+
+
+def _single(text: str, context: Context) -> Instruction:
+    mnemonic = text.partition(" ")[0]
+    operation = context.operations.get(table_name(mnemonic))
+    if not operation or operation.form not in _FORMS:
+        raise Unknown(f"the instruction {mnemonic}")
+    statement = parse(text)
+    instruction = _FORMS[operation.form](statement, operation, context)
+    for name, value in statement.modifiers.items():
+        raise Unknown(f"the modifier {name}{':' * bool(value)}{value}")
+    return instruction
+
+
+def _at_once(first: Instruction, second: Instruction, context: Context) -> list[Instruction]:
+    """Both halves of a dual instruction read before either writes."""
+    if not first.operands:
+        raise Unknown("this dual instruction")
+    result = first.operands[0]
+    if not any(o.is_vector and o.register == result.register for o in second.operands[1:]):
+        return [first, second]
+    spare = first.operands[0] = result._replace(register=SPARE_REGISTER)
+    move = [operand._replace(type="B32") for operand in (result, spare)]
+    return [first, second, Instruction(context.operations["v_mov_b32"], move)]

@@ -1,0 +1,48 @@
+"""The operands of scalar arithmetic and of control instructions."""
+
+import re
+
+from harness.emulator.decoder.instruction import Context, Form, Instruction, Operation
+from harness.emulator.decoder.syntax import Statement, Unknown, integer
+
+
+def _scalar(statement: Statement, operation: Operation, context: Context) -> Instruction:
+    texts = statement.exactly(len(operation.signature))
+    operands = list(map(context.operands.scalar, texts, operation.signature))
+    if operation.form == "scalar":
+        operands[0] = context.operands.register(texts[0], operation.signature[0])
+    return Instruction(operation, operands)
+
+
+def _bare(statement: Statement, operation: Operation, _: Context) -> Instruction:
+    statement.exactly(0)
+    return Instruction(operation)
+
+
+def _immediate(statement: Statement, operation: Operation, _: Context) -> Instruction:
+    """A signed 16-bit number. For a branch, it counts dwords from the next instruction."""
+    value = integer(statement.exactly(1)[0])
+    return Instruction(operation, immediates=((value + 0x8000) % 0x10000 - 0x8000, 0))
+
+
+def _message(statement: Statement, operation: Operation, _: Context) -> Instruction:
+    if statement.exactly(1) != ["sendmsg(MSG_DEALLOC_VGPRS)"]:
+        raise Unknown(f"the message {statement.operands[0]}")
+    return Instruction(operation)
+
+
+def _mode(statement: Statement, operation: Operation, context: Context) -> Instruction:
+    register, value = statement.exactly(2)
+    found = re.fullmatch(r"hwreg\(HW_REG_MODE, ([12]?[0-9]), ([12]?[0-9])\)", register)
+    if not found:
+        raise Unknown(f"the register {register}")
+    return Instruction(operation, [context.operands.scalar(value)], (int(found[1]), int(found[2])))
+
+
+FORMS: dict[str, Form] = {
+    **dict.fromkeys(("scalar", "test"), _scalar),
+    "bare": _bare,
+    **dict.fromkeys(("immediate", "branch"), _immediate),
+    "message": _message,
+    "mode": _mode,
+}

@@ -1,0 +1,62 @@
+// Branches, barriers and the MODE register.
+#include "../core/numbers.h"
+
+// The decoder's stand-in for whatever it does not know. It stops a wave that reaches it.
+OPERATION(refuse, "internal") { unsupported(w, in, w->kernel->module->text + in->immediate[0]); }
+
+// These order or pace what is here done at once and in order, so the decoder leaves them out.
+#define HINT(name) OPERATION(name, "hint") {}
+HINT(s_nop) HINT(v_nop) HINT(s_sleep) HINT(s_setprio) HINT(s_clause) HINT(s_delay_alu)
+HINT(s_waitcnt) HINT(s_waitcnt_vscnt) HINT(s_waitcnt_depctr) HINT(s_set_inst_prefetch_distance)
+HINT(buffer_gl0_inv) HINT(buffer_gl1_inv) HINT(buffer_inv) HINT(buffer_wbl2)
+OPERATION(s_sendmsg, "message") {}  // only the one that frees a finished wave's registers
+
+OPERATION(s_endpgm, "bare") { w->state = ENDED; }
+OPERATION(s_barrier, "bare") { w->state = AT_BARRIER; }
+OPERATION(s_trap, "immediate") { fault(w, in, "a trap"); }
+
+#define BRANCH(name, taken) \
+  OPERATION(name, "branch") { if (taken) w->next = in + in->immediate[0]; }
+BRANCH(s_branch, true)
+BRANCH(s_cbranch_scc0, !w->s[SCC])
+BRANCH(s_cbranch_scc1, w->s[SCC])
+BRANCH(s_cbranch_vccz, !mask_at(w, VCC))
+BRANCH(s_cbranch_vccnz, mask_at(w, VCC))
+BRANCH(s_cbranch_execz, !active_lanes(w))
+BRANCH(s_cbranch_execnz, active_lanes(w))
+
+static U64 address_after(const Wave *w, const Instruction *in) {
+  return (uintptr_t)w->kernel->module->image + in->address + 4;
+}
+
+static void jump(Wave *w, const Instruction *in, U64 target) {
+  const Module *m = w->kernel->module;
+  U64 address = target - (uintptr_t)m->image;
+  U32 low = 0, high = m->header->instructions;
+  while (low < high) {
+    U32 middle = (low + high) / 2;
+    if (m->instructions[middle].address < address) low = middle + 1;
+    else high = middle;
+  }
+  if (low == m->header->instructions) fault(w, in, "a jump out of the code");
+  w->next = m->instructions + low;
+}
+
+OPERATION(s_getpc_b64, "scalar U64") { write_scalar(w, in->operand[0], address_after(w, in)); }
+OPERATION(s_setpc_b64, "test U64") { jump(w, in, read_scalar(w, in->operand[0])); }
+OPERATION(s_swappc_b64, "scalar U64 U64") {
+  jump(w, in, read_scalar(w, in->operand[1]));
+  write_scalar(w, in->operand[0], address_after(w, in));
+}
+
+static void set_mode(Wave *w, const Instruction *in, U32 start, U32 width, U32 value) {
+  U32 bits = low_bits(width) << start, mode = (w->mode & ~bits) | (value << start & bits);
+  if ((mode ^ w->mode) & ~KEEPS_DENORMALS) unsupported(w, in, "this floating-point mode");
+  w->mode = mode;
+}
+
+OPERATION(s_round_mode, "immediate") { set_mode(w, in, 0, 4, in->immediate[0]); }
+OPERATION(s_denorm_mode, "immediate") { set_mode(w, in, 4, 4, in->immediate[0]); }
+OPERATION(s_setreg_b32, "mode") {
+  set_mode(w, in, in->immediate[0], in->immediate[1], w->s[in->operand[0].index]);
+}

@@ -1,0 +1,41 @@
+// Conversions. Reading and writing an operand already widens and rounds f16.
+#include "../core/vector.h"
+
+// To an integer: towards zero, saturating, and NaN gives 0.
+static inline double within(double x, double low, double high) {
+  return x == x ? CLAMPED(x, low, high) : 0;
+}
+
+UNARY(v_cvt_f32_f16, F32, F16, a)
+UNARY(v_cvt_f16_f32, F16, F32, a)
+UNARY(v_cvt_f64_f32, F64, F32, a)
+UNARY(v_cvt_f32_f64, F32, F64, (float)a)
+
+UNARY(v_cvt_f16_i16, F16, I16, (float)a)
+UNARY(v_cvt_f16_u16, F16, U16, (float)a)
+UNARY(v_cvt_f32_i32, F32, I32, (float)a)
+UNARY(v_cvt_f32_u32, F32, U32, (float)a)
+UNARY(v_cvt_f64_i32, F64, I32, a)
+UNARY(v_cvt_f64_u32, F64, U32, a)
+UNARY(v_cvt_f32_ubyte0, F32, U32, a & 255)
+UNARY(v_cvt_f32_ubyte1, F32, U32, a >> 8 & 255)
+UNARY(v_cvt_f32_ubyte2, F32, U32, a >> 16 & 255)
+UNARY(v_cvt_f32_ubyte3, F32, U32, a >> 24)
+
+UNARY(v_cvt_i16_f16, I16, F16, (I16)within(a, INT16_MIN, INT16_MAX))
+UNARY(v_cvt_u16_f16, U16, F16, (U16)within(a, 0, UINT16_MAX))
+UNARY(v_cvt_i32_f32, I32, F32, (I32)within(a, INT32_MIN, INT32_MAX))
+UNARY(v_cvt_u32_f32, U32, F32, (U32)within(a, 0, UINT32_MAX))
+UNARY(v_cvt_i32_f64, I32, F64, (I32)within(a, INT32_MIN, INT32_MAX))
+UNARY(v_cvt_u32_f64, U32, F64, (U32)within(a, 0, UINT32_MAX))
+
+UNARY(v_cvt_i32_i16, I32, I16, a)
+UNARY(v_cvt_u32_u16, U32, U16, a)
+
+static inline U32 to_half_towards_zero(float x) {
+  U32 nearest = to_half(x);
+  return nearest - (fabsf(from_half(nearest)) > fabsf(x));
+}
+
+BINARY(v_pack_b32_f16, U32, B16, B16, a | b << 16)
+BINARY(v_cvt_pk_rtz_f16_f32, U32, F32, F32, to_half_towards_zero(a) | to_half_towards_zero(b) << 16)

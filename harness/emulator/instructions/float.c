@@ -1,0 +1,122 @@
+// Vector floating-point arithmetic. f16 is computed in f32, which rounds sums and products alike.
+#include <float.h>
+
+#include "../core/vector.h"
+
+static inline float median(float a, float b, float c) {
+  if (a != a || b != b || c != c) return smaller(smaller(a, b), c);
+  return larger(smaller(a, b), smaller(larger(a, b), c));
+}
+
+static inline int frexp_exponent(float x) {
+  int exponent = 0;
+  if (isfinite(x)) frexpf(x, &exponent);
+  return exponent;
+}
+
+static inline float fraction(float x, float below_one) {
+  float rest = x - floorf(x);
+  return rest > below_one ? below_one : rest;
+}
+
+static inline double turns(double x) { return 2 * M_PI * (x - rint(x)); }
+
+#define ARITHMETIC(suffix, T, below_one)                                    \
+  OP2(v_add_##suffix, T, a + b)                                             \
+  OP2(v_sub_##suffix, T, a - b)                                             \
+  OP2(v_subrev_##suffix, T, b - a)                                          \
+  OP2(v_mul_##suffix, T, a * b)                                             \
+  OP2(v_min_##suffix, T, smaller(a, b))                                     \
+  OP2(v_max_##suffix, T, larger(a, b))                                      \
+  OP3(v_min3_##suffix, T, smaller(smaller(a, b), c))                        \
+  OP3(v_max3_##suffix, T, larger(larger(a, b), c))                          \
+  OP3(v_minmax_##suffix, T, larger(smaller(a, b), c))                       \
+  OP3(v_maxmin_##suffix, T, smaller(larger(a, b), c))                       \
+  OP3(v_med3_##suffix, T, median(a, b, c))                                  \
+  OP1(v_floor_##suffix, T, floorf(a))                                       \
+  OP1(v_ceil_##suffix, T, ceilf(a))                                         \
+  OP1(v_trunc_##suffix, T, truncf(a))                                       \
+  OP1(v_rndne_##suffix, T, rintf(a))                                        \
+  OP1(v_fract_##suffix, T, fraction(a, below_one))                          \
+  OP1(v_frexp_mant_##suffix, T, frexpf(a, &(int){0}))                       \
+  OP1(v_sin_##suffix, T, (float)sin(turns(a)))                              \
+  OP1(v_cos_##suffix, T, (float)cos(turns(a)))
+ARITHMETIC(f16, F16, 0x1.ffcp-1f)
+ARITHMETIC(f32, F32, 0x1.fffffep-1f)
+
+static inline double power_of_two(I32 exponent) {
+  U64 bits = (U64)(CLAMPED(exponent, -400, 400) + 1023) << 52;
+  double power;
+  memcpy(&power, &bits, sizeof power);
+  return power;
+}
+
+OP3(v_fma_f16, F16, fused_half(a, b, c))
+OP3(v_fma_f32, F32, fmaf(a, b, c))
+BINARY(v_ldexp_f16, F16, F16, I16, (float)(a * power_of_two(b)))
+BINARY(v_ldexp_f32, F32, F32, I32, (float)(a * power_of_two(b)))
+UNARY(v_frexp_exp_i16_f16, I16, F16, frexp_exponent(a))
+UNARY(v_frexp_exp_i32_f32, I32, F32, frexp_exponent(a))
+
+// Silicon is within one unit of these. Its f32 forms flush denormals in every mode.
+#define TRANSCENDENTAL(name, function)      \
+  OP1(v_##name##_f16, F16, function(a))     \
+  OP1(v_##name##_f32, F32, flushed(function(flushed(a))))
+static inline float reciprocal(float x) { return 1 / x; }
+static inline float reciprocal_root(float x) { return (float)(1 / sqrt(x)); }
+TRANSCENDENTAL(rcp, reciprocal)
+TRANSCENDENTAL(rsq, reciprocal_root)
+TRANSCENDENTAL(sqrt, sqrtf)
+TRANSCENDENTAL(exp, exp2f)
+TRANSCENDENTAL(log, log2f)
+OP1(v_rcp_iflag_f32, F32, flushed(1 / flushed(a)))
+
+// Division is scale, a Newton iteration, fmas and fixup. Scaling keeps the iteration clear of
+// denormals and overflow; where it changes the quotient, the flag has fmas undo it.
+static inline bool is_huge_quotient(float below, float above) {
+  return exponent_of(above) - exponent_of(below) >= 96;
+}
+
+static inline bool is_tiny_quotient(float below, float above) {
+  return exponent_of(below) && fabs((double)above / below) < FLT_MIN;
+}
+
+static inline float scaled_to_divide(float x, float below, float above) {
+  if (above == 0 || below == 0) return NAN;
+  if (is_huge_quotient(below, above)) return x == below ? x * 0x1p64f : x;
+  if (!exponent_of(below)) return x * 0x1p64f;
+  if (fabsf(below) > 0x1p126f) return x == below || !is_tiny_quotient(below, above) ? x * 0x1p-64f : x;
+  if (is_tiny_quotient(below, above)) return x == above ? x * 0x1p64f : x;
+  return exponent_of(above) <= 23 ? x * 0x1p64f : x;
+}
+
+static inline float unscaled(double a, double b, float c) {
+  return (float)(fma(a, b, c) * (exponent_of(c) > 127 ? 0x1p64 : 0x1p-64));
+}
+
+static inline float fixed_up(float quotient, float below, float above) {
+  if (!isfinite(below) || !isfinite(above) || below == 0 || above == 0) return above / below;
+  float size = exponent_of(above) - exponent_of(below) < -150 ? 0 : fabsf(quotient);
+  // An iteration that overflowed has left NaN.
+  return copysignf(size == size ? size : INFINITY, above / below);
+}
+
+TERNARY_FLAGGED(v_div_scale_f32, F32, F32, F32, F32, scaled_to_divide(a, b, c),
+                b != 0 && c != 0 && (is_huge_quotient(b, c) || is_tiny_quotient(b, c)))
+// Its sources are bits, because it never flushes them.
+TERNARY(v_div_fmas_f32, F32, B32, B32, B32,
+        mask_at(w, VCC) >> l & 1 ? unscaled(float_of(a), float_of(b), float_of(c))
+                                 : fmaf(float_of(a), float_of(b), float_of(c)))
+OP3(v_div_fixup_f16, F16, fixed_up(a, b, c))
+OP3(v_div_fixup_f32, F32, fixed_up(a, b, c))
+
+OP2(v_add_f64, F64, a + b)
+OP2(v_mul_f64, F64, a * b)
+OP3(v_fma_f64, F64, fma(a, b, c))
+OP2(v_min_f64, F64, SMALLER(a, b))
+OP2(v_max_f64, F64, LARGER(a, b))
+OP1(v_floor_f64, F64, floor(a))
+OP1(v_ceil_f64, F64, ceil(a))
+OP1(v_trunc_f64, F64, trunc(a))
+OP1(v_rndne_f64, F64, rint(a))
+BINARY(v_ldexp_f64, F64, F64, I32, ldexp(a, b))
