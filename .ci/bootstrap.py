@@ -1,4 +1,4 @@
-"""Sets up .venv and a Vulkan driver, then runs a nox session there. Uses only the stdlib."""
+"""Sets up .venv, a Vulkan driver and a disassembler, then runs a nox session. Only the stdlib."""
 
 import hashlib
 import os
@@ -58,8 +58,9 @@ def main():
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("set-up: this needs Python 3.11 or later.")
     install()
-    # Without a driver the vulkan cells are only compiled, and the table says what to install.
-    succeeds(BIN / "numerics", "doctor", "--install-lavapipe")
+    # Without these, vulkan and rocm cells are only compiled, and the table says what to install.
+    for option in ("--install-lavapipe", "--install-disassembler"):
+        succeeds(BIN / "numerics", "doctor", option)
     session, *arguments = sys.argv[1:] or ["check"]
     path = os.pathsep.join([str(BIN), os.environ.get("PATH", "")])
     choice = [session] if session.startswith("-") else ["--session", session]

@@ -63,14 +63,10 @@ def tools() -> tuple[tuple[str, ...], str]:
     compiler, disassembler = find_compiler(), find_disassembler()
     if compiler and disassembler:
         return compiler, disassembler
-    needs = [
-        *["a C compiler (install gcc or clang, or set CC)"] * (not compiler),
-        *[
-            f"llvm-objdump {build.OLDEST_LLVM} or later (run `numerics doctor "
-            f"--install-disassembler`, or {LLVM.by_hand})"
-        ]
-        * (not disassembler),
-    ]
+    needs = [] if compiler else ["a C compiler (install gcc or clang, or set CC)"]
+    if not disassembler:
+        how = f"run `numerics doctor --install-disassembler`, or {LLVM.by_hand}"
+        needs.append(f"llvm-objdump {build.OLDEST_LLVM} or later ({how})")
     raise Unavailable(f"the emulator needs {' and '.join(needs)}")
 
 
@@ -95,7 +91,9 @@ def find_disassembler() -> str | None:
 def _reads_amd_code(program: Path) -> bool:
     _, about = _run([str(program), "--version"])
     version = re.search(r"LLVM version (\d+)", about)
-    return bool(version and int(version[1]) >= build.OLDEST_LLVM and re.search("amdg(cn|pu)", about))
+    return bool(
+        version and int(version[1]) >= build.OLDEST_LLVM and re.search("amdg(cn|pu)", about)
+    )
 
 
 @cache

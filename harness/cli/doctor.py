@@ -6,7 +6,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from harness.backends import lavapipe
+from harness.backends import emulated, lavapipe
+from harness.backends.conda import PrivateCopy
 from harness.backends.registry import BACKENDS, parse_backend
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
@@ -25,20 +26,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--iree", metavar="VERSION|DIR", help="a release, or a build directory")
     text = "only fetch Mesa's software Vulkan driver, if there is no Vulkan device"
     parser.add_argument("--install-lavapipe", action="store_true", help=text)
+    text = "only fetch LLVM's disassembler for the AMD GPU emulator, if none here is new enough"
+    parser.add_argument("--install-disassembler", action="store_true", help=text)
 
 
 def main(arguments: argparse.Namespace) -> int:
     request = make_request(vars(arguments), Path.cwd())
     toolchain = find_toolchain(request.iree)
-    if arguments.install_lavapipe:
-        if not parse_backend("vulkan")[0].devices(toolchain):
-            what = " and ".join(lavapipe.PACKAGES)
-            print(
-                f"No Vulkan device: installing {what} from conda-forge (80 MB) in "
-                f"{lavapipe.directory()}",
-                file=sys.stderr,
-            )
-            lavapipe.install()
+    if arguments.install_lavapipe and not parse_backend("vulkan")[0].devices(toolchain):
+        _announce("No Vulkan device", lavapipe.COPY)
+        lavapipe.install()
+    if arguments.install_disassembler and not emulated.find_disassembler():
+        _announce("No disassembler for the AMD GPU emulator", emulated.LLVM)
+        emulated.LLVM.install()
+    if arguments.install_lavapipe or arguments.install_disassembler:
         return 0
 
     print(f"Python    {platform.python_version()} on {platform.platform()}")
@@ -54,15 +55,32 @@ def main(arguments: argparse.Namespace) -> int:
     return 1 if any(status.failed for status in statuses) else 0
 
 
+def _announce(need: str, copy: PrivateCopy) -> None:
+    what = f"{' and '.join(copy.packages)} from conda-forge ({copy.megabytes} MB)"
+    print(f"{need}: installing {what} in {copy.directory}", file=sys.stderr)
+
+
 def _try(cell: Cell, evaluator: Evaluator) -> Status:
     prepared, result = evaluator.prepare(cell), evaluator.evaluate(cell).result
-    if result.status is Status.PASS:
+    if result.status is Status.PASS and result.executed_on == "emulated":
+        lines = [f"compiles for {result.target} and executes, emulated", prepared.backend.remedy]
+    elif result.status is Status.PASS:
         lines = [f"compiles for {result.target} and executes on {result.executed_on}"]
     elif result.status is Status.COMPILED:
         lines = [f"compiles for {result.target}, but cannot execute", prepared.backend.remedy]
+        lines += _emulator_remedy(prepared.target.name) if cell.backend == "rocm" else []
     else:
         lines = [f"a small matmul gives {result.status}: {result.cause}"]
     for device in prepared.backend.devices(prepared.toolchain):
-        lines.append(f"--device {device.uri}: {device.name}, {device.driver}")
+        if device is not emulated.ANY_CHIP or result.executed_on:
+            lines.append(f"--device {device.uri}: {device.name}, {device.driver}")
     print(f"{cell.backend:<10}" + "\n          ".join(lines), flush=True)
     return result.status
+
+
+def _emulator_remedy(chip: str) -> list[str]:
+    try:
+        emulated.device(chip)
+    except emulated.Unavailable as reason:
+        return [f"Without a GPU, {reason}."]
+    return []

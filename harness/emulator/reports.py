@@ -10,5 +10,5 @@ class Report(NamedTuple):
 
 
 def report_in(output: str) -> Report | None:
-    found = re.search(r"^emulator: (fault|unsupported): (.*)", output, re.MULTILINE)
+    found = re.search(r"^emulator: (fault|unsupported).*\n(.*)", output, re.MULTILINE)
     return Report(found[1] == "fault", found[2]) if found else None

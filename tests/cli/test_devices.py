@@ -24,14 +24,12 @@ def amd_machine(numerics):
 
 
 def test_rocm_goes_to_the_chip_that_is_present(numerics, amd_machine):
-    backends = "rocm,rocm:mi250,rocm:gfx942"
+    backends = "rocm,rocm:mi250,rocm:gfx908"
     plain, product, absent = numerics.run(CASE, "--iree", amd_machine, backend=backends).results
     assert (plain["target"], plain["device"], plain["status"]) == ("gfx1100", "Card 0", "run-error")
     assert product["device"] == "Card 1"
-    assert (absent["status"], absent["cause"]) == (
-        "compiled",
-        "no gfx942 here, only gfx1100, gfx90a",
-    )
+    assert absent["status"] == "compiled"
+    assert absent["cause"].startswith("no gfx908 here, only gfx1100, gfx90a, and the emulator has")
 
 
 def test_device_chooses_and_compile_only_touches_none(numerics, amd_machine):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.conftest import SAMPLES
+from tests.emulator.tools import required_emulator
 
 SOUND = SAMPLES / "sound.py"
 FIXED_FIELDS = {"case", "case_id", "params", "seed", "iree", "backend", "variant", "target"}
@@ -22,17 +23,17 @@ FIXED_FIELDS |= {
 
 
 def test_the_default_matrix(numerics, vulkan_device):
+    required_emulator()
     answer = numerics.run("smoke_conv1x1", backend=None, variant=None)
     assert answer.status == 0
     frame = pd.read_json(answer.directory / "results.jsonl", lines=True)
     assert set(frame.columns) >= FIXED_FIELDS
     assert list(frame["variant"]) == ["f16"] * 4 + ["f32-upcast"] * 4
     assert list(frame["backend"][:4]) == ["llvm-cpu", "vulkan", "rocm:gfx942", "rocm:gfx1100"]
-    assert list(frame["status"][:2]) == ["pass", "pass"]
+    assert set(frame["status"]) == {"pass"}
     assert list(frame["executed_on"][:2]) == ["hardware", vulkan_device.executed_on]
-    for result in answer.results:
-        assert (result["status"] == "compiled") == (result["executed_on"] is None)
-        assert (result["status"] == "compiled") == (result["max_abs_error"] is None)
+    assert set(frame["executed_on"][2:4]) <= {"emulated", "hardware"}
+    assert frame["max_abs_error"].notna().all()
     assert frame["error_ratio"][0] == pytest.approx(1, abs=0.5)
     assert (
         max(len(line) for line in answer.out.splitlines() if str(answer.directory) not in line)

@@ -23,14 +23,14 @@ static char report[1024];
 static const char *name_of(const Kernel *k) { return k->module->text + k->name; }
 
 static const char *reported(const char *kind, const Kernel *k, const char *what) {
-  snprintf(report, sizeof report, "%s: %s, in %s", kind, what, name_of(k));
+  snprintf(report, sizeof report, "%s\n%s, in %s", kind, what, name_of(k));
   return report;
 }
 
 static _Noreturn void stop(const char *kind, const Wave *w, const Instruction *in,
                            const char *what) {
-  snprintf(report, sizeof report, "%s: %s, in %s at `%s`", kind, what, name_of(w->kernel),
-           w->kernel->module->text + in->text);
+  snprintf(report, sizeof report, "%s at %#x: %s\n%s, in %s", kind, in->address,
+           w->kernel->module->text + in->text, what, name_of(w->kernel));
   longjmp(stopped, 1);
 }
 

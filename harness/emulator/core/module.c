@@ -46,7 +46,8 @@ static bool run_filter(const char *program, int input, int output) {
 
 static size_t size_of_program(const Header *h) {
   return sizeof *h + h->kernels * sizeof(Kernel) + h->instructions * sizeof(Instruction) +
-         h->settings * sizeof(Setting) + h->constants * sizeof(U32) + h->image_bytes + h->text_bytes;
+         h->settings * sizeof(Setting) + h->constants * sizeof(U32) + h->image_bytes +
+         h->text_bytes;
 }
 
 static Header *decoded(const void *elf, const char *decoder) {

@@ -26,7 +26,7 @@ def _single(text: str, context: Context) -> Instruction:
     statement = parse(text)
     instruction = _FORMS[operation.form](statement, operation, context)
     for name, value in statement.modifiers.items():
-        raise Unknown(f"the modifier {name}{':' * bool(value)}{value}")
+        raise Unknown(f"the modifier {name}{':' * bool(value)}{value} of {mnemonic}")
     return instruction
 
 

@@ -32,7 +32,10 @@ def dpp(statement: Statement) -> bytes:
 
 
 def _dpp_sources(statement: Statement) -> list[int]:
-    for name, pattern in (("quad_perm", r"\[[0-3](,[0-3]){3}\]"), ("dpp8", r"\[[0-7](,[0-7]){7}\]")):
+    for name, pattern in (
+        ("quad_perm", r"\[[0-3](,[0-3]){3}\]"),
+        ("dpp8", r"\[[0-7](,[0-7]){7}\]"),
+    ):
         if re.fullmatch(pattern, statement.modifiers.get(name, "")):
             return _in_groups([int(digit) for digit in statement.modifiers.pop(name)[1::2]])
     for name, flipped in _MIRRORS.items():

@@ -88,7 +88,10 @@ class _Program:
             if launch.first_address(kernel) not in self._index_at:
                 raise Unknown("a kernel that the disassembler did not list")
             entry, mode = self._index_at[launch.first_address(kernel)], launch.initial_mode(kernel)
-            arguments, registers = launch.argument_settings(kernel), launch.register_settings(kernel)
+            arguments, registers = (
+                launch.argument_settings(kernel),
+                launch.register_settings(kernel),
+            )
         except Unknown as unknown:
             refusal = str(unknown)
         first_setting = len(self._settings)
@@ -122,8 +125,8 @@ class _Program:
         chip, constants = self._place_of(self._code.chip), self._constants.data
         counts = len(kernels), len(instructions), len(settings), len(constants) // 4
         header = struct.pack("<7I4x", *counts, len(self._code.image), len(self._text), chip)
-        parts = [header, *kernels, *instructions, *settings, constants, self._code.image, self._text]
-        return b"".join(parts)
+        records = b"".join([header, *kernels, *instructions, *settings])
+        return records + constants + self._code.image + self._text
 
 
 def program_of(code: CodeObject, listing: str, operations: Mapping[str, Operation]) -> bytes:

@@ -56,7 +56,9 @@ def _destination(text: str, type: str, context: Context) -> Operand:
 
 def _vector(statement: Statement, operation: Operation, context: Context) -> Instruction:
     first = 2 if operation.form == "flagged" else 1
-    typed = list(zip(_with_implicit_operands(statement, operation), operation.signature, strict=True))
+    typed = list(
+        zip(_with_implicit_operands(statement, operation), operation.signature, strict=True)
+    )
     operands = [_destination(text, type, context) for text, type in typed[:first]]
     operands += [context.operands.source(text, type) for text, type in typed[first:]]
     instruction = Instruction(operation, operands)
@@ -110,7 +112,9 @@ def _permute(statement: Statement, instruction: Instruction, first: int, context
 
 def _modify_output(statement: Statement, instruction: Instruction, context: Context) -> None:
     if instruction.operands[0].type in ("F16", "F32"):
-        instruction.operands[0] = instruction.operands[0].with_flags(CLAMP * statement.flag("clamp"))
+        instruction.operands[0] = instruction.operands[0].with_flags(
+            CLAMP * statement.flag("clamp")
+        )
         for (name, factor), option in _SCALES.items():
             if statement.modifiers.get(name) == factor:
                 del statement.modifiers[name]
@@ -174,7 +178,9 @@ def _dot(statement: Statement, operation: Operation, context: Context) -> Instru
     types = operation.signature
     sources = map(context.operands.source, read, types[1:])
     options = _signs(statement) if operation.form == "signed_dot" else 0
-    return Instruction(operation, [_destination(written, types[0], context), *sources], options=options)
+    return Instruction(
+        operation, [_destination(written, types[0], context), *sources], options=options
+    )
 
 
 def _swap(statement: Statement, operation: Operation, context: Context) -> Instruction:
@@ -211,9 +217,10 @@ def _matrix(statement: Statement, operation: Operation, context: Context) -> Ins
 
 def _lanes(statement: Statement, operation: Operation, context: Context) -> Instruction:
     """The signature says which operands are vectors (v) and which scalars (s)."""
-    read = {"v": context.operands.vector, "s": context.operands.scalar}
+    vector, scalar = context.operands.vector, context.operands.scalar
     texts = zip(statement.exactly(len(operation.signature)), operation.signature, strict=True)
-    instruction = Instruction(operation, [read[kind](text) for text, kind in texts])
+    operands = [vector(text) if kind == "v" else scalar(text) for text, kind in texts]
+    instruction = Instruction(operation, operands)
     if operation.form == "permute":
         instruction.immediates = (statement.number("offset"), 0)
     elif operation.form == "swizzle":

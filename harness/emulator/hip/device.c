@@ -15,12 +15,12 @@ void give_up(const char *report) {
 
 const char *emulated_chip(void) {
   const char *chip = getenv("NUMERICS_EMULATOR_CHIP");
-  if (!chip) give_up("unsupported: a device, since NUMERICS_EMULATOR_CHIP is not set");
+  if (!chip) lack("a device, since NUMERICS_EMULATOR_CHIP is not set");
   return chip;
 }
 
 HIP hipGetDeviceCount(int *count) { return *count = 1, SUCCESS; }
-HIP hipDeviceGet(int *device, int ordinal) { return *device = 0, ordinal ? INVALID_DEVICE : SUCCESS; }
+HIP hipDeviceGet(int *device, int number) { return *device = 0, number ? INVALID_DEVICE : SUCCESS; }
 HIP hipDeviceGetUuid(char uuid[16]) { return memcpy(uuid, "numerics emulate", 16), SUCCESS; }
 HIP hipDeviceCanAccessPeer(int *can) { return *can = 0, SUCCESS; }
 
@@ -46,7 +46,7 @@ HIP hipDeviceGetAttribute(int *value, int attribute) {
     case CONCURRENT_MANAGED_ACCESS: case COMPUTE_UNITS: case MEMORY_POOLS: *value = 1; break;
     case MAX_LDS_BYTES: *value = 65536; break;
     case WAVE_SIZE: *value = strncmp(emulated_chip(), "gfx9", 4) ? 32 : 64; break;
-    default: give_up("unsupported: an attribute of the device");
+    default: lack("an attribute of the device");
   }
   return SUCCESS;
 }
@@ -81,9 +81,9 @@ HIP hipLaunchHostFunc(IGNORED void *stream, void (*function)(void *), void *data
 NOTHING_TO_DO(hipInit) NOTHING_TO_DO(hipSetDevice) NOTHING_TO_DO(hipGetLastError)
 NOTHING_TO_DO(hipDevicePrimaryCtxRelease) NOTHING_TO_DO(hipCtxSetCurrent)
 NOTHING_TO_DO(hipCtxPushCurrent) NOTHING_TO_DO(hipCtxPopCurrent)
-NOTHING_TO_DO(hipStreamDestroy) NOTHING_TO_DO(hipStreamSynchronize) NOTHING_TO_DO(hipStreamWaitEvent)
+NOTHING_TO_DO(hipStreamDestroy) NOTHING_TO_DO(hipStreamSynchronize)
 NOTHING_TO_DO(hipEventDestroy) NOTHING_TO_DO(hipEventQuery) NOTHING_TO_DO(hipEventRecord)
-NOTHING_TO_DO(hipEventSynchronize)
+NOTHING_TO_DO(hipEventSynchronize) NOTHING_TO_DO(hipStreamWaitEvent)
 
 // IREE looks these up, but calls them only for graphs or for several devices.
 NOT_OFFERED(hipDeviceEnablePeerAccess) NOT_OFFERED(hipDrvGraphAddMemcpyNode)

@@ -27,7 +27,8 @@ const char *emulated_chip(void);
 
 // Prints "emulator: REPORT" and ends the process, as a fault on a real GPU does.
 _Noreturn void give_up(const char *report);
+#define lack(what) give_up("unsupported\n" what)
 
 // The caller's arguments are left unread, which the C calling conventions allow.
 #define NOTHING_TO_DO(name) HIP name(void) { return SUCCESS; }
-#define NOT_OFFERED(name) HIP name(void) { give_up("unsupported: the HIP function " #name); }
+#define NOT_OFFERED(name) HIP name(void) { lack("the HIP function " #name); }

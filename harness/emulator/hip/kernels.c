@@ -6,9 +6,9 @@
 
 HIP hipModuleLoadData(Module **out, const void *code_object) {
   const char *decoder = getenv("NUMERICS_EMULATOR_DECODER");
-  if (!decoder) give_up("unsupported: any code, since NUMERICS_EMULATOR_DECODER is not set");
+  if (!decoder) lack("any code, since NUMERICS_EMULATOR_DECODER is not set");
   LOCKED(*out = emulator_load(code_object, decoder));
-  if (!*out) give_up("unsupported: this code object, which the decoder could not read");
+  if (!*out) lack("this code object, which the decoder could not read");
   if (!strcmp(emulator_chip(*out), emulated_chip())) return SUCCESS;
   LOCKED(emulator_unload(*out));
   *out = NULL;
@@ -31,7 +31,7 @@ HIP hipModuleGetFunction(const Kernel **out, const Module *module, const char *n
 
 HIP hipFuncGetAttribute(int *value, int attribute, const Kernel *kernel) {
   enum { LDS_BYTES = 1 };
-  if (attribute != LDS_BYTES) give_up("unsupported: an attribute of a kernel");
+  if (attribute != LDS_BYTES) lack("an attribute of a kernel");
   *value = emulator_lds_bytes(kernel);
   return SUCCESS;
 }
@@ -40,7 +40,7 @@ HIP hipModuleLaunchKernel(const Kernel *kernel, uint32_t groups_x, uint32_t grou
                           uint32_t groups_z, uint32_t threads_x, uint32_t threads_y,
                           uint32_t threads_z, uint32_t lds_bytes, IGNORED void *stream,
                           void **arguments, void **extra) {
-  if (extra) give_up("unsupported: kernel arguments in a buffer");
+  if (extra) lack("kernel arguments in a buffer");
   uint32_t grid[] = {groups_x, groups_y, groups_z}, block[] = {threads_x, threads_y, threads_z};
   const char *report;
   LOCKED(report = emulator_launch(kernel, grid, block, lds_bytes, arguments));

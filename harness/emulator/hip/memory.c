@@ -5,7 +5,7 @@
 
 static Status allocate(void **out, size_t size) {
   LOCKED(*out = emulator_allocate(size));
-  if (!*out) give_up("unsupported: more memory than this machine has");
+  if (!*out) lack("more memory than this machine has");
   return SUCCESS;
 }
 

@@ -85,7 +85,8 @@ static inline float scaled_to_divide(float x, float below, float above) {
   if (above == 0 || below == 0) return NAN;
   if (is_huge_quotient(below, above)) return x == below ? x * 0x1p64f : x;
   if (!exponent_of(below)) return x * 0x1p64f;
-  if (fabsf(below) > 0x1p126f) return x == below || !is_tiny_quotient(below, above) ? x * 0x1p-64f : x;
+  if (fabsf(below) > 0x1p126f)
+    return x == below || !is_tiny_quotient(below, above) ? x * 0x1p-64f : x;
   if (is_tiny_quotient(below, above)) return x == above ? x * 0x1p64f : x;
   return exponent_of(above) <= 23 ? x * 0x1p64f : x;
 }

@@ -22,10 +22,12 @@ static U32 unpack(Wave *w, Operand from, Element element, Items to) {
       widen_halves(w, items[0], bits);
       widen_halves(w, items[1], high);
     } else if (element == bf16) {
-      EACH_LANE(l) items[0][l] = float_of(bits[l] << 16), items[1][l] = float_of(bits[l] & ~0xffffu);
+      EACH_LANE(l) items[0][l] = float_of(bits[l] << 16);
+      EACH_LANE(l) items[1][l] = float_of(bits[l] & ~0xffffu);
     } else {
       I32 kept = element == i8 ? -1 : 255;
-      for (U32 i = 0; i < 4; i++) EACH_LANE(l) items[i][l] = (I32)(bits[l] << (24 - 8 * i)) >> 24 & kept;
+      for (U32 i = 0; i < 4; i++)
+        EACH_LANE(l) items[i][l] = (I32)(bits[l] << (24 - 8 * i)) >> 24 & kept;
     }
   }
   return from.count * per_register;
@@ -108,7 +110,8 @@ static void multiply(Wave *w, const Instruction *in, Layout layout, size_t n, El
   bool is_integer = of_a >= i8;
   size_t items = unpack(w, in->operand[A], of_a, a);
   unpack(w, in->operand[B], of_b, b);
-  read_addend(w, in, in->operand[layout == sparse ? D : C], to.count, is_integer ? whole_addend : d);
+  Operand addend = in->operand[layout == sparse ? D : C];
+  read_addend(w, in, addend, to.count, is_integer ? whole_addend : d);
   if (is_integer) memset(d, 0, to.count * sizeof d[0]);
   if (layout == dense) multiply_dense(n, items, a, b, d);
   if (layout == rdna) multiply_rdna(w, a, b, d);

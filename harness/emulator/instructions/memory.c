@@ -36,8 +36,10 @@ static bool locate_scratch(Wave *w, const Instruction *in, Span span, uint8_t *p
   Operand address = in->operand[ADDRESS], base = in->operand[BASE];
   U32 start = (base.count ? w->s[base.index] : 0) + span.offset;
   EACH_LANE(l) places[l] = span.nowhere;
-  EACH_LANE_OF(active_lanes(w), l)
-    places[l] = in_scratch(w, in, l, start + (address.count ? w->v[address.index][l] : 0), span.size);
+  EACH_LANE_OF(active_lanes(w), l) {
+    U32 own = address.count ? w->v[address.index][l] : 0;
+    places[l] = in_scratch(w, in, l, start + own, span.size);
+  }
   return true;
 }
 
@@ -46,8 +48,9 @@ static bool locate_flat(Wave *w, const Instruction *in, Span span, uint8_t *plac
   EACH_LANE(l) places[l] = span.nowhere;
   EACH_LANE_OF(active_lanes(w), l) {
     U64 address = wide_address(w, in->operand[ADDRESS], l) + span.offset;
-    if (address >> 32 == SCRATCH_APERTURE) places[l] = in_scratch(w, in, l, (U32)address, span.size);
-    else if (address >> 32 == LDS_APERTURE) places[l] = in_lds(w, in, (U32)address, span.size);
+    U32 aperture = address >> 32, offset = (U32)address;
+    if (aperture == SCRATCH_APERTURE) places[l] = in_scratch(w, in, l, offset, span.size);
+    else if (aperture == LDS_APERTURE) places[l] = in_lds(w, in, offset, span.size);
     else places[l] = mapped(w, in, &last, address, span.size);
   }
   return true;
@@ -87,7 +90,8 @@ static bool locate_buffer(Wave *w, const Instruction *in, Span span, uint8_t *pl
 }
 
 static U32 sums_of_halves(U32 a, U32 b) {
-  return to_half(from_half(a) + from_half(b)) | to_half(from_half(a >> 16) + from_half(b >> 16)) << 16;
+  U32 high = to_half(from_half(a >> 16) + from_half(b >> 16));
+  return high << 16 | to_half(from_half(a) + from_half(b));
 }
 
 #define MEMORY_ATOMICS(space)                                               \
