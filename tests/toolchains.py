@@ -19,3 +19,10 @@ def build_tree(directory, *, compiler="", runtime="", release=None):
 def when(pattern, action):
     """A line of script that acts when the tool's arguments match a shell pattern."""
     return f'case "$*" in {pattern}) {action};; esac'
+
+
+def gpu_listing(driver, cards):
+    """A line of script that lists `cards`, by UUID, as IREE's HIP or CUDA driver would."""
+    facts = "- gpu-arch-name: gfx1100\n- gpu-compute-capability: 8.0\n"
+    dump = "".join(f"# --device={driver}://GPU-{uuid}\n#   Card\n\n{facts}" for uuid in cards)
+    return when(f"--dump_devices={driver}", f"printf %s {shlex.quote(dump)}; exit") + "\n"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.cli import options, terminal
-from harness.questions.report import write_reports
+from harness.questions.publishing import publish
 from harness.questions.text import brief, counted, one_line
 from harness.runs import golden, runner, store
 from harness.runs.baseline import Baseline, Entry, baseline_file
@@ -37,6 +37,8 @@ def main(arguments: argparse.Namespace) -> int:
     if path.exists():
         Baseline.load(path)  # a damaged file should show before the cells run, not after
     run = _run(request, arguments)
+    if run.shard and not run.complete:
+        raise UsageError(f"{run.directory} is only shard {run.shard}. First run `numerics merge`.")
     print(f"From {relative_to_here(run.directory)}{'' if run.complete else ', an INCOMPLETE run'}:")
 
     with locked(cache_directory() / "locks" / key_of(str(path.resolve()))):
@@ -52,20 +54,24 @@ def main(arguments: argparse.Namespace) -> int:
             Baseline(entry for entry in baseline if entry not in dropped).save(path)
     done = "would be made" if arguments.dry_run else "made"
     print(f"{counted(count, 'change')} {done} to {relative_to_here(path)}.")
-    return 0
+    return int(terminal.warn_of_machine_faults(run.results))
 
 
 def _run(request: Request, arguments: argparse.Namespace) -> store.Run:
+    if request.shard:
+        raise UsageError("a baseline takes a whole run. Use `numerics run --shard`, and merge.")
     chooses = any(getattr(arguments, name) for name in _CHOOSING_CELLS)
     runs = [Path(word) for word in request.selectors if store.is_run(Path(word))]
     if runs and (chooses or len(request.selectors) > 1):
         raise UsageError("a run is recorded whole. Name it alone, or select cells instead.")
     if runs or not (chooses or request.selectors):
+        if request.scheduler:
+            raise UsageError("--scheduler needs cells to run. Select some, or drop it.")
         return store.open_run(runs[0] if runs else store.latest_run(Path.cwd()))
     run = runner.run(
         replace(request, require=None), arguments.command, terminal.progress, Baseline()
     )
-    write_reports(run)
+    publish(run)
     return run
 
 

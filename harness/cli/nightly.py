@@ -14,7 +14,7 @@ from harness.questions.history import regressions, summary
 from harness.questions.history.records import release_order
 from harness.questions.history.review import Review, shortfalls
 from harness.questions.history.series import read_history
-from harness.questions.report import write_reports
+from harness.questions.publishing import publish
 from harness.runs import runner, store
 from harness.runs.request import Request, make_request
 from harness.runs.store import Run
@@ -43,8 +43,7 @@ def main(arguments: argparse.Namespace) -> int:
     added = []
     for own in _requests(request, history, arguments.backfill):
         run = runner.run(own, arguments.command, terminal.progress)
-        write_reports(run)
-        site.write_run_page(run)
+        publish(run)
         added.append((own, run))
         print(f"Added {run.directory}", file=sys.stderr)
     if arguments.bisect:
@@ -61,6 +60,13 @@ def _check(arguments: argparse.Namespace, out: Path) -> None:
         raise UsageError(f"{history} is not a directory of runs. Name one, or a new directory.")
     if arguments.backfill is not None and (arguments.iree or arguments.out):
         raise UsageError("--backfill chooses each run's --iree and --out. Drop them.")
+    if arguments.shard:
+        raise UsageError(
+            "a history takes whole runs. Use `numerics run --shard`, then `numerics merge` with "
+            f"--out {history}/NAME, and `numerics dashboard`."
+        )
+    if arguments.bisect and arguments.scheduler:
+        raise UsageError("--bisect works on this machine's devices, not a cluster's. Drop one.")
     if arguments.resume and not arguments.out:
         raise UsageError("--resume needs --out, with the directory of the run to finish.")
     if arguments.out and Path(arguments.out).resolve().parent != history.resolve():
@@ -101,4 +107,5 @@ def _conclude(review: Review, added: list[Run], out: Path) -> int:
     print(text, end="")
     _say(f"Site: {out / 'index.html'}")
     falls_short = any(shortfalls(run.results, own.record.require))
+    falls_short |= terminal.warn_of_machine_faults(r for each in added for r in each.results)
     return 1 if falls_short or any(change.is_alarm for change in changes) else 0

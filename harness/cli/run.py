@@ -4,20 +4,23 @@ import argparse
 from pathlib import Path
 
 from harness.cli import options, terminal
-from harness.questions.dashboard.site import write_run_page
-from harness.questions.report import terminal_report, write_reports
+from harness.questions.publishing import publish
+from harness.questions.report import terminal_report
 from harness.runs import runner
 from harness.runs.request import make_request
+from harness.runs.store import Run
 
 add_arguments = options.add_run_options
 
 
 def main(arguments: argparse.Namespace) -> int:
-    run = runner.run(
-        make_request(vars(arguments), Path.cwd()), arguments.command, terminal.progress
-    )
-    write_reports(run)
-    write_run_page(run)
+    request = make_request(vars(arguments), Path.cwd())
+    return conclude(runner.run(request, arguments.command, terminal.progress))
+
+
+def conclude(run: Run) -> int:
+    publish(run)
     terminal.show(terminal_report(run, terminal.width()))
     print(f"Results: {run.directory}")
+    terminal.warn_of_machine_faults(run.results)
     return 0 if runner.succeeded(run) else 1

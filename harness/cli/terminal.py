@@ -11,7 +11,8 @@ from rich.table import Column
 from rich.text import Text
 
 from harness.questions.report import WIDTH
-from harness.questions.text import one_line
+from harness.questions.text import counted, one_line
+from harness.system.faults import is_machine_fault
 from harness.values.result import Result
 
 _SECONDS_BETWEEN_LINES = 15
@@ -23,6 +24,17 @@ def width() -> int:
 
 def show(lines: Iterable[Text]) -> None:
     Console().print(Text("\n").join(lines), soft_wrap=True)
+
+
+def warn_of_machine_faults(results: Iterable[Result]) -> bool:
+    """Whether there are any."""
+    if lost := list(filter(is_machine_fault, results)):
+        print(
+            f"numerics: {counted(len(lost), 'cell')} went unchecked, one because "
+            f"{one_line(str(lost[0].cause))}. With --resume, a run tries them again.",
+            file=sys.stderr,
+        )
+    return bool(lost)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,24 @@
 """Executes a compiled module on its cell's device."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
+from harness.backends.base import Device
+from harness.backends.registry import backend_of_device
 from harness.iree import runtime
+from harness.pipeline import gpus, health
 from harness.pipeline.preparation import Prepared
 from harness.system.cache import Cache
+from harness.system.faults import MachineFault, check_room
 from harness.values.bundle import Bundle
 from harness.values.cell import Cell, Settings
+from harness.values.errors import CellError
+from harness.values.expected import dtype_named
+from harness.values.status import Status
+
+# Cards that failed their last check. Each is read and changed only under that card's lock.
+_ailing: set[str] = set()
 
 
 class Executor:
@@ -18,8 +29,35 @@ class Executor:
     def execute(
         self, cell: Cell, prepared: Prepared, bundle: Bundle, module: Path
     ) -> runtime.Execution:
+        device = self._device(prepared)
+        if not gpus.is_gpu(device):
+            return self._execute(cell, prepared, device, bundle, module)
+        with gpus.reserved(device):
+            # Otherwise each cell that follows would spend its whole time limit on a dead card.
+            if gpus.card_of(device) in _ailing and (fault := self._check(device, prepared)):
+                raise fault
+            try:
+                executed = self._execute(cell, prepared, device, bundle, module)
+            except MachineFault as shortage:
+                raise self._check(device, prepared) or shortage from None
+            is_in_doubt = executed.failure and health.casts_doubt(executed.failure)
+            if is_in_doubt and (fault := self._check(device, prepared)):
+                return replace(executed, failure=fault)
+        return executed
+
+    def _device(self, prepared: Prepared) -> Device:
         device = prepared.target.device
         assert device, "only a cell that has a device is executed"
+        if prepared.backend in map(backend_of_device, self._settings.devices):
+            return device
+        allowed = gpus.permitted(device, prepared.toolchain)
+        if isinstance(allowed, str):
+            raise CellError(Status.COMPILED, allowed)
+        return allowed
+
+    def _execute(
+        self, cell: Cell, prepared: Prepared, device: Device, bundle: Bundle, module: Path
+    ) -> runtime.Execution:
         limit_flags, limit_env = prepared.backend.thread_limit(self._settings.threads)
         executed = runtime.execute(
             bundle,
@@ -30,5 +68,15 @@ class Executor:
             self._cache,
             self._settings.timeout,
         )
+        if [output.shape for output in executed.outputs] != [t.shape for t in bundle.outputs]:
+            sizes = (math.prod(t.shape) * dtype_named(t.dtype).itemsize for t in bundle.outputs)
+            check_room(self._cache.scratch, sum(sizes))
         failure = device.failure_in(executed.finished.output)
         return replace(executed, outputs=[], failure=failure) if failure else executed
+
+    def _check(self, device: Device, prepared: Prepared) -> MachineFault | None:
+        if complaint := health.complaint(device, prepared, self._cache, self._settings):
+            _ailing.add(gpus.card_of(device))
+            return MachineFault(f"{device.name} fails a trivial program too ({complaint})")
+        _ailing.discard(gpus.card_of(device))
+        return None

@@ -17,6 +17,7 @@ from harness.programs import sources
 from harness.programs.declared import Declared
 from harness.system import host, processes
 from harness.system.cache import Cache, key_of
+from harness.system.faults import MachineFault
 from harness.system.files import file_hash, relative_to_here
 from harness.values.bundle import Bundle
 from harness.values.cell import Case, Settings
@@ -29,6 +30,7 @@ FAILURE_FILE = "failure.json"
 DECLARED_FILE = "declared.json"
 _START_SECONDS = 600
 _KEPT_LINES = 2000
+_LAST_WORDS = 1000
 
 
 class Builder:
@@ -41,6 +43,8 @@ class Builder:
         try:
             # However short the limit on a cell, a file needs time to import its libraries.
             directory = self._entry("listings", job, max(self._settings.timeout, 60))
+        except MachineFault:
+            raise
         except CellError as error:
             where = f" ({relative_to_here(error.source)})" if error.source else ""
             message = f"{relative_to_here(path)} does not import: {error.cause}{where}"
@@ -72,6 +76,8 @@ class Builder:
         job = {"kind": "tensors", "file": str(path.resolve())}
         try:
             held = Bundle.open(self._entry("bundles", job, max(self._settings.timeout, 60)))
+        except MachineFault:
+            raise
         except CellError as error:
             raise UsageError(f"{relative_to_here(path)} {error.cause}.") from None
         return {name: held.expected(i).yardstick for i, name in enumerate(held.output_names)}
@@ -123,6 +129,7 @@ class _Server:
         if preparation not in self._prepared_for:
             status, log = self._ask({"kind": "prepare", "for": preparation}, _START_SECONDS)
             if status != 0:
+                self.child.blame_the_machine(status, log, log)
                 reason = log.strip().split("\n")[-1]
                 raise UsageError(f"cannot load torch and IREE's importer: {reason}")
             self._prepared_for.add(preparation)
@@ -132,12 +139,14 @@ class _Server:
         if self.child.timed_out:
             cause = f"the case was still in Python after {timeout:g} s; --timeout gives it longer"
             raise CellError(Status.TIMEOUT, cause, log=log)
-        if failure_file.exists():
+        if status == 0 and failure_file.exists():
             failure = json.loads(failure_file.read_text("utf-8"))
+            self.child.blame_the_machine(status, failure["cause"], log)
             raise CellError(
                 Status(failure["status"]), failure["cause"], log=log, source=failure["source"]
             )
         if status != 0 or not sources.recorded(Path(job["directory"])):
+            self.child.blame_the_machine(status, log[-_LAST_WORDS:], log)
             how = host.fatal_signal(status) or f"exit status {status}"
             raise CellError(Status.CRASH, f"the case ended its Python process ({how})", log=log)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.programs.catalogue import catalogue
 from harness.runs.baseline import Baseline, Entry, three_digits
 from harness.runs.changes import Standing, change_between, has_drifted
+from harness.system.faults import is_machine_fault
 from harness.values.cell import canonical
 from harness.values.result import Result
 from harness.values.status import Status
@@ -26,8 +27,11 @@ class Edit:
 def pooled(results: Sequence[Result]) -> Iterator[tuple[Entry, Result]]:
     """One entry for each cell, whatever its number of seeds, and the result that stands for it."""
     groups: dict[object, list[Result]] = {}
+    # The seed that the machine lost may be the one that fails, so the others cannot speak for it.
+    lost = {Entry.of(result).cell for result in results if is_machine_fault(result)}
     for result in results:
-        groups.setdefault((Entry.of(result).cell, result.executed_on), []).append(result)
+        if (cell := Entry.of(result).cell) not in lost:
+            groups.setdefault((cell, result.executed_on), []).append(result)
     for group in groups.values():
         worst = max(group, key=lambda r: (r.status.failed, r.rms_error or 0))
         entry = Entry.of(worst)

@@ -3,11 +3,11 @@
 import base64
 import contextlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import planning, record, store
@@ -16,8 +16,10 @@ from harness.runs.changes import against, is_new_failure, unmet_requirement
 from harness.runs.diagnosis import Diagnostician
 from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
+from harness.runs.shards import Shard
 from harness.runs.store import Run, RunWriter, cell_key, result_key
 from harness.system import host
+from harness.system.faults import is_machine_fault
 from harness.values.cell import Cell
 from harness.values.errors import CellError, UsageError
 from harness.values.result import Result, strict_json
@@ -57,59 +59,127 @@ class Reporter:
         return Reported(against(self._baseline, replace(outcome.result, reproduce=command)), files)
 
 
+class Machines(Protocol):
+    """Where the cells of a run are evaluated. Closing a generator ends its work at once."""
+
+    evaluator: Evaluator  # for planning: it resolves each backend as those machines do
+
+    def describe(self) -> dict[str, Any]:
+        """What they add to run.json."""
+
+    def bundle_hashes(
+        self, cells: Sequence[Cell]
+    ) -> Generator[tuple[Cell, str | None], None, None]: ...
+
+    def reports(
+        self, cells: Sequence[Cell], peers: Sequence[Cell], baseline: Baseline
+    ) -> Generator[tuple[Cell, Reported], None, None]: ...
+
+
+@dataclass
+class _ThisMachine:
+    evaluator: Evaluator
+    jobs: int
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def bundle_hashes(
+        self, cells: Sequence[Cell]
+    ) -> Generator[tuple[Cell, str | None], None, None]:
+        def bundle_hash(cell: Cell) -> str | None:
+            try:
+                return self.evaluator.bundle(cell).content_hash
+            except CellError:
+                return None
+
+        return in_parallel(cells, bundle_hash, self.evaluator, self.jobs)
+
+    def reports(
+        self, cells: Sequence[Cell], peers: Sequence[Cell], baseline: Baseline
+    ) -> Generator[tuple[Cell, Reported], None, None]:
+        reporter = Reporter(self.evaluator, peers, baseline)
+        return in_parallel(cells, reporter.report, self.evaluator, self.jobs)
+
+
+@contextlib.contextmanager
+def _open_machines(request: Request) -> Iterator[Machines]:
+    with planning.open_evaluator(request) as evaluator:
+        yield _ThisMachine(evaluator, planning.job_count(request))
+
+
 def run(
     request: Request, command: Sequence[str], progress: Progress, baseline: Baseline | None = None
 ) -> Run:
+    shard = None if request.shard is None else Shard.parse(request.shard)
     if request.resume and not (request.out or request.standing_out):
         raise UsageError("--resume needs --out, with the directory of the run to finish.")
     if request.out and not request.resume:
         store.refuse_if_used(Path(request.out))
     if baseline is None:
         baseline = baseline_in_force(request.baseline, request.root)
-    with planning.open_evaluator(request) as evaluator:
-        cells, jobs = planning.plan(request, evaluator), planning.job_count(request)
-        about = {
+    with _open_machines(request) as machines:
+        evaluator = machines.evaluator
+        every = cells = planning.plan(request, evaluator)
+        about: dict[str, Any] = {
             "command": host.quote([word for word in command if word != "--resume"]),
-            "request": record.request_key(cells, evaluator),
-            "cells": len(cells),
+            "request": record.request_key(every, evaluator),
+            "cells": len(every),
             "require": request.require,
-            **record.describe_machine(cells, evaluator),
+            **record.describe_machine(every, evaluator),
+            **machines.describe(),
         }
-        writer = RunWriter(out_directory(request), about, resume=request.resume)
-        done = _still_current(writer.results, cells, evaluator, jobs, baseline)
-        writer.keep_only(list(done.values()))
-        remaining = [cell for cell in cells if cell_key(cell) not in done]
-        reporter = Reporter(evaluator, cells, baseline)
-        finishing = in_parallel(remaining, reporter.report, evaluator, jobs)
-        try:
+        if shard:
+            about["request"] += f"-{shard.index}/{shard.count}"
+            about["shard"] = shard.describe(every, evaluator)
+            cells = [every[position] for position in shard.positions(every)]
+        with (
+            RunWriter(out_directory(request), about, resume=request.resume) as writer,
+            _saying_how_to_resume(writer, len(cells)),
+        ):
+            done = _still_current(writer.results, cells, machines, baseline)
+            writer.keep_only(list(done.values()))
+            remaining = [cell for cell in cells if cell_key(cell) not in done]
+            finishing = machines.reports(remaining, every, baseline)
             with progress(len(remaining)) as advance, contextlib.closing(finishing):
                 for cell, reported in finishing:
                     done[cell_key(cell)] = writer.add(reported.result, reported.files)
                     advance(reported.result)
-        except KeyboardInterrupt:
-            writer.finish(writer.results, complete=False)
-            raise KeyboardInterrupt(
-                f"{len(done)} of {len(cells)} results are kept. To finish, run the same command "
-                f"with {host.quote(['--out', str(writer.directory), '--resume'])}"
-            ) from None
-        return writer.finish([done[cell_key(cell)] for cell in cells])
+            writer.note(machines.describe())
+            return writer.finish([done[cell_key(cell)] for cell in cells])
+
+
+@contextlib.contextmanager
+def _saying_how_to_resume(writer: RunWriter, total: int) -> Iterator[None]:
+    """The files are left just as they are, since a full disk has no room for anything else."""
+
+    def advice() -> str:
+        return (
+            f"{len(writer.results)} of {total} results are kept. To finish, run the same command "
+            f"with {host.quote(['--out', str(writer.directory), '--resume'])}"
+        )
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(advice()) from None
+    except (UsageError, ConnectionError) as error:
+        raise type(error)(f"{error} {advice()}") from None
 
 
 def _still_current(
-    results: list[Result], cells: list[Cell], evaluator: Evaluator, jobs: int, baseline: Baseline
+    results: list[Result], cells: list[Cell], machines: Machines, baseline: Baseline
 ) -> dict[tuple[object, ...], Result]:
     """A helper or a data file of a case may have changed since the run was interrupted."""
-    earlier = {result_key(result): result for result in results}
-
-    def is_current(cell: Cell) -> bool:
-        try:
-            return earlier[cell_key(cell)].bundle_hash == evaluator.bundle(cell).content_hash
-        except CellError:
-            return False
-
-    checked = in_parallel([c for c in cells if cell_key(c) in earlier], is_current, evaluator, jobs)
-    keys = [cell_key(cell) for cell, current in checked if current]
-    return {key: against(baseline, earlier[key]) for key in keys}
+    earlier = {result_key(result): result for result in results if not is_machine_fault(result)}
+    checked = machines.bundle_hashes([cell for cell in cells if cell_key(cell) in earlier])
+    with contextlib.closing(checked):
+        hashes = {cell_key(cell): now for cell, now in checked if now}
+    return {
+        key: against(baseline, earlier[key])
+        for key, now in hashes.items()
+        if earlier[key].bundle_hash == now
+    }
 
 
 def out_directory(request: Request) -> Path:
@@ -122,8 +192,11 @@ def out_directory(request: Request) -> Path:
 
 def succeeded(run: Run) -> bool:
     results, require = run.results, run.record.get("require")
+    # Whether anything at all was checked is a question for the whole run, not for a shard.
+    is_void = run.complete and all(result.status is Status.UNSUPPORTED for result in results)
     return (
-        run.complete
+        run.did_its_part
+        and not is_void
         and not any(is_new_failure(r) or unmet_requirement(r, require) for r in results)
-        and not all(result.status is Status.UNSUPPORTED for result in results)
+        and not any(map(is_machine_fault, results))
     )

@@ -6,15 +6,15 @@ import glob
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
-
-import filelock
+from typing import Any, Self
 
 from harness.runs.request import make_request
+from harness.system import locks
 from harness.system.cache import key_of
 from harness.system.files import read_text, relative_to_here, write_atomically
 from harness.values.cell import Cell, canonical
@@ -25,6 +25,8 @@ RUN_FORMAT = 1
 RECORD, RESULTS, EVIDENCE = "run.json", "results.jsonl", "evidence.json"
 REPORTS, PYTEST_RUNS = "reports", ".pytest_cache/d/numerics"
 _MAX_RESULTS_BYTES = 2**30
+_LOCK, _CELLS = ".lock", "cells"
+_HALF_WRITTEN = re.compile(r"\.(run\.json|results\.jsonl)\.[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,20 @@ class Run:
     @property
     def complete(self) -> bool:
         return bool(self.record.get("finished")) and len(self.results) == self.record.get("cells")
+
+    @property
+    def shard(self) -> str | None:
+        """As in 1/3. A shard's `cells` are the whole run's, so alone it is not complete."""
+        shard = self.record.get("shard")
+        return f"{shard.get('index')}/{shard.get('count')}" if isinstance(shard, dict) else None
+
+    @property
+    def did_its_part(self) -> bool:
+        if not self.shard:
+            return self.complete
+        own = self.record["shard"].get("positions")
+        is_finished = bool(self.record.get("finished"))
+        return is_finished and isinstance(own, list) and len(self.results) == len(own)
 
 
 def result_key(result: Result) -> tuple[object, ...]:
@@ -78,6 +94,19 @@ def _read_results(path: Path) -> Iterator[Result]:
                 raise UsageError(f"{path}:{number} is not a result. Remove that line.") from None
 
 
+def files_of(run: Run, result: Result) -> dict[str, str]:
+    """A cell's logs and evidence, as `RunWriter.add` takes them."""
+    files = {}
+    for file in (
+        (run.directory / _CELLS / Path(result.files).name).glob("*") if result.files else ()
+    ):
+        if file.is_file() and not file.is_symlink():
+            data = file.read_bytes()
+            encoded = base64.b64encode(data) if file.suffix == ".png" else data
+            files[file.name] = encoded.decode(errors="replace")
+    return files
+
+
 def is_run(path: Path) -> bool:
     return (path.parent if path.name in (RESULTS, RECORD) else path).joinpath(RECORD).is_file()
 
@@ -116,9 +145,15 @@ def unused_directory(prefix: Path) -> Path:
 
 
 def refuse_if_used(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out.exists() and (not out.is_dir() or not all(map(_is_debris, out.iterdir()))):
         remedy = ", or add --resume to finish that run" if (out / RECORD).exists() else ""
         raise UsageError(f"{out} is not an empty directory. Name another{remedy}.")
+
+
+def _is_debris(path: Path) -> bool:
+    """All that is left of a run that was killed before it had a record."""
+    is_blank = path.name in (_LOCK, RESULTS) and path.is_file() and path.stat().st_size == 0
+    return is_blank or _HALF_WRITTEN.fullmatch(path.name) is not None
 
 
 @contextlib.contextmanager
@@ -142,18 +177,33 @@ class RunWriter:
             if not (resume and (directory / RECORD).exists()):
                 refuse_if_used(directory)
             directory.mkdir(parents=True, exist_ok=True)
-            self._lock = filelock.FileLock(directory / ".lock", thread_local=False)
+            self._release = locks.try_lock(directory / _LOCK)
+            if not self._release:
+                raise UsageError(f"another run is writing to {directory}.")
             try:
-                self._lock.acquire(timeout=0)
-            except filelock.Timeout:
-                raise UsageError(f"another run is writing to {directory}.") from None
-            if resume and (directory / RECORD).exists():
-                self._take_over(open_run(directory))
-            self._save()
+                if resume and (directory / RECORD).exists():
+                    self._take_over(open_run(directory))
+                else:
+                    refuse_if_used(directory)  # another run may have come and gone meanwhile
+                self._save()
+            except BaseException:
+                self._close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def _close(self) -> None:
+        if self._release:
+            self._release()
+            self._release = None
+            (self.directory / _LOCK).unlink(missing_ok=True)
 
     def _take_over(self, earlier: Run) -> None:
         if earlier.record.get("request") != self.record["request"]:
-            self._lock.release()
             raise UsageError(
                 f"{self.directory} holds a run of other cells, case files or tools. Resume it with "
                 f"`{earlier.record.get('command')} --resume`, or name another --out."
@@ -176,8 +226,9 @@ class RunWriter:
         with writing_to(self.directory):
             if files:
                 name = re.sub(r"[^\w.=,-]+", "_", result.cell_name, flags=re.ASCII)[:80]
-                result = replace(result, files=f"cells/{name}{key_of(result_key(result))[:6]}")
+                result = replace(result, files=f"{_CELLS}/{name}{key_of(result_key(result))[:6]}")
                 folder = self.directory / str(result.files)
+                shutil.rmtree(folder, ignore_errors=True)  # an earlier attempt's
                 folder.mkdir(parents=True, exist_ok=True)
                 for file, text in files.items():
                     if file.endswith(".png"):
@@ -196,8 +247,7 @@ class RunWriter:
         self.record["finished"] = now() if complete else None
         with writing_to(self.directory):
             self._save()
-        self._lock.release()
-        (self.directory / ".lock").unlink(missing_ok=True)
+        self._close()
         return Run(self.directory, self.record, self.results)
 
     def _save(self) -> None:

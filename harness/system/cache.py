@@ -6,20 +6,19 @@ import itertools
 import json
 import os
 import shutil
-import time
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import filelock
 import platformdirs
 
+from harness.system import eviction, locks
+from harness.system.faults import MachineFault, check_room, shortage_in
 from harness.system.files import file_hash, file_stamp
+from harness.system.memory import gigabytes_in
 from harness.values.errors import UsageError
 
 _SEAL = "seal.json"
-_EVICTABLE = ("bundles", "modules", "listings", "scratch")
-# An entry used this recently may be in use by another run.
-_GRACE_SECONDS = 1800
 DEFAULT_LIMIT_GB = 20.0
 
 
@@ -28,32 +27,58 @@ def cache_directory() -> Path:
     return Path(named).expanduser().resolve() if named else platformdirs.user_cache_path("numerics")
 
 
+def size_limit_bytes() -> float:
+    return gigabytes_in("NUMERICS_CACHE_GB", DEFAULT_LIMIT_GB)
+
+
 def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def make_directory(path: Path) -> Path:
-    try:
+    with _as_unwritable(path):
         path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextlib.contextmanager
+def _as_unwritable(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
+        if shortage := shortage_in(str(error)):
+            raise MachineFault(f"{shortage}, at {path}") from None
         raise UsageError(
             f"cannot create {path}: {error.strerror}. Set NUMERICS_CACHE to a writable directory."
         ) from None
-    return path
 
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Excludes other threads and processes from `path`."""
-    with filelock.FileLock(make_directory(path.parent) / f"{path.name}.lock"):
+    lock = make_directory(path.parent) / f"{path.name}.lock"
+    with contextlib.ExitStack() as stack:
+        with _as_unwritable(lock):
+            stack.enter_context(locks.holding(lock))
         yield
 
 
+def files_of(entry: Path) -> dict[str, Path]:
+    """By their paths within it."""
+    files = (path for path in sorted(entry.rglob("*")) if path.is_file() and path != entry / _SEAL)
+    return {file.relative_to(entry).as_posix(): file for file in files}
+
+
 class Cache:
+    """While it lives, no other process evicts an entry that it has handed out."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.scratch = make_directory(root / "scratch")
         self._verified: dict[Path, str] = {}
+        with _as_unwritable(root):
+            self._lease = eviction.Lease(root)
+        weakref.finalize(self, self._lease.end)
 
     def entry(
         self,
@@ -85,11 +110,18 @@ class Cache:
 
     def _make(self, directory: Path, make: Callable[[Path], None]) -> None:
         shutil.rmtree(directory, ignore_errors=True)
-        directory.mkdir()
         try:
-            make(directory)
-            hashes = {file.name: file_hash(file) for file in directory.iterdir()}
-            (directory / _SEAL).write_text(json.dumps(hashes))
+            try:
+                directory.mkdir()
+                make(directory)
+                hashes = {name: file_hash(file) for name, file in files_of(directory).items()}
+                (directory / _SEAL).write_text(json.dumps(hashes))
+            except Exception as error:
+                check_room(self.root)
+                if type(error) is OSError and (shortage := shortage_in(str(error))):
+                    raise MachineFault(shortage) from None
+                raise
+            check_room(self.root)
         except BaseException:
             shutil.rmtree(directory, ignore_errors=True)
             raise
@@ -98,7 +130,7 @@ class Cache:
     def _is_whole(self, directory: Path) -> bool:
         try:
             hashes = json.loads((directory / _SEAL).read_text())
-            if {file.name for file in directory.iterdir()} != {*hashes, _SEAL}:
+            if files_of(directory).keys() != hashes.keys():
                 return False
             for name, digest in hashes.items():
                 file = directory / name
@@ -111,34 +143,5 @@ class Cache:
         return True
 
     def trim(self, limit_bytes: float) -> None:
-        """Evicts the least recently used entries until the rest fit."""
-        entries = []
-        for kind in _EVICTABLE:
-            for path in (self.root / kind).glob("*"):
-                with contextlib.suppress(OSError):  # another run may be evicting too
-                    if path.suffix != ".lock":
-                        files = list(path.iterdir()) if path.is_dir() else [path]
-                        size = sum(file.stat().st_size for file in files)
-                        entries.append((path.stat().st_mtime, size, path))
-        total = sum(size for _, size, _ in entries)
-        for used, size, path in sorted(entries):
-            if total <= limit_bytes or time.time() - used < _GRACE_SECONDS:
-                return
-            if path.is_dir():
-                with (
-                    locked(path.with_name(path.name.partition("-")[0])),
-                    contextlib.suppress(OSError),
-                ):
-                    if path.stat().st_mtime == used:
-                        shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
-            total -= size
-
-
-def size_limit_bytes() -> float:
-    text = os.environ.get("NUMERICS_CACHE_GB") or str(DEFAULT_LIMIT_GB)
-    try:
-        return float(text) * 1e9
-    except ValueError:
-        raise UsageError(f"NUMERICS_CACHE_GB must be a number of GB, not '{text}'.") from None
+        """Call it when done with the entries: only those that others may be using are spared."""
+        eviction.evict(self.root, limit_bytes, self._lease)

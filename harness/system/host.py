@@ -63,6 +63,26 @@ def call_in_throwaway_process(work: Callable[[], None]) -> int:
         os._exit(status)
 
 
+def offer_to_oom_killer(pid: int) -> None:
+    """When memory runs out, this process goes before the harness and before other people's."""
+    if LINUX:
+        with contextlib.suppress(OSError):
+            Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+
+
+def oom_kills() -> int:
+    """How many processes the system has killed for want of memory, in containers too."""
+    with contextlib.suppress(OSError, KeyError):
+        lines = Path("/proc/vmstat").read_text().splitlines()
+        return int(dict(line.split() for line in lines)["oom_kill"])
+    return 0
+
+
+def machine_wide_directory() -> Path:
+    """The same for all users, which TMPDIR often is not."""
+    return Path(os.environ.get("PROGRAMDATA", "C:/ProgramData") if WINDOWS else "/tmp")
+
+
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
 

@@ -1,4 +1,4 @@
-"""Child processes under a time limit. None outlives the harness."""
+"""Child processes under limits of time and memory. None outlives the harness."""
 
 import atexit
 import contextlib
@@ -7,15 +7,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from harness.system import host
+from harness.system import host, memory
+from harness.system.faults import MachineFault, shortage_in
 
 # A tool that floods its output keeps this many bytes at each end.
 KEPT_BYTES = 2 * 2**20
+_WATCH_SECONDS = 0.1
 
 
 class Cancelled(BaseException):
@@ -50,9 +53,8 @@ class _Registry:
         self.cancelled = False
         self._reaper: subprocess.Popen[bytes] | None = None
 
-    def note(self, pid: int, *, alive: bool) -> None:
+    def start_reaper(self) -> None:
         with self.lock:
-            (self.living.add if alive else self.living.discard)(pid)
             if self._reaper is None:
                 self._reaper = subprocess.Popen(
                     python_module("harness.system.reaper"),
@@ -63,12 +65,33 @@ class _Registry:
                     **host.OWN_GROUP,
                 )
                 atexit.register(self._reaper.communicate)
+
+    def note(self, pid: int, *, alive: bool) -> None:
+        with self.lock:
+            (self.living.add if alive else self.living.discard)(pid)
+            assert self._reaper
             assert self._reaper.stdin
             with contextlib.suppress(OSError, ValueError):
                 self._reaper.stdin.write(f"{'+' if alive else '-'}{pid}\n".encode())
 
 
 _registry = _Registry()
+_is_unwanted: ContextVar[Callable[[], bool]] = ContextVar("is_unwanted", default=lambda: False)
+
+
+def stop_if_cancelled() -> None:
+    if _registry.cancelled or _is_unwanted.get()():
+        raise Cancelled
+
+
+@contextlib.contextmanager
+def cancelled_when(is_unwanted: Callable[[], bool]) -> Iterator[None]:
+    """Like `cancelling`, but for this thread's children alone, once the condition holds."""
+    token = _is_unwanted.set(is_unwanted)
+    try:
+        yield
+    finally:
+        _is_unwanted.reset(token)
 
 
 @contextlib.contextmanager
@@ -95,6 +118,8 @@ class Child:
         cwd: Path | None = None,
         talks: bool = False,
     ) -> None:
+        self._memory_limit = memory.child_limit()
+        _registry.start_reaper()
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE if talks else subprocess.DEVNULL,
@@ -104,10 +129,13 @@ class Child:
             cwd=cwd,
             **host.OWN_GROUP,
         )
+        _registry.note(self._process.pid, alive=True)
+        host.offer_to_oom_killer(self._process.pid)
         assert self._process.stdout
         self.output = self._process.stdout
         self.timed_out = False
-        _registry.note(self._process.pid, alive=True)
+        self._ended_because: str | None = None
+        self._oom_kills = 0
 
     @property
     def alive(self) -> bool:
@@ -121,24 +149,38 @@ class Child:
 
     @contextlib.contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:
-        def expire() -> None:
-            self.timed_out = True
-            host.kill_group(self._process.pid)
-
-        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
-        timer.daemon = True
-        timer.start()
+        self._oom_kills, over = host.oom_kills(), threading.Event()
+        arguments = (time.monotonic() + seconds, over, _is_unwanted.get())
+        threading.Thread(target=self._watch, args=arguments, daemon=True).start()
         try:
-            if _registry.cancelled:
-                raise Cancelled
+            stop_if_cancelled()
             yield
-            if _registry.cancelled:
-                raise Cancelled
+            stop_if_cancelled()
         except BaseException:
             self.end()
             raise
         finally:
-            timer.cancel()
+            over.set()
+
+    def _watch(
+        self, deadline: float, over: threading.Event, is_unwanted: Callable[[], bool]
+    ) -> None:
+        pid = self._process.pid
+        while not over.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
+            self.timed_out = time.monotonic() >= deadline
+            self._ended_because = memory.excess(pid, tuple(_registry.living), self._memory_limit)
+            if self.timed_out or self._ended_because or is_unwanted():
+                host.kill_group(pid)
+                return
+
+    def blame_the_machine(self, status: int, said: str, log: str) -> None:
+        """Raises if the work failed for want of memory or room. `said` is its own complaint."""
+        reason = self._ended_because or shortage_in(said)
+        was_killed = host.fatal_signal(status) == "SIGKILL" and not self.timed_out
+        if not reason and was_killed and host.oom_kills() > self._oom_kills:
+            reason = "memory ran short, and the system killed a child"
+        if reason:
+            raise MachineFault(reason, log=log)
 
     def wait(self) -> int:
         return self._process.wait()
@@ -161,15 +203,20 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> Finished:
+    """Raises MachineFault where the machine, and not the command, is why it failed."""
     started = time.monotonic()
     try:
         child = Child(command, env=env, cwd=cwd)
     except OSError as error:
+        if shortage := shortage_in(str(error)):
+            raise MachineFault(shortage) from None
         return Finished(127, f"error: cannot start {command[0]}: {error.strerror}", 0.0, False)
     with child.limited_to(timeout):
         output = read_both_ends(child.output)
         child.wait()
-    return Finished(child.end(), output, time.monotonic() - started, child.timed_out)
+    if status := child.end():
+        child.blame_the_machine(status, output, output)
+    return Finished(status, output, time.monotonic() - started, child.timed_out)
 
 
 def read_both_ends(stream: IO[bytes]) -> str:

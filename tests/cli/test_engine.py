@@ -13,6 +13,7 @@ from tests.toolchains import build_tree, when
 
 CASE = "smoke_slot_write"
 COMPILING, EXECUTING = "*program.mlir*", "*--module=*"
+FLOOD = "yes | head -c 30000000; echo error: the last word; exit 1"
 SPEC = """module attributes {transform.with_named_sequence} {
   transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly}) {
     transform.yield
@@ -26,6 +27,8 @@ SPEC = """module attributes {transform.with_named_sequence} {
     [
         ("compiler", when(COMPILING, "kill -SEGV $$"), "crash", "compiler crashed (SIGSEGV)"),
         ("compiler", when(COMPILING, "exit 0"), "compile-error", "wrote no module"),
+        ("compiler", when(COMPILING, FLOOD), "compile-error", "the last word"),
+        ("runtime", when(EXECUTING, FLOOD), "run-error", "the last word"),
         ("runtime", when(EXECUTING, "kill -ABRT $$"), "crash", "runtime crashed (SIGABRT)"),
         ("runtime", when(EXECUTING, "exit 0"), "run-error", "output missing"),
         ("runtime", when(EXECUTING, 'set -- "$@" --output=-'), "mismatch", "number of outputs"),
@@ -76,6 +79,30 @@ def test_compiling_is_cached_by_all_that_it_depends_on_and_executing_never(numer
     assert [calls(), calls()] == ["cx", "x"]
 
 
+def test_damaged_entries_of_a_real_run_are_rebuilt(numerics, monkeypatch):
+    monkeypatch.setenv("NUMERICS_CACHE", "own-cache")
+    first = numerics.run(CASE).result
+    for pattern in (
+        "bundles/*/input_0.npy",
+        "bundles/*/output_0_reference.npy",
+        "modules/*/*.vmfb",
+    ):
+        file = max(Path("own-cache").glob(pattern), key=lambda path: path.stat().st_mtime)
+        whole = file.read_bytes()
+        file.write_bytes(whole[:-16] + b"\x3c" * 16 * ("input" in pattern))
+        assert numerics.run(CASE).result["output_hash"] == first["output_hash"]
+        assert file.read_bytes() == whole
+
+
+def test_a_run_killed_before_its_record_was_written_resumes(numerics):
+    Path("o").mkdir()
+    for name in (".lock", "results.jsonl", f".run.json.{'0' * 32}"):
+        Path("o", name).touch()
+    assert (
+        numerics("run", CASE, "--backend=cpu", "--variant=f16", "--out=o", "--resume").status == 0
+    )
+
+
 def test_a_source_build_is_known_by_its_commit(numerics):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", "src"]
     Path("src").mkdir()
@@ -90,7 +117,7 @@ def test_a_source_build_is_known_by_its_commit(numerics):
     assert json.loads((answer.directory / "run.json").read_text())["iree"]["commit"] == commit
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
     hang, pid = numerics.directory / "hang", numerics.directory / "pid"
     hang.touch()

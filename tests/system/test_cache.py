@@ -1,10 +1,12 @@
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.system.cache import Cache
+from harness.system.cache import Cache, key_of
 
 
 class Maker:
@@ -54,10 +56,25 @@ def test_an_entry_that_is_out_of_date_stays_whole_for_whoever_still_uses_it(tmp_
 
 def test_the_least_recently_used_go_first_but_never_one_in_use(tmp_path):
     cache = Cache(tmp_path)
-    entries = [cache.entry("bundles", key, Maker()) for key in "abc"]
-    for age, entry in zip((9000, 8000), entries, strict=False):
+    entries = [cache.entry("bundles", key_of(name), Maker()) for name in "abc"]
+    for age, entry in zip((8000, 9000, 7000), entries, strict=True):
         os.utime(entry, (time.time() - age,) * 2)
     cache.trim(2500)
-    assert [entry.exists() for entry in entries] == [False, True, True]
+    assert [entry.exists() for entry in entries] == [True, False, True]
+    other_run = Cache(tmp_path)
+    other_run.entry("bundles", key_of("a"), Maker())
     cache.trim(0)
-    assert [entry.exists() for entry in entries] == [False, False, True]
+    assert [entry.exists() for entry in entries] == [True, False, False]
+
+
+def test_two_processes_make_an_entry_once(tmp_path):
+    code = f"""
+import pathlib, time
+from harness.system.cache import Cache
+cache = Cache(pathlib.Path({str(tmp_path)!r}))
+for key in "abcdefgh":
+    cache.entry("modules", key, lambda _: time.sleep(0.1) or print(key))
+"""
+    runs = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) for _ in "12"]
+    made = b"".join(run.communicate()[0] for run in runs)
+    assert sorted(made.decode().split()) == list("abcdefgh")

@@ -1,0 +1,38 @@
+"""Locks that hold across threads and processes, and that a killed process does not keep."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness.system import processes
+
+_POLL_SECONDS = 0.02
+Release = Callable[[], None]
+
+
+def try_lock(path: Path, *, for_all_users: bool = False) -> Release | None:
+    """What releases the lock, or None if another holds it."""
+    import filelock  # slow to import, and listing the catalogue needs no lock
+
+    lock = filelock.FileLock(path, mode=0o666 if for_all_users else 0o644, thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        return None
+    return lock.release
+
+
+@contextlib.contextmanager
+def holding(
+    path: Path, *, for_all_users: bool = False, waiting: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """Waits for as long as it takes, unless the work is interrupted."""
+    while not (release := try_lock(path, for_all_users=for_all_users)):
+        processes.stop_if_cancelled()
+        waiting()
+        time.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        release()
