@@ -50,6 +50,7 @@ class _Registry:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.living: set[int] = set()
+        self.working: set[int] = set()  # the others are builders that wait for a job
         self.cancelled = False
         self._reaper: subprocess.Popen[bytes] | None = None
 
@@ -151,6 +152,7 @@ class Child:
     def limited_to(self, seconds: float) -> Iterator[None]:
         self._oom_kills, over = host.oom_kills(), threading.Event()
         arguments = (time.monotonic() + seconds, over, _is_unwanted.get())
+        _registry.working.add(self._process.pid)
         threading.Thread(target=self._watch, args=arguments, daemon=True).start()
         try:
             stop_if_cancelled()
@@ -161,6 +163,7 @@ class Child:
             raise
         finally:
             over.set()
+            _registry.working.discard(self._process.pid)
 
     def _watch(
         self, deadline: float, over: threading.Event, is_unwanted: Callable[[], bool]
@@ -168,7 +171,7 @@ class Child:
         pid = self._process.pid
         while not over.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
             self.timed_out = time.monotonic() >= deadline
-            self._ended_because = memory.excess(pid, tuple(_registry.living), self._memory_limit)
+            self._ended_because = memory.excess(pid, tuple(_registry.working), self._memory_limit)
             if self.timed_out or self._ended_because or is_unwanted():
                 host.kill_group(pid)
                 return

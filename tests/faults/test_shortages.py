@@ -63,7 +63,7 @@ def test_when_the_machine_runs_short_only_a_large_child_is_ended(monkeypatch):
     monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: nearly_full)
     assert processes.run(["sleep", "0.5"], timeout=600).returncode == 0
     with pytest.raises(MachineFault, match="memory ran short"):
-        processes.run(hog(100), timeout=600)
+        processes.run(hog(100), timeout=120)
 
 
 def test_a_kill_is_the_machines_only_if_the_system_counted_one(numerics, monkeypatch):
@@ -78,10 +78,12 @@ def test_a_kill_is_the_machines_only_if_the_system_counted_one(numerics, monkeyp
     assert kills.read_text().split() == ["1000"] * 2
 
 
-def test_a_fault_of_the_machine_stays_out_of_the_baseline_and_is_tried_again(numerics):
+def test_a_fault_of_the_machine_stays_out_of_the_baseline_and_is_tried_again(
+    numerics, with_runtime
+):
     full = numerics.directory / "full"
     action = f"if [ -e {full} ]; then rm {full}; echo 'No space left on device'; exit 1; fi"
-    tree = build_tree(Path("build"), runtime=when("*--module=*", action))
+    tree = with_runtime(when("*--module=*", action))
     cells = [CASE, "--backend=cpu", "--variant=f16", "--seed=0,1", "--jobs=1", f"--iree={tree}"]
     baseline = Path("golden/baseline.toml")
 
@@ -100,7 +102,7 @@ def test_a_fault_of_the_machine_stays_out_of_the_baseline_and_is_tried_again(num
     assert numerics("nightly", *cells, "--history=nights").status == 1
 
 
-def test_a_run_that_cannot_write_keeps_its_results_and_resumes(numerics):
+def test_a_run_that_cannot_write_keeps_its_results_and_resumes(numerics, with_runtime):
     cells = [CASE, "--backend=cpu", "--variant=f16", "--seed=0..3", "--jobs=1"]
     whole = numerics.run(*cells)
     room = (whole.directory / "results.jsonl").stat().st_size * 5 // 8
@@ -109,7 +111,7 @@ def test_a_run_that_cannot_write_keeps_its_results_and_resumes(numerics):
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
 
     # The limit is for the harness's own files, so the runtime is freed from it.
-    tree = build_tree(Path("build"), runtime="ulimit -f unlimited")
+    tree = with_runtime("ulimit -f unlimited")
     words = ["run", *cells, f"--iree={tree}"]
     assert numerics(*words, "--out=warm").status == 0
     command = [sys.executable, "-B", "-m", "harness", *words, "--out=o"]
