@@ -5,16 +5,16 @@ import collections
 import contextlib
 import importlib.metadata
 import json
-import os
 import sys
 import uuid
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from harness.programs import sources
 from harness.programs.declared import Declared
+from harness.programs.sources import Surroundings
 from harness.system import host, processes
 from harness.system.cache import Cache, key_of
 from harness.system.faults import MachineFault
@@ -34,23 +34,28 @@ _LAST_WORDS = 1000
 
 
 class Builder:
-    def __init__(self, cache: Cache, settings: Settings) -> None:
+    def __init__(
+        self, cache: Cache, settings: Settings, around: Surroundings | None = None
+    ) -> None:
         self._cache = cache
         self._settings = settings
+        self._around = around
 
     def declared_in(self, path: Path) -> dict[str, Declared]:
+        found = json.loads((self.listing(path) / DECLARED_FILE).read_text("utf-8"))
+        return {name: Declared(**fields) for name, fields in found.items()}
+
+    def listing(self, path: Path) -> Path:
         job = {"kind": "list", "file": str(path.resolve())}
         try:
             # However short the limit on a cell, a file needs time to import its libraries.
-            directory = self._entry("listings", job, max(self._settings.timeout, 60))
+            return self._entry("listings", job, max(self._settings.timeout, 60))
         except MachineFault:
             raise
         except CellError as error:
             where = f" ({relative_to_here(error.source)})" if error.source else ""
             message = f"{relative_to_here(path)} does not import: {error.cause}{where}"
             raise UsageError(message) from None
-        found = json.loads((directory / DECLARED_FILE).read_text("utf-8"))
-        return {name: Declared(**fields) for name, fields in found.items()}
 
     def bundle(self, case: Case, variant: str, seed: int) -> Bundle:
         if case.part is None:
@@ -83,19 +88,24 @@ class Builder:
         return {name: held.expected(i).yardstick for i, name in enumerate(held.output_names)}
 
     def _product(self, kind: str, case: Case, variant: str, seed: int) -> Path:
-        job = {"kind": kind, "file": case.file, "function": case.function}
+        file = self._around.placed(case.file) if self._around else case.file
+        job = {"kind": kind, "file": file, "function": case.function}
         details = {"params": dict(case.params), "variant": variant, "seed": seed}
         return self._entry("bundles", job | details, self._settings.timeout)
 
     def _entry(self, kind: str, job: dict[str, Any], timeout: float) -> Path:
+        around = self._around or Surroundings.here()
+
         def make(directory: Path) -> None:
-            here = {"cwd": str(Path.cwd()), "env": dict(os.environ), "path": sys.path}
+            here = {"cwd": around.cwd, "env": dict(around.env), "path": around.path}
             request = job | here | {"directory": str(directory), "threads": self._settings.threads}
             with _idle_server() as server:
                 server.do(request, timeout)
 
         key = key_of(job, _builder_identity())
-        return self._cache.entry(kind, key, make, is_current=sources.unchanged)
+        return self._cache.entry(
+            kind, key, make, is_current=partial(sources.unchanged, around=around)
+        )
 
 
 @cache

@@ -6,7 +6,8 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,49 @@ from harness.system.files import file_hash, file_stamp
 
 _RECORD = "sources.json"
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
-_FINGERPRINTS: dict[str, Callable[[str], str]] = {
-    "file": lambda name: file_hash(Path(name)),
-    "installed": lambda name: file_stamp(Path(name)),
-    "directory": lambda name: key_of(sorted(p.name for p in Path(name).iterdir())),
-    "exists": lambda name: str(Path(name).exists()),
-    "variable": lambda name: key_of(os.environ.get(name)),
+# Modules that only pass a question on.
+_FILE_SYSTEM = (
+    "os",
+    "_collections_abc",
+    "collections.abc",
+    "pathlib",
+    "glob",
+    "genericpath",
+    "posixpath",
+)
+_IMPORT_SYSTEM = ("importlib", "_frozen_importlib")
+_FINGERPRINTS: dict[str, Callable[[Path], str]] = {
+    "file": file_hash,
+    "installed": file_stamp,
+    "directory": lambda path: key_of(sorted(p.name for p in path.iterdir())),
+    "exists": lambda path: str(path.exists()),
 }
+# What kind of thing was read, its name, and its fingerprint at the time.
+Read = tuple[str, str, str | None]
 
 
-def _fingerprint(kind: str, name: str) -> str | None:
+@dataclass(frozen=True)
+class Surroundings:
+    """What a case sees. On a cluster's worker, the user's files lie under `root`."""
+
+    cwd: str
+    env: Mapping[str, str]
+    path: tuple[str, ...]
+    root: str = ""
+
+    @classmethod
+    def here(cls) -> "Surroundings":
+        return cls(str(Path.cwd()), os.environ, tuple(sys.path))
+
+    def placed(self, file: str) -> str:
+        return str(self.root / Path(file).relative_to(Path(file).anchor)) if self.root else file
+
+
+def fingerprint(kind: str, name: str, around: Surroundings) -> str | None:
+    if kind == "variable":
+        return key_of(around.env.get(name))
     try:
-        return _FINGERPRINTS[kind](name)
+        return _FINGERPRINTS[kind](Path(around.cwd, name))
     except OSError:
         return None
 
@@ -36,9 +68,13 @@ def recorded(directory: Path) -> bool:
     return (directory / _RECORD).exists()
 
 
-def unchanged(directory: Path) -> bool:
+def reads_of(directory: Path) -> list[Read]:
     record = json.loads((directory / _RECORD).read_text("utf-8"))
-    return all(_fingerprint(kind, name) == then for kind, name, then in record)
+    return [(kind, name, then) for kind, name, then in record]
+
+
+def unchanged(directory: Path, around: Surroundings) -> bool:
+    return all(fingerprint(kind, name, around) == then for kind, name, then in reads_of(directory))
 
 
 class Recorder:
@@ -68,6 +104,14 @@ class Recorder:
             return stat(path, **options)
 
         os.stat = watched_stat
+        sys.meta_path.append(self)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        """Hears of each import that finds nothing. A case may do otherwise once it succeeds."""
+        if not self._paused and self._asked_by_the_case(through=_IMPORT_SYSTEM):
+            for place in path or sys.path:
+                for suffix in ("", ".py"):
+                    self._note("exists", str(Path(place, name.rpartition(".")[2] + suffix)))
 
     def note_file(self, name: str) -> None:
         if not name.startswith(_NOT_DATA) and name not in self._written and Path(name).name:
@@ -81,7 +125,7 @@ class Recorder:
     def _note(self, kind: str, name: str) -> None:
         if not self._paused and (kind, name) not in self._seen:
             self._paused = True
-            self._seen[kind, name] = _fingerprint(kind, name)
+            self._seen[kind, name] = fingerprint(kind, name, Surroundings.here())
             self._paused = False
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
@@ -104,18 +148,9 @@ class Recorder:
             # Python read the source instead.
             raise FileNotFoundError(name)
 
-    def _asked_by_the_case(self) -> bool:
+    def _asked_by_the_case(self, through: tuple[str, ...] = _FILE_SYSTEM) -> bool:
         """False for what libraries and the import system look up for their own use."""
         frame = sys._getframe(2)
-        through = (
-            "os",
-            "_collections_abc",
-            "collections.abc",
-            "pathlib",
-            "glob",
-            "genericpath",
-            "posixpath",
-        )
         while frame.f_back and frame.f_globals.get("__name__", "").startswith(through):
             frame = frame.f_back
         return not frame.f_code.co_filename.startswith(("<frozen", *self._installed))

@@ -105,7 +105,13 @@ class _ThisMachine:
 @contextlib.contextmanager
 def _open_machines(request: Request) -> Iterator[Machines]:
     with planning.open_evaluator(request) as evaluator:
-        yield _ThisMachine(evaluator, planning.job_count(request))
+        if request.scheduler is None:
+            yield _ThisMachine(evaluator, planning.job_count(request))
+            return
+        from harness.runs.cluster.client import open_cluster  # which imports this module
+
+        with open_cluster(request, evaluator) as cluster:
+            yield cluster
 
 
 def run(

@@ -1,0 +1,187 @@
+"""Real schedulers and workers. Each takes seconds to start, so a test asks much of its cluster."""
+
+import contextlib
+import json
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+
+import harness
+from harness.runs.cluster import pool
+from tests.cli.test_engine import SPEC
+from tests.cluster.comparing import findings
+from tests.system.test_processes import eventually, is_running
+from tests.test_docs import ROOT, blocks
+from tests.toolchains import build_tree, gpu_listing, when
+
+CASE = "smoke_slot_write"
+CASES = """
+    import os, numpy, helper
+    def note(name):
+        with open({log!r}, "a") as log:
+            print(name, __file__, file=log)
+    @harness.case
+    def travels():
+        note("travels")
+        x = torch.from_numpy(numpy.load("data é/x.npy")) * float(os.environ.get("SCALE", 1))
+        return helper.double, (x,)
+    @harness.case
+    def wrong():
+        q, k, v = torch.randn(3, 1, 1, 16, 256)
+        return torch.nn.functional.scaled_dot_product_attention, (q, k, v)
+    @harness.case
+    def does_not_compile():
+        return (lambda x: torch.special.zeta(x, x)), (torch.ones(2) + 1,)
+    @harness.case
+    def raises():
+        raise ValueError(__file__)
+"""
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
+    numerics, cluster, monkeypatch
+):
+    for name in ("one", "two"):
+        cluster.add_worker(name, "--no-nanny")
+    log = cluster.directory / "built"
+    file = numerics.write(CASES.format(log=str(log)))
+    Path("helper.py").write_text("def double(x):\n    return x + x")
+    Path("data é").mkdir()
+    np.save("data é/x.npy", np.arange(5, dtype=np.float32))
+    Path("spec.mlir").write_text(SPEC)
+    monkeypatch.setenv("SCALE", "3")
+    words = ["run", file, CASE, "--backend=llvm-cpu,rocm:gfx942", "--variant=f16,f32"]
+    words += ["--flag=--iree-preprocessing-transform-spec-filename=spec.mlir"]
+    lines = Path("there/results.jsonl")
+
+    def kill_half_way():
+        if eventually(lambda: lines.exists() and lines.read_text().count("\n") >= 8):
+            cluster.kill("two")
+
+    cluster.wait_for("one", "two")
+    killer = threading.Thread(target=kill_half_way)
+    killer.start()
+    there = numerics(*words, "--scheduler", cluster.address, "--out=there")
+    killer.join()
+    here = numerics(*words, "--out=here")
+
+    assert findings(Path("there")) == findings(Path("here"))
+    assert (there.status, there.out.replace("there", "here")) == (1, here.out)
+    statuses = {result["status"] for result in findings(Path("there"))}
+    assert statuses == {"pass", "compiled", "mismatch", "compile-error", "case-error"}
+    workers = json.loads(Path("there/run.json").read_text())["workers"]
+    assert {w["name"]: w["lost"] for w in workers} == {"one": False, "two": True}
+    # A worker cannot find the data by its relative path unless it was sent.
+    assert any(cluster.directory.glob("*/cache/parcels/*/**/data é/x.npy"))
+    assert str(cluster.directory) in log.read_text()
+
+    stored = lines.read_text()
+    assert numerics(*words, "--scheduler", cluster.address, "--out=there", "--resume").status == 1
+    assert lines.read_text().split("\n")[:12] == stored.split("\n")[:12]
+
+
+def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypatch):
+    script, pid = cluster.directory / "script", cluster.directory / "pid"
+    tree = build_tree(Path("build"), runtime='eval "$RUNTIME_SCRIPT"')
+    card = gpu_listing("hip", ["aa"]) + when("*--device=hip*", f". {script}")
+    shared = {"NUMERICS_CACHE": str(cluster.directory / "cache")}
+    cluster.add_worker("plain", "--no-nanny", **shared)
+    cluster.add_worker("gpu", RUNTIME_SCRIPT=card, **shared)
+    cluster.wait_for("plain", "gpu")
+    words = [CASE, "--iree", str(tree), "--scheduler", cluster.address]
+
+    # This machine has no card, and plain `rocm` is the one that the cluster has.
+    script.write_text("echo 'INTERNAL; on the card'; exit 1")
+    on_card = numerics.run(*words, backend="rocm").result
+    assert (on_card["machine"], on_card["target"]) == ("gpu", "gfx1100")
+    assert on_card["cause"] == "INTERNAL: on the card"
+    cells = [*words, "--backend=cpu", "--variant=f16"]
+    assert numerics("nightly", *cells, "--history=nights").status == 0
+    assert "1 change made" in numerics("golden", "update", *cells).out
+
+    script.write_text(f"echo $PPID >> {pid}; kill -KILL $PPID; sleep 600")
+    answer = numerics.run(*words, backend="rocm,llvm-cpu")
+    assert [result["status"] for result in answer.results] == ["unsupported", "pass"]
+    assert (answer.status, "3 workers in turn were lost" in answer.err) == (1, True)
+    assert len(set(pid.read_text().split())) == 3
+
+    def hanging(out):
+        pid.unlink()
+        script.write_text(f"echo $$ > {pid}.new; mv {pid}.new {pid}; sleep 600")
+        command = [sys.executable, "-m", "harness", "run", *words, "--backend=rocm", f"--out={out}"]
+        run = subprocess.Popen([*command, "--variant=f16"], stderr=subprocess.PIPE, text=True)
+        assert eventually(pid.exists)
+        return run, int(pid.read_text())
+
+    gpu_log = cluster.directory / "gpu/log"
+    assert eventually(lambda: gpu_log.read_text().count("Registered to") == 4)
+    run, child = hanging("killed")
+    run.kill()
+    run.communicate()
+    assert eventually(lambda: not is_running(child))
+
+    other = shutil.copytree(Path(harness.__file__).parent, cluster.directory / "other/harness")
+    with (other / "verdict/judge.py").open("a") as source:
+        source.write("# edited\n")
+    cluster.add_worker("stranger", "--no-nanny", PYTHONPATH=str(other.parent))
+    cluster.wait_for("stranger")
+    refused = numerics.run(*words)
+    assert (refused.status, refused.err.count("\n")) == (2, 1)
+    assert "the worker stranger has harness code" in refused.err
+    cluster.kill("stranger")
+
+    def lose_the_card():
+        if eventually(pid.exists):
+            cluster.kill("gpu")
+
+    pid.unlink()
+    monkeypatch.setattr(pool, "GRACE_SECONDS", 0)
+    threading.Thread(target=lose_the_card).start()
+    assert "no worker is left with the device for rocm" in numerics.run(*words, backend="rocm").err
+
+    cluster.add_worker("last", "--no-nanny", RUNTIME_SCRIPT=card, **shared)
+    cluster.wait_for("last")
+    run, _ = hanging("cut-off")
+    cluster.kill("scheduler")
+    (said,) = run.communicate()[1].splitlines()
+    assert (run.returncode, "the scheduler has gone" in said, "--resume" in said) == (1, True, True)
+
+
+def test_the_commands_of_the_docs(numerics):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = str(free.getsockname()[1])
+    (block,) = blocks(ROOT / "docs/many-machines.md", "console")
+    lines = block.replace("\\\n", "").replace("8786", port).splitlines()
+    *servers, run = (shlex.split(line)[1:] for line in lines)
+    with contextlib.ExitStack() as stack:
+        for words in servers:
+            server = stack.enter_context(subprocess.Popen([sys.executable, "-m", *words]))
+            stack.callback(server.terminate)
+        assert eventually(lambda: "answers" not in numerics(*run[1:], "--out=o").err)
+    assert Path("o/results.jsonl").read_text().count('"machine": "first", "status": "pass"') == 2
+
+
+def test_refusals(numerics, monkeypatch):
+    def refusal(*words):
+        answer = numerics(*words)
+        assert (answer.status, answer.err.count("\n")) == (2, 1)
+        return answer.err
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr("harness.runs.cluster.roster.CONNECT_SECONDS", 0.5)
+        scheduler = f"--scheduler=tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert "no Dask scheduler answers" in refusal("run", scheduler)
+        assert "--device names" in refusal("run", scheduler, "--device=local-sync")
+        assert "--bisect" in refusal("nightly", scheduler, "--history=h", "--bisect")
+        assert "needs cells" in refusal("golden", "update", scheduler)
+        assert "is empty" in refusal("run", "--scheduler=")
+        monkeypatch.setitem(sys.modules, "distributed", None)
+        assert "numerics-harness[cluster]" in refusal("run", scheduler)
