@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.backends.base import Device
-from harness.backends.registry import backend_of_device
 from harness.iree import runtime
 from harness.pipeline import gpus, health
 from harness.pipeline.preparation import Prepared
@@ -29,7 +28,9 @@ class Executor:
     def execute(
         self, cell: Cell, prepared: Prepared, bundle: Bundle, module: Path
     ) -> runtime.Execution:
-        device = self._device(prepared)
+        device = gpus.device_for(prepared, self._settings)
+        if isinstance(device, str):
+            raise CellError(Status.COMPILED, device)
         if not gpus.is_gpu(device):
             return self._execute(cell, prepared, device, bundle, module)
         with gpus.reserved(device):
@@ -44,16 +45,6 @@ class Executor:
             if is_in_doubt and (fault := self._check(device, prepared)):
                 return replace(executed, failure=fault)
         return executed
-
-    def _device(self, prepared: Prepared) -> Device:
-        device = prepared.target.device
-        assert device, "only a cell that has a device is executed"
-        if prepared.backend in map(backend_of_device, self._settings.devices):
-            return device
-        allowed = gpus.permitted(device, prepared.toolchain)
-        if isinstance(allowed, str):
-            raise CellError(Status.COMPILED, allowed)
-        return allowed
 
     def _execute(
         self, cell: Cell, prepared: Prepared, device: Device, bundle: Bundle, module: Path

@@ -11,9 +11,11 @@ from functools import cache
 from pathlib import Path
 
 from harness.backends.base import Device, bare_uuid
-from harness.backends.registry import parse_backend
+from harness.backends.registry import backend_of_device, parse_backend
 from harness.iree.toolchain import Toolchain
+from harness.pipeline.preparation import Prepared
 from harness.system import host, locks
+from harness.values.cell import Settings
 from harness.values.errors import UsageError
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
@@ -47,6 +49,14 @@ def card_of(device: Device) -> str:
             place = "{:04x}:{:02x}:{:02x}.{:x}".format(*struct.unpack("<4I", bytes.fromhex(uuid)))
             return (PCI_DEVICES / place / "unique_id").read_bytes().strip().zfill(16).hex()
     return re.sub(r"\W", "_", uuid)
+
+
+def device_for(prepared: Prepared, settings: Settings) -> Device | str:
+    """What a cell executes on, or why there is nothing. A card that --device names is allowed."""
+    device = prepared.target.device
+    if device is None or prepared.backend in map(backend_of_device, settings.devices):
+        return device or prepared.target.why_no_device
+    return permitted(device, prepared.toolchain)
 
 
 def permitted(device: Device, toolchain: Toolchain) -> Device | str:

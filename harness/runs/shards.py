@@ -45,9 +45,11 @@ class Shard:
         flags = {flag for cell in cells for flag in (*cell.flags, *cell.runtime_flags)}
         named = [Path(name) for flag in flags for name in named_files(flag)]
         within = [file for path in named if path.is_dir() for file in path.iterdir()]
+        given = dict.fromkeys(cell.case for cell in cells if cell.case.given)
         whole = {
             "cells": key_of([(*cell_key(cell), cell.runtime_flags) for cell in cells]),
             "case files": _contents([Path(file) for file in {cell.case.file for cell in cells}]),
+            "tensor files": key_of([evaluator.given.fingerprint(case) for case in given]),
             "files that flags name": _contents([*named, *within]),
             "IREE": key_of(toolchain.version, toolchain.commit),
             "harness or libraries": key_of(software()),

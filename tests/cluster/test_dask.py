@@ -14,6 +14,7 @@ import numpy as np
 
 import harness
 from harness.runs.cluster import pool
+from harness.runs.store import RunWriter
 from tests.cli.test_engine import SPEC
 from tests.cluster.comparing import findings
 from tests.system.test_processes import eventually, is_running
@@ -21,6 +22,11 @@ from tests.test_docs import ROOT, blocks
 from tests.toolchains import build_tree, gpu_listing, when
 
 CASE = "smoke_slot_write"
+DOUBLING = """func.func @main(%x: tensor<5xf32>) -> tensor<5xf32> {
+  %y = arith.addf %x, %x : tensor<5xf32>
+  return %y : tensor<5xf32>
+}
+"""
 CASES = """
     import os, numpy, helper
     def note(name):
@@ -56,19 +62,23 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     np.save("data é/x.npy", np.arange(5, dtype=np.float32))
     Path("spec.mlir").write_text(SPEC)
     monkeypatch.setenv("SCALE", "3")
-    words = ["run", file, CASE, "--backend=llvm-cpu,rocm:gfx942", "--variant=f16,f32"]
+    Path("given.mlir").write_text(DOUBLING)
+    np.save("twice.npy", np.arange(5, dtype=np.float32) * 2)
+    words = ["run", file, CASE, "given.mlir", "--input=data é/x.npy", "--expected=twice.npy"]
+    words += ["--backend=llvm-cpu,rocm:gfx942", "--variant=f16,f32"]
     words += ["--flag=--iree-preprocessing-transform-spec-filename=spec.mlir"]
     lines = Path("there/results.jsonl")
 
-    def kill_half_way():
-        if eventually(lambda: lines.exists() and lines.read_text().count("\n") >= 8):
-            cluster.kill("two")
+    add = RunWriter.add
 
+    def add_and_kill_half_way(writer, *reported):
+        if len(writer.results) == 10 and "two" in cluster.processes:
+            cluster.kill("two")
+        return add(writer, *reported)
+
+    monkeypatch.setattr(RunWriter, "add", add_and_kill_half_way)
     cluster.wait_for("one", "two")
-    killer = threading.Thread(target=kill_half_way)
-    killer.start()
     there = numerics(*words, "--scheduler", cluster.address, "--out=there")
-    killer.join()
     here = numerics(*words, "--out=here")
 
     assert findings(Path("there")) == findings(Path("here"))
@@ -101,6 +111,8 @@ def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypat
     on_card = numerics.run(*words, backend="rocm").result
     assert (on_card["machine"], on_card["target"]) == ("gpu", "gfx1100")
     assert on_card["cause"] == "INTERNAL: on the card"
+    assert "no worker has a device" in numerics.run(*words, "--device=hip://5", backend="rocm").err
+    assert numerics.run(*words, "--device=hip://0", backend="rocm").result["machine"] == "gpu"
     cells = [*words, "--backend=cpu", "--variant=f16"]
     assert numerics("nightly", *cells, "--history=nights").status == 0
     assert "1 change made" in numerics("golden", "update", *cells).out
@@ -147,10 +159,13 @@ def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypat
 
     cluster.add_worker("last", "--no-nanny", RUNTIME_SCRIPT=card, **shared)
     cluster.wait_for("last")
-    run, _ = hanging("cut-off")
+    run, child = hanging("cut-off")
     cluster.kill("scheduler")
-    (said,) = run.communicate()[1].splitlines()
-    assert (run.returncode, "the scheduler has gone" in said, "--resume" in said) == (1, True, True)
+    said = run.communicate()[1]
+    assert (run.returncode, said.count("\n")) == (1, 1), said
+    assert "the scheduler has gone" in said
+    assert "--resume" in said
+    assert eventually(lambda: not is_running(child))
 
 
 def test_the_commands_of_the_docs(numerics):
@@ -164,7 +179,7 @@ def test_the_commands_of_the_docs(numerics):
         for words in servers:
             server = stack.enter_context(subprocess.Popen([sys.executable, "-m", *words]))
             stack.callback(server.terminate)
-        assert eventually(lambda: "answers" not in numerics(*run[1:], "--out=o").err)
+        assert eventually(lambda: numerics(*run[1:], "--out=o").status != 2)
     assert Path("o/results.jsonl").read_text().count('"machine": "first", "status": "pass"') == 2
 
 
@@ -179,7 +194,6 @@ def test_refusals(numerics, monkeypatch):
         monkeypatch.setattr("harness.runs.cluster.roster.CONNECT_SECONDS", 0.5)
         scheduler = f"--scheduler=tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "no Dask scheduler answers" in refusal("run", scheduler)
-        assert "--device names" in refusal("run", scheduler, "--device=local-sync")
         assert "--bisect" in refusal("nightly", scheduler, "--history=h", "--bisect")
         assert "needs cells" in refusal("golden", "update", scheduler)
         assert "is empty" in refusal("run", "--scheduler=")

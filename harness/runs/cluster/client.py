@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from harness.backends.registry import backend_of_device
+from harness.given.cases import describe
 from harness.iree.spellings import flag_name
 from harness.pipeline.evaluator import Evaluator, bundle_key
 from harness.pipeline.preparation import Prepared, Preparer
@@ -38,11 +40,6 @@ _MOST_IN_FLIGHT = 1024
 
 @contextlib.contextmanager
 def open_cluster(request: Request, here: Evaluator) -> Iterator["Cluster"]:
-    if request.devices:
-        raise UsageError(
-            "--device names a device of one machine, so drop it with --scheduler. Give each "
-            "worker its GPU with HIP_VISIBLE_DEVICES or CUDA_VISIBLE_DEVICES."
-        )
     if request.iree and (build := Path(request.iree).expanduser()).is_dir():
         request = replace(request, iree=str(build.resolve()))
     import_path = tuple(str(Path(entry).absolute()) for entry in sys.path)
@@ -67,8 +64,15 @@ class Cluster:
         for flag in (*cell.flags, *cell.runtime_flags):
             if re.search(r"(^|-)(dump|reproducer)(-|$)", flag_name(flag)):
                 raise UsageError(f"{flag} would leave its files on a worker. Drop --scheduler.")
-        self._deviceless.prepare(cell)  # a mistake in the request is no worker's
-        return self._roster.offer_for(cell.backend).prepared(cell, self._deviceless.prepare)
+        backend = self._deviceless.prepare(cell).backend  # a mistake here is no worker's
+        offer, request = self._roster.offer_for(cell.backend), self._job.request
+        named = [uri for uri in request.devices if backend_of_device(uri) is backend]
+        if named and not (offer.target.device or request.compile_only):
+            raise UsageError(
+                f"no worker has a device {named[0]} for {cell.backend}. `numerics doctor` on a "
+                "worker lists its devices."
+            )
+        return offer.prepared(cell, self._deviceless.prepare)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -121,7 +125,10 @@ class Cluster:
     ) -> Reported:
         supply, offer = self._bundles.supply(cell), self._roster.offer_for(cell.backend)
         case_files, variables = self._bundles.belongings(cell.case).packed
-        order = Order(self._job, cell, variables, moved)
+        # The bundle has all of a given case, so a worker need not open the suite's manifest.
+        program = str(describe(cell.case).program) if cell.case.given else cell.case.file
+        sent = replace(cell, case=replace(cell.case, file=program))
+        order = Order(self._job, sent, variables, moved)
         compiles = Needs(
             f"to compile for {cell.backend}",
             lambda worker: offer.cpu in (None, worker.machine["cpu_identity"]),
@@ -137,13 +144,14 @@ class Cluster:
         )
         if isinstance(held.answer, Failure):
             raise held.answer.error()
-        result, file = held.answer.result, Path(cell.case.file)
+        result, case = held.answer.result, cell.case
+        whole = self.evaluator.given.fingerprint(case) if case.given else file_hash(Path(case.file))
         # These depend on the user's files and directory, which the worker does not have.
         result = replace(
             result,
             machine=held.worker.name,
             build_seconds=supply.built.seconds,
-            case_hash=file_hash(file)[:16] if file.is_file() else None,
+            case_hash=whole[:16],
             source=result.source and relative_to_here(result.source),
             reproduce=record.command_for(cell, self.evaluator),
         )

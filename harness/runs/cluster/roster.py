@@ -27,7 +27,6 @@ _PREFERENCE = ("hardware", "software", "emulated", None)
 class Worker:
     address: str
     machine: dict[str, Any]
-    id: str  # one that is restarted can come back at the same address
     name: str
     threads: int
     offers: dict[str, Offer] = field(default_factory=dict)
@@ -45,7 +44,8 @@ def connected(address: str) -> Iterator[Any]:
             "--scheduler needs Dask: pip install 'numerics-harness[cluster]'"
         ) from None
     # Whatever matters of Dask's own reports is said here, in one line.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    for name in ("distributed", "distributed.client", "tornado"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.filterwarnings("ignore", module="distributed")
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -59,6 +59,16 @@ def connected(address: str) -> Iterator[Any]:
     finally:
         with contextlib.suppress(OSError):
             client.close(timeout=CONNECT_SECONDS)
+
+
+@contextlib.contextmanager
+def _broken_connection() -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:  # what is raised depends on the moment at which it breaks
+        raise ConnectionError(f"the cluster does not answer ({_first_line(error)}).") from None
 
 
 def _first_line(error: BaseException) -> str:
@@ -88,13 +98,12 @@ class Roster:
 
     def gather(self) -> None:
         deadline = time.monotonic() + _FIRST_WORKER_SECONDS
-        while not (listed := self._listed()):
+        while not (addresses := self._addresses()):
             if time.monotonic() > deadline:
                 address = self._job.request.scheduler
                 raise UsageError(f"the cluster has no workers. Start one: dask worker {address}")
             time.sleep(_POLL_SECONDS)
-        self.workers = self._vetted(listed)
-        self._seen = {worker.id for worker in self.workers}
+        self.workers, self._seen = self._vetted(addresses), addresses
 
     def offer_for(self, backend: str) -> Offer:
         """Hardware first. A run keeps to one kind of device, so that its results compare."""
@@ -121,41 +130,31 @@ class Roster:
             with contextlib.suppress(UsageError, ConnectionError):
                 self._ask([worker.address for worker in self.present], end_visit, self._job)
 
-    def _listed(self) -> dict[str, dict[str, Any]]:
-        client = self.client
-        try:
-            if client.status == "running":
-                # The client's own summary of the cluster names only the first few workers.
-                return dict(client.run_on_scheduler(tasks.list_workers))
-        except (ImportError, AttributeError):
-            raise UsageError(
-                "the scheduler lacks this harness. Install it there as on the workers."
-            ) from None
-        except Exception as error:  # whatever a connection that breaks half-way raises
-            raise ConnectionError(f"the scheduler has gone ({_first_line(error)}).") from None
-        raise ConnectionError("the scheduler has gone.")
+    def _addresses(self) -> set[str]:
+        if self.client.status != "running":
+            raise ConnectionError("the scheduler has gone.")
+        with _broken_connection():
+            return set(self.client.nthreads())
 
     def _keep_following(self) -> None:
         while not self.is_cut_off and not self._closed.wait(_POLL_SECONDS):
             try:
-                listed = self._listed()
-            except (ConnectionError, UsageError):
-                listed, self.is_cut_off = {}, True
+                addresses = self._addresses()
+            except ConnectionError:
+                addresses, self.is_cut_off = set(), True
             with self.changed:
                 for worker in self.workers:
-                    worker.is_lost |= listed.get(worker.address, {}).get("id") != worker.id
-                for address, facts in listed.items():
-                    if facts["id"] not in self._seen:
-                        self._seen.add(facts["id"])
-                        self.arriving.add(address)
-                        newcomer = [{address: facts}]
-                        threading.Thread(target=self._admit, args=newcomer, daemon=True).start()
+                    worker.is_lost |= worker.address not in addresses
+                for address in addresses - self._seen:
+                    self.arriving.add(address)
+                    threading.Thread(target=self._admit, args=[address], daemon=True).start()
+                self._seen = addresses
                 self.changed.notify_all()
 
-    def _admit(self, listed: dict[str, dict[str, Any]]) -> None:
+    def _admit(self, address: str) -> None:
         workers = []
         try:
-            vetted = self._vetted(listed)
+            vetted = self._vetted({address})
             for backend in self._chosen:
                 self._collect_offers(vetted, backend)
             workers = vetted
@@ -165,11 +164,20 @@ class Roster:
         finally:
             with self.changed:
                 self.workers += workers
-                self.arriving -= listed.keys()
+                self.arriving.discard(address)
                 self.changed.notify_all()
 
-    def _vetted(self, listed: dict[str, dict[str, Any]]) -> list[Worker]:
-        addresses = sorted(listed)
+    def _vetted(self, newcomers: set[str]) -> list[Worker]:
+        with _broken_connection():
+            try:
+                # The client's own summary of the cluster names only the first few workers.
+                listed = self.client.run_on_scheduler(tasks.list_workers)
+            except (ImportError, AttributeError):
+                raise UsageError(
+                    "the scheduler lacks this harness. Install it there, as on the workers."
+                ) from None
+        if not (addresses := sorted(newcomers & listed.keys())):
+            raise ConnectionError("a worker left as soon as it had joined.")
         self._names |= {address: listed[address]["name"] for address in addresses}
         for address, theirs in self._ask(addresses, software).items():
             for name, ours in software().items():
@@ -195,12 +203,10 @@ class Roster:
     def _ask(
         self, addresses: list[str], function: Callable[..., Any], *arguments: Any
     ) -> dict[str, Any]:
-        try:
+        with _broken_connection():
             answers = self.client.run(
                 tasks.aside, function, *arguments, workers=addresses, on_error="return"
             )
-        except Exception as error:  # whatever a connection that breaks half-way raises
-            raise ConnectionError(f"the cluster does not answer ({_first_line(error)}).") from None
         for address, answer in answers.items():
             if isinstance(answer, UsageError):
                 raise UsageError(f"on the worker {self._names[address]}, {answer}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from harness.backends.base import Device
+from harness.backends.registry import backend_of_device
 from harness.iree.compiler import Compilation
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline import gpus
@@ -56,7 +57,7 @@ def answer_of(made: Made[_Value]) -> _Value:
 
 def list_workers(dask_scheduler: Any) -> dict[str, dict[str, Any]]:
     return {
-        address: {"id": worker.server_id, "name": str(worker.name), "threads": worker.nthreads}
+        address: {"name": str(worker.name), "threads": worker.nthreads}
         for address, worker in dask_scheduler.workers.items()
     }
 
@@ -79,17 +80,18 @@ def describe_toolchain(name: str | None) -> str:
 
 def offer(job: Job, backend: str) -> Offer:
     cell = Cell(Case("", "", "", ""), "", backend, toolchain=job.request.iree)
-    prepared = visit_of(job).evaluator.prepare(cell)
-    target = prepared.target
-    if target.device:
-        device = gpus.permitted(target.device, prepared.toolchain)
-        if isinstance(device, str):
-            target = replace(target, device=None, why_no_device=device)
-        else:
-            # Without what tells one card from the next of its kind.
-            driver = device.uri.partition(":")[0]
-            kind = Device(driver, device.name, device.executed_on, driver=device.driver)
-            target = replace(target, device=kind)
+    visit = visit_of(job)
+    prepared = visit.evaluator.prepare(cell)
+    device = gpus.device_for(prepared, visit.evaluator.settings)
+    if prepared.backend in map(backend_of_device, visit.absent_devices):
+        device = "this worker lacks the device that was named"
+    if isinstance(device, str):
+        target = replace(prepared.target, device=None, why_no_device=device)
+    else:
+        # Without what tells one card from the next of its kind.
+        driver = device.uri.partition(":")[0]
+        kind = Device(driver, device.name, device.executed_on, driver=device.driver)
+        target = replace(prepared.target, device=kind)
     is_for_host = any(flag.endswith("=host") for flag in prepared.compiler_flags)
     return Offer(
         target, prepared.compiler_flags, key_of(host.cpu_identity()) if is_for_host else None

@@ -6,6 +6,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from harness.backends.registry import backend_of_device
+from harness.iree.toolchain import find_toolchain
 from harness.programs.builder import Builder
 from harness.programs.sources import Surroundings
 from harness.runs import planning
@@ -13,6 +15,7 @@ from harness.runs.cluster.messages import COPY, Job, Order
 from harness.runs.cluster.parcels import Parcel
 from harness.system import host
 from harness.values.cell import Cell
+from harness.values.errors import UsageError
 
 # A command that was killed never says that its job is over.
 _ABANDONED_SECONDS = 24 * 3600
@@ -22,8 +25,11 @@ class Visit(contextlib.ExitStack):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job
+        present = tuple(uri for uri in job.request.devices if _is_here(uri, job.request.iree))
+        self.absent_devices = set(job.request.devices) - set(present)
         # Each of the worker's threads has a cell, and each cell a core.
-        opened = planning.open_evaluator(job.request, concurrent=host.cpu_count())
+        request = replace(job.request, devices=present)
+        opened = planning.open_evaluator(request, concurrent=host.cpu_count())
         self.evaluator = self.enter_context(opened)
         self.last_used = time.monotonic()
         self._places: dict[str, Path] = {}
@@ -60,6 +66,14 @@ class Visit(contextlib.ExitStack):
             runtime_flags=move(cell.runtime_flags),
             toolchain=self.job.request.iree,
         )
+
+
+def _is_here(uri: str, toolchain: str | None) -> bool:
+    try:
+        backend_of_device(uri).chosen_device(uri, find_toolchain(toolchain))
+    except UsageError:
+        return False
+    return True
 
 
 _lock = threading.Lock()
