@@ -39,7 +39,7 @@ def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
                 f"in {cases[0].id}, and give --set and --seed one value each."
             )
         try:
-            directory = builder._product(job, cases[0], variant.name, seeds[0])
+            directory = builder.product(job, cases[0], variant.name, seeds[0])
         except CellError as error:
             where = f" ({relative_to_here(error.source)})" if error.source else ""
             raise UsageError(f"{cases[0].name}: {error.cause}{where}") from None

@@ -51,11 +51,13 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
 
     how = parser.add_argument_group("how")
     _repeatable(how, "--device", "URI", "the device for its backend, such as hip://1")
+    text = "words to put before iree-run-module, such as a container's or a job scheduler's"
+    how.add_argument("--launcher", metavar="COMMAND", help=text)
+    text = "the launcher is an emulator, and results are to say so"
+    how.add_argument("--launcher-emulates", action="store_true", help=text)
     how.add_argument("--compile-only", action="store_true", help="touch no device")
     how.add_argument("--require", choices=REQUIREMENTS, help="fail a cell that falls short of it")
-    text = (
-        f"work that a software driver gets for a cell (default {Settings.budget:g}; inf lifts it)"
-    )
+    text = f"for a cell on a software driver or emulator (default {Settings.budget:g}, or inf)"
     how.add_argument("--budget", type=float, metavar="GFLOP", help=text)
     text = f"for each step of a cell (default {Settings.timeout:g})"
     how.add_argument("--timeout", type=float, metavar="SECONDS", help=text)

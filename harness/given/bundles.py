@@ -8,7 +8,7 @@ from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 
-from harness.given import fitting, stand_in, torch_ops
+from harness.given import fitting, paired, stand_in, torch_ops
 from harness.given.cases import describe
 from harness.given.description import Description, Tolerance
 from harness.given.parameters import copy_archives, spell_archive
@@ -52,6 +52,18 @@ class GivenBuilder:
             _code_identity(),
         )
         write = partial(self._write, description, release, seed)
+        return Bundle.open(self._cache.entry("bundles", key, write))
+
+    def paired(self, case: Case, reference: Bundle, release: str | None) -> Bundle:
+        program, archives = paired.files_of(case)
+        key = key_of(
+            repr(case.shipped),
+            [self._hash(file) for file in (program, *(path for _, path in archives))],
+            repr(reference),
+            find_toolchain(release).fingerprint,
+            _code_identity(),
+        )
+        write = partial(paired.write, case, reference, release, self._cache)
         return Bundle.open(self._cache.entry("bundles", key, write))
 
     def with_reference(self, bundle: Bundle, outputs: Sequence[Array], whose: str) -> Bundle:

@@ -39,24 +39,24 @@ def _fitted(
         array = tensor.array
         if tensor.signless and slot.dtype == f"u{array.dtype.name}":
             array = array.view(slot.dtype)
-        if not _fits(array, slot):
+        if not fits(own := TensorType(array.shape, array.dtype.name), slot):
             raise UsageError(
-                f"{tensor.origin} is {TensorType(array.shape, array.dtype.name)}, but {role} "
+                f"{tensor.origin} is {own}, but {role} "
                 f"{index} of @{function} is {slot}. Check the order, or save it as that."
             )
         arrays.append(array)
     return arrays
 
 
-def _fits(array: Array, slot: Slot) -> bool:
-    name = array.dtype.name
+def fits(tensor: TensorType, slot: Slot) -> bool:
+    name = tensor.dtype
     if slot.element and slot.element.startswith("i"):  # MLIR's own integers have no sign
         name = name.removeprefix("u")
     return slot.dtype in (None, name) and (
         slot.dims is None
         or (
-            len(slot.dims) == array.ndim
-            and all(n in (None, own) for n, own in zip(slot.dims, array.shape, strict=True))
+            len(slot.dims) == len(tensor.shape)
+            and all(n in (None, own) for n, own in zip(slot.dims, tensor.shape, strict=True))
         )
     )
 

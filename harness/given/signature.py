@@ -71,7 +71,7 @@ class Module:
             lack = f"no public function '{name}'." if name else "several functions."
             raise UsageError(
                 f"{shown} has {lack}{suggestion(name or '', by_name)} "
-                f"Name one with --function: {', '.join(list(by_name)[:20])}."
+                f"Name one, with --function or a case's `entry`: {', '.join(list(by_name)[:20])}."
             )
         return by_name[wanted]
 

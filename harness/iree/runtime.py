@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.iree import diagnostics
 from harness.iree.flags import with_absolute_path
-from harness.iree.toolchain import Toolchain
+from harness.iree.toolchain import Toolchain, with_variables
 from harness.system import host, processes
 from harness.system.cache import Cache
 from harness.system.processes import Finished
@@ -40,8 +40,8 @@ def execute(
     # Fresh names, so that no earlier output can be read as this one.
     stem = uuid.uuid4().hex[:12]
     files = [cache.scratch / f"{stem}_{i}{t.suffix}" for i, t in enumerate(bundle.outputs)]
-    start = [str(toolchain.runtime), *map(with_absolute_path, flags)]
-    settings = ["env", *(f"{name}={value}" for name, value in env.items())] if env else []
+    start = [*toolchain.runtime_command(env), *map(with_absolute_path, flags)]
+    settings = [] if toolchain.launcher else with_variables(env)
     shown = [host.quote(["cd", str(cache.root)])]
     outputs: list[Array] = []
     log, seconds, failure = "", 0.0, None
@@ -93,7 +93,9 @@ def _failure(finished: Finished, outputs: int, timeout: float) -> CellError | No
 
 
 def query(toolchain: Toolchain, *options: str, env: Mapping[str, str] | None = None) -> Finished:
-    return processes.run([str(toolchain.runtime), *options], timeout=_QUERY_SECONDS, env=env)
+    return processes.run(
+        [*toolchain.runtime_command(env), *options], timeout=_QUERY_SECONDS, env=env
+    )
 
 
 def check_flag_values(flags: Sequence[str], toolchain: Toolchain) -> None:

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,12 @@ class Toolchain:
     version: str
     commit: str | None
     fingerprint: str  # changes when the compiler is rebuilt in place
+    launcher: tuple[str, ...] = ()
+
+    def runtime_command(self, env: Mapping[str, str] | None = None) -> list[str]:
+        """A container or a job need not inherit the environment, so a launcher is told it."""
+        told = with_variables(env or {}) if self.launcher else []
+        return [*self.launcher, *told, str(self.runtime)]
 
     @property
     def compiler_flags(self) -> frozenset[str]:
@@ -35,6 +42,10 @@ class Toolchain:
     @property
     def runtime_flags(self) -> frozenset[str]:
         return _listed_flags(self.runtime, "--help", file_stamp(self.runtime))
+
+
+def with_variables(env: Mapping[str, str]) -> list[str]:
+    return ["env", *(f"{name}={value}" for name, value in env.items())] if env else []
 
 
 def find_toolchain(name: str | None) -> Toolchain:

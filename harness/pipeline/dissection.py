@@ -53,7 +53,7 @@ class Dissection:
         self._prepared = evaluator.prepare(cell)
         self._bundle = evaluator.bundle(cell)
         file = self._bundle.program
-        if cell.case.given is None:
+        if not cell.case.is_mlir:
             graph = evaluator.builder.graph_directory(cell.case, cell.variant, cell.seed)
             file = graph / NUMBERED_FILE
         self.program = file.read_text("utf-8")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.given import paired
 from harness.given.bundles import GivenBuilder
 from harness.given.cases import describe
 from harness.given.stand_in import without_pytorch
@@ -95,12 +96,16 @@ class Evaluator:
         return bundle
 
     def _build(self, cell: Cell) -> Bundle:
-        if cell.case.given is None:
-            return self.builder.bundle(cell.case, cell.variant, cell.seed)
-        if Listing.SKIP_COMPILE in cell.case.given.listings:
+        case = cell.case
+        if not case.is_mlir:
+            return self.builder.bundle(case, cell.variant, cell.seed)
+        if case.given and Listing.SKIP_COMPILE in case.given.listings:
             raise CellError(Status.UNSUPPORTED, f"the config has it in {Listing.SKIP_COMPILE}")
+        reference = self.builder.bundle(case, cell.variant, cell.seed) if case.shipped else None
         try:
-            return self.given.bundle(cell.case, cell.seed)
+            if reference:
+                return self.given.paired(case, reference, cell.toolchain)
+            return self.given.bundle(case, cell.seed)
         except UsageError as error:
             raise CellError(Status.CASE_ERROR, str(error).removesuffix(".")) from None
 
@@ -223,7 +228,10 @@ def _unjudged(bundle: Bundle, outputs: list[Array]) -> dict[str, Any]:
 def bundle_key(cell: Cell) -> tuple[object, ...]:
     """Equal for cells that share a bundle."""
     case = cell.case
+    program: tuple[object, ...]
     program = case.file, case.function, canonical(case.params), case.part, case.given
+    # Its MLIR is read by the release that will compile it.
+    program += (cell.toolchain,) if case.shipped else ()
     return *program, cell.variant, cell.seed
 
 
@@ -270,7 +278,10 @@ def _failure_recorded(cell: Cell, outcome: Outcome) -> Iterator[None]:
 
 
 def _source_of(error: CellError, case: Case) -> str | None:
-    if case.given is None:
+    if not case.is_mlir or (case.shipped and error.status is Status.CASE_ERROR):
         return error.source and relative_to_here(Path(case.file).parent / error.source)
     line = diagnostics.program_line(error.log)
-    return f"{relative_to_here(describe(case).program)}:{line}" if line else error.source
+    if not line:
+        return error.source
+    program = paired.files_of(case)[0] if case.shipped else describe(case).program
+    return f"{relative_to_here(program)}:{line}"

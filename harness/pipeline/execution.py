@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.backends.base import Device
 from harness.iree import runtime
-from harness.pipeline import gpus, health
+from harness.pipeline import gpus, health, launcher
 from harness.pipeline.preparation import Prepared
 from harness.system.cache import Cache
 from harness.system.faults import MachineFault, check_room
@@ -63,6 +63,9 @@ class Executor:
             sizes = (math.prod(t.shape) * dtype_named(t.dtype).itemsize for t in bundle.outputs)
             check_room(self._cache.scratch, sum(sizes))
         failure = device.failure_in(executed.finished.output)
+        is_launched = executed.failure and prepared.toolchain.launcher
+        if is_launched and (complaint := launcher.complaint(prepared.toolchain)):
+            failure = MachineFault(complaint, log=executed.finished.output)
         return replace(executed, outputs=[], failure=failure) if failure else executed
 
     def _check(self, device: Device, prepared: Prepared) -> MachineFault | None:

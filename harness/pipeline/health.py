@@ -42,7 +42,8 @@ def complaint(device: Device, prepared: Prepared, cache: Cache, settings: Settin
     found = _try(device, prepared, prepared.toolchain, cache, settings)
     # A build of IREE that can execute nothing is no fault of the machine.
     with contextlib.suppress(UsageError):
-        if found and (installed := find_toolchain(None)) != prepared.toolchain:
+        installed = replace(find_toolchain(None), launcher=prepared.toolchain.launcher)
+        if found and installed != prepared.toolchain:
             return _try(device, prepared, installed, cache, settings) and found
     return found
 
@@ -61,7 +62,7 @@ def _try(
         compiled = compiler.compile_program(program, key, flags, toolchain, cache, patient)
         if compiled.failure:
             return compiled.failure.cause
-        command = [str(toolchain.runtime), f"--device={device.uri}", *_CALL]
+        command = [*toolchain.runtime_command(device.env), f"--device={device.uri}", *_CALL]
         command.append(f"--module={compiled.module.name}")
         finished = processes.run(
             command, timeout=seconds, env=device.env, cwd=compiled.module.parent

@@ -2,15 +2,17 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.backends.base import Backend, Device, Target
 from harness.backends.registry import backend_of_device, parse_backend
 from harness.iree import compiler, flags, runtime
 from harness.iree.spellings import respell
 from harness.iree.toolchain import Toolchain, find_toolchain
+from harness.pipeline import launcher
 from harness.system.cache import Cache
 from harness.values.cell import Cell, Settings
+from harness.values.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Preparer:
         if cell.runtime_flags:
             flags.check_runtime_flags(cell.runtime_flags, toolchain)
             runtime.check_flag_values(cell.runtime_flags, toolchain)
+        if self._settings.launcher and not self._settings.compile_only:
+            toolchain = replace(toolchain, launcher=self._settings.launcher)
+            if (backend.name, toolchain) not in self._devices:
+                _check_launcher(toolchain)
         chosen = [uri for uri in self._settings.devices if backend_of_device(uri) is backend]
         key = (backend.name, toolchain)
         if self._settings.compile_only:
@@ -56,4 +62,9 @@ class Preparer:
         own = filter(None, (respell(flag, toolchain.compiler_flags) for flag in target.flags))
         every = (*own, "--mlir-print-op-on-diagnostic=false", *users)
         compiler.check_request(cell.backend, every, toolchain, self._cache, self._settings)
-        return Prepared(toolchain, backend, target, every)
+        return Prepared(toolchain, backend, launcher.labelled(target, self._settings), every)
+
+
+def _check_launcher(toolchain: Toolchain) -> None:
+    if complaint := launcher.complaint(toolchain):
+        raise UsageError(f"{complaint}. It must run the words that follow it, and wait for them.")

@@ -59,13 +59,14 @@ class Builder:
 
     def bundle(self, case: Case, variant: str, seed: int) -> Bundle:
         if case.part is None:
-            return Bundle.open(self._product("bundle", case, variant, seed))
+            kind = "reference" if case.shipped else "bundle"
+            return Bundle.open(self.product(kind, case, variant, seed))
         graph = self.graph_directory(case, variant, seed)
         job = {"kind": "part", "graph": str(graph), "part": vars(case.part)}
         return Bundle.open(self._entry("bundles", job, self._settings.timeout))
 
     def graph_directory(self, case: Case, variant: str, seed: int) -> Path:
-        return self._product("graph", case, variant, seed)
+        return self.product("graph", case, variant, seed)
 
     def nodes(self, case: Case, variant: str, seed: int) -> list[Node]:
         listing = (self.graph_directory(case, variant, seed) / NODES_FILE).read_text("utf-8")
@@ -73,7 +74,7 @@ class Builder:
 
     def exported_outputs(self, case: Case, variant: str, seed: int) -> list[Array]:
         """What the exported graph gives when PyTorch evaluates it, without IREE."""
-        twin = Bundle.open(self._product("exported-outputs", case, variant, seed))
+        twin = Bundle.open(self.product("exported-outputs", case, variant, seed))
         return [twin.expected(index).yardstick for index in range(len(twin.outputs))]
 
     def tensors_in(self, path: Path) -> dict[str, Array]:
@@ -87,7 +88,8 @@ class Builder:
             raise UsageError(f"{relative_to_here(path)} {error.cause}.") from None
         return {name: held.expected(i).yardstick for i, name in enumerate(held.output_names)}
 
-    def _product(self, kind: str, case: Case, variant: str, seed: int) -> Path:
+    def product(self, kind: str, case: Case, variant: str, seed: int) -> Path:
+        """The directory that the job of that kind fills."""
         file = self._around.placed(case.file) if self._around else case.file
         job = {"kind": kind, "file": file, "function": case.function}
         details = {"params": dict(case.params), "variant": variant, "seed": seed}

@@ -1,5 +1,6 @@
 """What a case file uses. Importing it costs nothing."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import FunctionType
@@ -7,6 +8,7 @@ from typing import Any, TypeVar, overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Tensor = TypeVar("_Tensor")
+_Path = str | os.PathLike[str]
 OUTPUT_KINDS = ("image", "logits")
 MAX_STEPS = 256
 
@@ -18,6 +20,7 @@ class Declaration:
     rtol: float
     reason: str | None
     output: str | None
+    shipped: dict[str, Any] | None  # the fields of a Shipped
 
 
 @overload
@@ -30,6 +33,10 @@ def case(
     rtol: float = 0.0,
     reason: str | None = None,
     output: str | None = None,
+    mlir: _Path | None = None,
+    entry: str | None = None,
+    parameters: _Path | Iterable[_Path] = (),
+    variant: str | None = None,
 ) -> Callable[[_Function], _Function]: ...
 def case(
     function: Any = None,
@@ -40,6 +47,10 @@ def case(
     rtol: float = 0.0,
     reason: str | None = None,
     output: str | None = None,
+    mlir: _Path | None = None,
+    entry: str | None = None,
+    parameters: _Path | Iterable[_Path] = (),
+    variant: str | None = None,
 ) -> Any:
     """Marks a function that returns a program, a tuple of its inputs, and perhaps a dict of more.
 
@@ -47,6 +58,10 @@ def case(
 
     With `atol` or `rtol`, an element is right within `atol + rtol * |reference|`, in place of
     PyTorch's own error. Such a bound needs a `reason`, which every report shows.
+
+    With `mlir`, that file's function `entry` is compiled in place of the program, which stays the
+    reference. `parameters` are its archives, each as [SCOPE=]FILE, and `variant` says which
+    precision it was exported in (by default as-is).
     """
     if not (0 <= atol < float("inf") and 0 <= rtol < float("inf")):
         raise ValueError("atol and rtol must be finite and not negative")
@@ -57,13 +72,31 @@ def case(
     if function is not None and type(function) is not FunctionType:
         raise TypeError("harness.case marks a function, and its own arguments are keywords")
     tags = (tags,) if isinstance(tags, str) else tuple(tags)
-    declared = Declaration(tags, atol, rtol, reason, output)
+    declared = Declaration(
+        tags, atol, rtol, reason, output, _shipped(mlir, entry, parameters, variant)
+    )
 
     def mark(marked: Any) -> Any:
         marked.__numerics_case__ = declared
         return marked
 
     return mark if function is None else mark(function)
+
+
+def _shipped(
+    mlir: _Path | None, entry: str | None, archives: _Path | Iterable[_Path], variant: str | None
+) -> dict[str, Any] | None:
+    if mlir is None:
+        if entry or archives or variant:
+            raise ValueError("entry, parameters and variant describe an MLIR file: add mlir='...'")
+        return None
+    several = [archives] if isinstance(archives, str | os.PathLike) else archives
+    return {
+        "mlir": os.fspath(mlir),
+        "entry": entry,
+        "parameters": [os.fspath(archive) for archive in several],
+        "variant": variant or "as-is",
+    }
 
 
 def declaration_of(value: object) -> Declaration | None:

@@ -15,6 +15,7 @@ class Declared:
     defaults: dict[str, Any]
     tags: list[str]
     about: str
+    shipped: dict[str, Any] | None
 
 
 def declared(function: Any, module_name: str) -> Declared | None:
@@ -28,6 +29,7 @@ def declared(function: Any, module_name: str) -> Declared | None:
         defaults={name: p.default for name, p in named.items() if is_plain(p.default)},
         tags=list(declaration.tags),
         about=(inspect.getdoc(function) or "").partition("\n")[0],
+        shipped=declaration.shipped,
     )
 
 

@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from harness.programs.builder import Builder
 from harness.programs.catalogue import DEFAULT_SUITE, catalogue
 from harness.programs.declared import Declared
 from harness.system.files import project_root
-from harness.values.cell import Case, canonical
+from harness.values.cell import Case, Shipped, canonical
 from harness.values.errors import UsageError, suggestion
+from harness.values.variant import variant_named
 
 MAX_CASES = 10_000
 
@@ -95,9 +97,15 @@ def _in_file(path: Path, pattern: str, builder: Builder) -> list[Case]:
 
 def case_in_file(path: Path, name: str, declared: Declared) -> Case:
     file, tags = str(path.resolve()), tuple(declared.tags)
-    return Case(
+    case = Case(
         name, id_in_file(path, name), file, name, declared.defaults, (), tags, declared.about
     )
+    if declared.shipped is None:
+        return case
+    shipped = Shipped(**declared.shipped)
+    variant = variant_named(shipped.variant).name
+    shipped = replace(shipped, parameters=tuple(shipped.parameters), variant=variant)
+    return replace(case, shipped=shipped)
 
 
 def id_in_file(path: Path, name: str) -> str:

@@ -28,6 +28,7 @@ _LISTS = {
 }
 _SINGLES = {
     "iree": "a release, or a build directory",
+    "launcher": "words to put before iree-run-module",
     "baseline": "the accepted results (default: golden/)",
     "out": "an empty directory for the run",
     "require": "executed or hardware: fail a cell that falls short of it",
@@ -44,6 +45,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     bare: dict[str, Any] = {"nargs": "?", "const": "hardware"}
     for name, text in _SINGLES.items():
         group.addoption(f"--numerics-{name}", help=text, **bare if name == "require" else {})
+    text = "the launcher is an emulator, and results are to say so"
+    group.addoption("--numerics-launcher-emulates", action="store_true", help=text)
     text = "collect the cases of iree-test-suites, and the MLIR files named on the command line"
     group.addoption("--numerics-files", action="store_true", help=text)
 
@@ -58,7 +61,8 @@ def pytest_load_initial_conftests(args: list[str]) -> None:
 def _options(config: pytest.Config) -> dict[str, Any]:
     fields = {name: name if name in ("expected", "parameters") else f"{name}s" for name in _LISTS}
     lists = {field: config.getoption(f"--numerics-{name}") for name, field in fields.items()}
-    return lists | {name: config.getoption(f"--numerics-{name}") for name in _SINGLES}
+    singles = (*_SINGLES, "launcher_emulates")
+    return lists | {name: config.getoption(f"numerics_{name}") for name in singles}
 
 
 def _cells(config: pytest.Config) -> "Cells":

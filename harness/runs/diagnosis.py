@@ -48,8 +48,8 @@ class Diagnostician:
             if can_execute and self._result(peer).status in _WAS_JUDGED:
                 judged[name] = peer
         backends = {name: self._result(peer).status for name, peer in judged.items()}
-        if cell.case.given:  # there is no exported graph, and no other variant
-            return Witnesses(backends=backends)
+        if cell.case.is_mlir:
+            return Witnesses(backends=backends, is_exported_elsewhere=bool(cell.case.shipped))
         # If any backend got it right, export did.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
 

@@ -1,8 +1,9 @@
 """From a request to the cells that answer it."""
 
 import contextlib
+import shlex
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,8 @@ def open_evaluator(request: Request, *, concurrent: int | None = None) -> Iterat
         timeout=request.timeout,
         budget=request.budget,
         devices=request.devices,
+        launcher=_launcher_of(request),
+        launcher_emulates=request.launcher_emulates,
         compile_only=request.compile_only,
         threads=max(1, host.cpu_count() // (concurrent or job_count(request))),
     )
@@ -44,6 +47,16 @@ def open_evaluator(request: Request, *, concurrent: int | None = None) -> Iterat
     cache, limit = Cache(cache_directory()), size_limit_bytes()
     yield Evaluator(cache, settings)
     cache.trim(limit)
+
+
+def _launcher_of(request: Request) -> tuple[str, ...]:
+    try:
+        words = shlex.split(request.launcher or "")
+    except ValueError as error:
+        raise UsageError(f"--launcher: {str(error).lower()}. Write it as in a shell.") from None
+    if words and "/" in words[0]:  # it is started in the cache's directory
+        words[0] = str(Path(words[0]).expanduser().absolute())
+    return tuple(words)
 
 
 def job_count(request: Request) -> int:
@@ -90,11 +103,13 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     selected = select(request, evaluator.builder)
     programs = selection.swept([c for c in selected if not c.given], sweeps, evaluator.builder)
     given = [case for case in selected if case.given]
-    if not programs and request.asks_for_variants and variants_of(request) != [given_cells.VARIANT]:
-        raise UsageError(
-            f"MLIR is compiled as it is written, so its one variant is {given_cells.VARIANT}. "
-            "Drop --variant."
-        )
+    if request.asks_for_variants and all(case.is_mlir for case in selected):
+        fixed = {c.shipped.variant if c.shipped else given_cells.VARIANT for c in selected}
+        if fixed != set(variants_of(request)):
+            raise UsageError(
+                "MLIR is compiled as it is written, so its one variant is "
+                f"{' or '.join(sorted(fixed))}. Drop --variant."
+            )
     cells = []
     if programs:
         templates = templates or cell_templates(request, evaluator)
@@ -142,7 +157,13 @@ def _check_count(count: int) -> None:
 
 
 def cells_of(cases: Sequence[Case], templates: Sequence[Cell]) -> list[Cell]:
-    return [replace(template, case=case) for case in cases for template in templates]
+    return [replace(template, case=case) for case in cases for template in _suited(case, templates)]
+
+
+def _suited(case: Case, templates: Sequence[Cell]) -> Iterable[Cell]:
+    if case.shipped is None:
+        return templates
+    return dict.fromkeys(replace(template, variant=case.shipped.variant) for template in templates)
 
 
 def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:

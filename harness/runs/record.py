@@ -72,7 +72,7 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
         [named_files(flag) for flag in sorted({flag for cell in cells for flag in cell.flags})],
         describe_machine(cells, evaluator)["backends"],
         evaluator.prepare(cells[0]).toolchain.fingerprint,
-        (settings.compile_only, str(settings.budget)),
+        (settings.compile_only, str(settings.budget), *settings.launcher),
         *((repr(case.given), evaluator.given.fingerprint(case)) for case in given),
     )
 
@@ -101,8 +101,10 @@ def _cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
         ("--iree", cell.toolchain),
         ("--seed", cell.seed),
         *(("--device", uri) for uri in settings.devices if uri.startswith(drivers)),
+        ("--launcher", host.quote(settings.launcher)),
         ("--timeout", settings.timeout != Settings.timeout and f"{settings.timeout:g}"),
         ("--budget", settings.budget != Settings.budget and f"{settings.budget:g}"),
     ]
     words += [str(word) for pair in optional if pair[1] for word in pair]
+    words += ["--launcher-emulates"] * settings.launcher_emulates
     return words + ["--compile-only"] * settings.compile_only

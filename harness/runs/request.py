@@ -27,6 +27,8 @@ class Request:
     each_flag: bool = False
     runtime_flags: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
+    launcher: str | None = None
+    launcher_emulates: bool = False
     seeds: tuple[str, ...] = ()
     iree: str | None = None
     jobs: int | None = None
@@ -58,6 +60,8 @@ class Request:
 _LISTS = {"backend": "backends", "variant": "variants", "flag": "flags", "flagfile": "flagfiles"}
 _LISTS |= {"preset": "presets", "runtime-flag": "runtime_flags", "device": "devices"}
 _TEXTS = {"iree": "iree", "baseline": "baseline", "require": "require", "out": "standing_out"}
+_TEXTS |= {"launcher": "launcher"}
+_SWITCHES = {"launcher-emulates": "launcher_emulates"}
 _NUMBERS = ("timeout", "budget", "jobs")
 
 
@@ -68,7 +72,7 @@ def make_request(options: Mapping[str, Any], start: Path) -> Request:
     given: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in options.items()
-        if name in names and value is not None and value != []
+        if name in names and value is not None and value is not False and value != []
     }
     request = replace(Request(root=root, **_project_settings(root)), **given)
     devices = [uri for name in request.configs for uri in read_config(Path(name)).devices]
@@ -79,6 +83,8 @@ def make_request(options: Mapping[str, Any], start: Path) -> Request:
         raise UsageError(f"require must be executed or hardware, not '{request.require}'.")
     if request.require and request.compile_only:
         raise UsageError("--require can never be met with --compile-only. Drop one of them.")
+    if request.launcher_emulates and not request.launcher:
+        raise UsageError("--launcher-emulates needs --launcher, with the emulator's command.")
     if not request.timeout > 0:
         raise UsageError("--timeout must be a positive number of seconds.")
     if request.budget < 0 or math.isnan(request.budget):
@@ -112,12 +118,16 @@ def _project_settings(root: Path) -> dict[str, Any]:
                 raise UsageError(f"{where} must be a string, in quotes.")
             is_path = key in ("baseline", "out") or (key == "iree" and (root / value).is_dir())
             settings[_TEXTS[key]] = str(root / value) if is_path else value
+        elif key in _SWITCHES:
+            if not isinstance(value, bool):
+                raise UsageError(f"{where} must be true or false.")
+            settings[_SWITCHES[key]] = value
         elif key in _NUMBERS:
             if isinstance(value, bool) or not isinstance(value, int | float):
                 raise UsageError(f"{where} must be a number.")
             settings[key] = value
         else:
-            known = [*_LISTS, *_TEXTS, *_NUMBERS, "presets"]
+            known = [*_LISTS, *_TEXTS, *_SWITCHES, *_NUMBERS, "presets"]
             raise UsageError(
                 f"{where} is no setting.{suggestion(key, known)} The settings: {', '.join(known)}."
             )

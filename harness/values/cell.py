@@ -38,6 +38,16 @@ class Given:
 
 
 @dataclass(frozen=True)
+class Shipped:
+    """MLIR from another exporter, which is compiled in place of a case's own program."""
+
+    mlir: str  # paths are relative to the case file
+    entry: str | None
+    parameters: tuple[str, ...]
+    variant: str
+
+
+@dataclass(frozen=True)
 class Case:
     """Names a function that returns a program and its inputs, or a saved program, unopened."""
 
@@ -52,6 +62,12 @@ class Case:
     also_on: tuple[str, ...] = ()  # backends that it wants beside the default ones
     part: Part | None = None  # a bisection's piece of the exported graph, in place of the whole
     given: Given | None = None
+    shipped: Shipped | None = None
+
+    @property
+    def is_mlir(self) -> bool:
+        """If so, it has no exported graph, and only one variant."""
+        return bool(self.given or self.shipped)
 
     def with_params(self, values: Mapping[str, Any]) -> "Case":
         return replace(
@@ -76,8 +92,10 @@ class Cell:
 @dataclass(frozen=True)
 class Settings:
     timeout: float = 240.0  # seconds, for each step of a cell
-    budget: float = 2.0  # GFLOP that a software driver is given for one cell
+    budget: float = 2.0  # GFLOP that a software driver or an emulator is given for one cell
     devices: tuple[str, ...] = ()
+    launcher: tuple[str, ...] = ()  # the words before iree-run-module
+    launcher_emulates: bool = False
     compile_only: bool = False
     threads: int = 1  # for each child process
 

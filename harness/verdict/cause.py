@@ -26,6 +26,7 @@ class Witnesses:
     variants: Mapping[str, Status] = field(default_factory=dict)
     backends: Mapping[str, Status] = field(default_factory=dict)
     variants_on: str | None = None  # another backend with the same error, if they were tried there
+    is_exported_elsewhere: bool = False  # so IREE need not have been given the same program
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def name_cause(verdict: Verdict, variant: Variant, facts: Facts, witnesses: Witn
     evidence += [f"in {name}{there}: {status}" for name, status in witnesses.variants.items()]
     evidence += [f"on {name}: {status}" for name, status in witnesses.backends.items()]
     elsewhere = [name for name, status in witnesses.backends.items() if status is Status.PASS]
+    if witnesses.is_exported_elsewhere and not elsewhere:
+        line += "; the MLIR or its parameters may differ from the PyTorch program"
     return Cause(kind, f"{line}; right on {elsewhere[0]}" if elsewhere else line, tuple(evidence))
 
 

@@ -84,6 +84,11 @@ def _bundle(job: Job, directory: Path) -> None:
     _write_bundle(_program(job), directory)
 
 
+def _reference(job: Job, directory: Path) -> None:
+    """A bundle but for its MLIR. The program need not be one that can be exported."""
+    _write_bundle(_program(job), directory, exports=False)
+
+
 def _part(job: Job, directory: Path) -> None:
     case = graph.case_of_part(Path(job["graph"]), Part(**job["part"]))
     # The graph has its variant's casts inside it.
@@ -108,14 +113,13 @@ def _harvest(job: Job, directory: Path) -> None:
     harvest_file.write(found, directory, activations=job["kind"] == "harvest-activations")
 
 
-def _write_bundle(program: Program, directory: Path) -> None:
+def _write_bundle(program: Program, directory: Path, *, exports: bool = True) -> None:
     outputs, facts = evaluate(program)
-    exported = export.export(program)
-    archives = parameters.write_archive(parameters.large_weights(exported), directory)
+    mlir, archives = _exported(program, directory) if exports else ("", ())
     steps, case = steps_of(program, len(outputs)), program.case
     Bundle.write(
         directory,
-        export.to_mlir(exported),
+        mlir,
         [to_numpy(slot.stored) for slot in program.arguments],
         outputs,
         facts,
@@ -129,6 +133,12 @@ def _write_bundle(program: Program, directory: Path) -> None:
         steps=steps,
         output_kind=case.output_kind,
     )
+
+
+def _exported(program: Program, directory: Path) -> tuple[str, tuple[tuple[str, str], ...]]:
+    exported = export.export(program)
+    archives = parameters.write_archive(parameters.large_weights(exported), directory)
+    return export.to_mlir(exported), archives
 
 
 def _exported_outputs(job: Job, directory: Path) -> None:
@@ -148,6 +158,7 @@ def _tensors(job: Job, directory: Path) -> None:
 _JOBS: dict[str, Callable[[Job, Path], None]] = {
     "list": _list,
     "bundle": _bundle,
+    "reference": _reference,
     "graph": _graph,
     "part": _part,
     "tensors": _tensors,

@@ -112,7 +112,7 @@ def nothing_fails(results: Sequence[Result]) -> str:
 def refuse_given(cells: Sequence[Cell], lack: str) -> None:
     """For a search that needs a PyTorch program."""
     for cell in cells:
-        if cell.case.given:
+        if cell.case.is_mlir:
             raise UsageError(f"{cell.case.name} is MLIR, with no {lack}. Bisect flags or versions.")
 
 

@@ -17,7 +17,7 @@ _Size = tuple[str, int | None]
 
 
 def bisect_shapes(cells: Sequence[Cell], prober: Prober) -> Answer:
-    refuse_given(cells, "parameters to shrink")
+    refuse_given(cells, "sizes to shrink")
     cell, fault = prober.first_failure(cells)
     sizes = list(_sizes(cell))
     if not sizes:

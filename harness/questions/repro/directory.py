@@ -25,7 +25,7 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     assert bundle
     program = bundle.program.read_text("utf-8")
     # In MLIR from elsewhere, what looks like a path may be the name of a parameter.
-    program = program if cell.case.given else without_local_paths(program)
+    program = program if cell.case.is_mlir else without_local_paths(program)
     (directory / "program.mlir").write_text(program, "utf-8")
     flags = [with_files_copied(f, directory) for f in (*prepared.compiler_flags, *bundle.flags)]
     commands = [["iree-compile", "program.mlir", *flags, "-o", "module.vmfb"]]

@@ -111,4 +111,5 @@ class Bundles:
 
 
 def _is_python(case: Case) -> bool:
-    return case.file.lower().endswith(".py")
+    """And nothing else, so that a worker can build it."""
+    return case.file.lower().endswith(".py") and not case.shipped
