@@ -53,6 +53,26 @@ def prove(session):
 
 
 @nox.session
+def benchmark(session):
+    """Measure the harness beside IREE's tools alone and beside a serial script."""
+    session.run("python", "-m", "tests.benchmark", *session.posargs)
+
+
+@nox.session
+def models(session):
+    """Run whole models on llvm-cpu. Their weights are fetched on first use."""
+    cells = "--suite=models", "--backend=llvm-cpu", "--timeout=900"
+    session.run("numerics", "run", *cells, *session.posargs)
+
+
+@nox.session
+def emulator(session):
+    """Execute the catalogue on the emulator at reduced size, and measure the emulator's speed."""
+    session.run("python", "-m", "tests.emulator.catalogue", *session.posargs)
+    session.run("python", "-m", "tests.emulator.speed")
+
+
+@nox.session
 def history(session):
     """Back-fill IREE 3.7.1 to 3.14.0 into reports/history, and check the story that it shows."""
     session.run("python", "-m", "tests.history.backfill", *session.posargs)

@@ -3,12 +3,9 @@
 import argparse
 
 from harness.cli import options
-from harness.programs.builder import Builder
+from harness.programs import selection
 from harness.programs.catalogue import catalogue
-from harness.runs import planning
-from harness.runs.request import Request
-from harness.system.cache import Cache, cache_directory
-from harness.values.cell import Settings, as_literal
+from harness.values.cell import Case, Settings, as_literal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    cases = list(catalogue())
-    if arguments.selectors or arguments.suites:
-        builder = Builder(Cache(cache_directory()), Settings())
-        request = Request(tuple(arguments.selectors), tuple(arguments.suites or ()))
-        cases = planning.select(request, builder)
+    selectors, suites = tuple(arguments.selectors), tuple(arguments.suites or ())
+    if not selectors and not suites:
+        cases = list(catalogue())
+    elif all(map(selection.in_catalogue, selectors)):
+        cases = selection.select(selectors, suites, lambda _: {})
+    else:
+        cases = _with_files(selectors, suites)
     width = max(len(case.name) for case in cases)
     for case in cases:
         print(f"{case.name:<{width}}  {case.about}".rstrip())
@@ -29,3 +28,14 @@ def main(arguments: argparse.Namespace) -> int:
             params = " ".join(f"{name}={as_literal(value)}" for name, value in case.params.items())
             print(f"    parameters: {params or 'none'}\n    tags: {' '.join(case.tags) or 'none'}")
     return 0
+
+
+def _with_files(selectors: tuple[str, ...], suites: tuple[str, ...]) -> list[Case]:
+    # These take ten times as long to import as the catalogue takes to list.
+    from harness.programs.builder import Builder
+    from harness.runs import planning
+    from harness.runs.request import Request
+    from harness.system.cache import Cache, cache_directory
+
+    builder = Builder(Cache(cache_directory()), Settings())
+    return planning.select(Request(selectors, suites), builder)

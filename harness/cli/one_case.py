@@ -31,8 +31,8 @@ def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
     variant, seeds = variant_named(arguments.variant), planning.seeds_of(request)
     with planning.open_evaluator(request, concurrent=1) as evaluator:
         builder = evaluator.builder
-        cases = selection.select([arguments.selector], (), builder)
-        cases = selection.swept(cases, parse_assignments(request.sets), builder)
+        cases = selection.select([arguments.selector], (), builder.declared_in)
+        cases = selection.swept(cases, parse_assignments(request.sets), builder.declared_in)
         if len(cases) * len(seeds) > 1:
             raise UsageError(
                 f"that selects {len(cases) * len(seeds)} cases, and this takes one. Name it, as "

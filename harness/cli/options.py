@@ -3,8 +3,7 @@
 import argparse
 from typing import Any
 
-from harness.runs.request import REQUIREMENTS
-from harness.values.cell import Settings
+from harness.values.cell import REQUIREMENTS, Settings
 from harness.values.variant import VARIANTS
 
 

@@ -4,12 +4,11 @@ import fnmatch
 import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness.programs.builder import Builder
 from harness.programs.catalogue import DEFAULT_SUITE, catalogue
 from harness.programs.declared import Declared
 from harness.system.files import project_root
@@ -18,15 +17,17 @@ from harness.values.errors import UsageError, suggestion
 from harness.values.variant import variant_named
 
 MAX_CASES = 10_000
+# Gives the cases of a file, which takes torch.
+DeclaredIn = Callable[[Path], Mapping[str, Declared]]
 
 
-def select(selectors: Sequence[str], suites: Sequence[str], builder: Builder) -> list[Case]:
+def select(selectors: Sequence[str], suites: Sequence[str], declared_in: DeclaredIn) -> list[Case]:
     """The union of the selectors. Suites narrow it, or stand alone."""
     in_suites = [case for suite in suites for case in _suite(suite)]
     if not selectors:
         cases = in_suites or _suite(DEFAULT_SUITE)
     else:
-        cases = [case for selector in selectors for case in _selected_by(selector, builder)]
+        cases = [case for selector in selectors for case in _selected_by(selector, declared_in)]
     if selectors and suites:
         cases = [case for case in cases if case in in_suites]
         if not cases:
@@ -51,10 +52,10 @@ def _suite(name: str) -> list[Case]:
     return cases
 
 
-def _selected_by(selector: str, builder: Builder) -> list[Case]:
+def _selected_by(selector: str, declared_in: DeclaredIn) -> list[Case]:
     file, colons, function = selector.partition("::")
     if colons or file.lower().endswith(".py"):
-        return _in_file(Path(file).expanduser(), function, builder)
+        return _in_file(Path(file).expanduser(), function, declared_in)
     if file.lower().endswith(".pt2"):
         return [_saved_program(Path(file).expanduser())]
     cases = in_catalogue(selector)
@@ -83,11 +84,11 @@ def _saved_program(path: Path) -> Case:
     return Case(path.stem, id_of_path(path), str(path.resolve()), "")
 
 
-def _in_file(path: Path, pattern: str, builder: Builder) -> list[Case]:
+def _in_file(path: Path, pattern: str, declared_in: DeclaredIn) -> list[Case]:
     if not path.is_file():
         near = suggestion(str(path), map(str, path.parent.glob("*.py")))
         raise UsageError(f"there is no case file {path}.{near}")
-    declared = builder.declared_in(path)
+    declared = declared_in(path)
     names = [name for name in declared if fnmatch.fnmatchcase(name, pattern or "*")]
     if not names:
         wanted = f"no case '{pattern}'.{suggestion(pattern, declared)}" if pattern else "no cases."
@@ -117,13 +118,15 @@ def id_of_path(path: Path) -> str:
     return Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()
 
 
-def swept(cases: Sequence[Case], sweeps: Mapping[str, list[Any]], builder: Builder) -> list[Case]:
+def swept(
+    cases: Sequence[Case], sweeps: Mapping[str, list[Any]], declared_in: DeclaredIn
+) -> list[Case]:
     """Each case at every combination of the values, for those parameters that it has."""
 
     def parameters(case: Case) -> list[str]:
         if not case.function or all(name in case.params for name in sweeps):
             return list(case.params)
-        return builder.declared_in(Path(case.file))[case.function].parameters
+        return declared_in(Path(case.file))[case.function].parameters
 
     known = [parameters(case) for case in cases]
     every = sorted({name for names in known for name in names})

@@ -101,7 +101,9 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     # Listing a case file takes torch's seconds, so mistakes in the options come first.
     templates = [] if has_files else cell_templates(request, evaluator)
     selected = select(request, evaluator.builder)
-    programs = selection.swept([c for c in selected if not c.given], sweeps, evaluator.builder)
+    programs = selection.swept(
+        [c for c in selected if not c.given], sweeps, evaluator.builder.declared_in
+    )
     given = [case for case in selected if case.given]
     if request.asks_for_variants and all(case.is_mlir for case in selected):
         fixed = {c.shipped.variant if c.shipped else given_cells.VARIANT for c in selected}
@@ -127,10 +129,10 @@ def select(request: Request, builder: Builder) -> list[Case]:
     others = [selector for selector in request.selectors if selector not in files]
     if not files:
         given_cells.refuse_their_options(request)
-        return selection.select(others, request.suites, builder)
+        return selection.select(others, request.suites, builder.declared_in)
     if request.suites:
         raise UsageError(f"{files[0]} is in no suite of the catalogue. Drop --suite.")
-    programs = selection.select(others, (), builder) if others else []
+    programs = selection.select(others, (), builder.declared_in) if others else []
     return programs + given_cells.select(files, request)
 
 

@@ -8,10 +8,8 @@ from typing import Any
 
 from harness.given.config import read_config
 from harness.system.files import project_root, read_toml
-from harness.values.cell import Settings
+from harness.values.cell import REQUIREMENTS, Settings
 from harness.values.errors import UsageError, suggestion
-
-REQUIREMENTS = ("executed", "hardware")
 
 
 @dataclass(frozen=True)

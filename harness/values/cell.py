@@ -8,6 +8,8 @@ from typing import Any
 
 from harness.values.graph import Part
 
+REQUIREMENTS = ("executed", "hardware")
+
 
 class Listing(StrEnum):
     """The lists in which a config of iree-test-suites can have a case."""

@@ -9,8 +9,7 @@ from harness.values.bundle import TensorType
 from harness.values.expected import Array, Bound, Expected
 from harness.verdict.blocks import elementwise, rms
 from harness.verdict.comparison import Comparison
-from harness.verdict.limits import RMS_LIMIT
-from harness.verdict.limits import allowed_errors as allowed_errors
+from harness.verdict.limits import RMS_LIMIT, allowed_errors
 
 REGION_LIMIT = 6.0
 # Few errors average out less, so those limits grow by these over the root of their count.

@@ -18,6 +18,7 @@ def prepare(kind: str) -> None:
         export.warm_up()
     # Afterwards the collector lists only what a case has made.
     gc.freeze()
+    gc.enable()
 
 
 def serve() -> None:

@@ -20,13 +20,13 @@ class _File(msgspec.Struct):
     answers: dict[str, list[str]] = {}
 
 
-def cell_key(result: Result) -> str:
+def answer_key(result: Result) -> str:
     cell = result.case_id, canonical(result.params), result.family, result.variant
     return " ".join([*cell, *result.flags, *result.runtime_flags])
 
 
 def read_answers(directory: Path) -> dict[str, list[str]]:
-    """Sentences, by `cell_key`."""
+    """Sentences, by `answer_key`."""
     path = directory / FILE_NAME
     if not path.exists():
         return {}

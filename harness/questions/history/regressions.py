@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from harness.questions.history.answers import cell_key, write_answers
+from harness.questions.history.answers import answer_key, write_answers
 from harness.questions.history.detection import Kind
 from harness.questions.history.review import Review
 from harness.questions.text import one_line
@@ -21,10 +21,10 @@ def bisect_new(review: Review, request: Request, run: Run, say: Callable[[str], 
     own = review.history.run_named(run.directory.name)
     faults = review.faults(c for c in review.changes if c.told_in is own and c.kind in _REGRESSIONS)
     turns = [(turn, case.first) for fault in faults for turn, case in enumerate(fault.cases)]
-    failed = {(cell_key(r), r.seed): r for r in run.results if r.status.failed}
+    failed = {(answer_key(r), r.seed): r for r in run.results if r.status.failed}
     answers: dict[str, list[str]] = {}
     for _, change in sorted(turns, key=lambda pair: pair[0]):
-        key = cell_key(change.series.result)
+        key = answer_key(change.series.result)
         if not (result := failed.get((key, change.after.seed))):
             continue
         if len(answers) < MAX_BISECTIONS:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
-from harness.questions.history.answers import cell_key, read_answers
+from harness.questions.history.answers import answer_key, read_answers
 from harness.questions.history.circumstances import what_else_changed
 from harness.questions.history.detection import Change, Kind, story_of
 from harness.questions.history.points import Point
@@ -165,7 +165,7 @@ class Review:
 
     def _answer(self, change: Change) -> list[str]:
         answers = self._answers[change.told_in]
-        return answers.get(cell_key(change.series.result), []) if answers else []
+        return answers.get(answer_key(change.series.result), []) if answers else []
 
     def faults(self, changes: Iterable[Change]) -> list[Fault]:
         """The latest first, and within a run the worst."""

@@ -8,6 +8,7 @@ from harness.values.bundle import Bundle
 from harness.values.expected import Array, short_type_name
 from harness.verdict import checks
 from harness.verdict.comparison import Comparison
+from harness.verdict.limits import allowed_errors
 
 _CHECK = '''"""Exits with 1 if an output is further from the expected one than its limits allow."""
 
@@ -49,7 +50,7 @@ def checked(
             c = Comparison(outputs[n] if outputs and fits else expected.yardstick, expected)
             tensor.save(directory / files[n], c.yardstick.astype(c.dtype).reshape(tensor.shape))
             comparisons.append(c)
-        limits = [checks.allowed_errors(c, bundle.bound) for c in comparisons]
+        limits = [allowed_errors(c, bundle.bound) for c in comparisons]
         threshold = _threshold(comparisons, limits, must_object=outputs is not None)
     if threshold is None or len(runs) > 1:
         _write_check(bundle, comparisons, limits, directory)
