@@ -48,6 +48,7 @@ static inline float fused_half(double a, double b, double c) { return sticky(a *
 static inline float smaller(float a, float b) { return SMALLER(a, b); }
 static inline float larger(float a, float b) { return LARGER(a, b); }
 
+static inline I32 saturated_i16(I32 x) { return CLAMPED(x, INT16_MIN, INT16_MAX); }
 static inline U32 low_bits(U32 count) { return count > 31 ? ~0u : (1u << count) - 1; }
 static inline U32 field(U32 x, U32 start, U32 width) { return x >> start & low_bits(width); }
 

@@ -121,7 +121,7 @@ const void *modified_source(Wave *w, const Instruction *in, Operand from, Lanes 
   if (from.type == TYPE_MASK) read_mask(w, from, room->u32);
   else if (is_wide(from)) read_wide(w, from, room);
   else read_register(w, in, from, room->u32);
-  flush_denormals(w, room, from.type, KEEPS_F32_IN, KEEPS_OTHER_IN);
+  if (flushes(w)) flush_denormals(w, room, from.type, KEEPS_F32_IN, KEEPS_OTHER_IN);
   if (from.type == TYPE_F16) widen_halves(w, room->f32, room->u32);
   return room;
 }
@@ -172,7 +172,7 @@ void modified_commit(Wave *w, const Instruction *in, Operand to, Lanes *x) {
   if (in->options & OUTPUT_SCALE) scale_output(w, in, to, x);
   if (to.flags & CLAMP) EACH_LANE(l) x->f32[l] = x->f32[l] > 0 ? MIN(x->f32[l], 1) : 0;
   if (to.type == TYPE_F16) narrow_to_halves(w, x);
-  flush_denormals(w, x, to.type, KEEPS_F32_OUT, KEEPS_OTHER_OUT);
+  if (flushes(w)) flush_denormals(w, x, to.type, KEEPS_F32_OUT, KEEPS_OTHER_OUT);
   if (is_wide(to)) write_wide(w, to, x, written);
   else write_part(w, to, x->u32, written);
 }

@@ -15,9 +15,8 @@ void modified_commit(Wave *w, const Instruction *in, Operand to, Lanes *result);
 void write_lanes(const Wave *w, U32 *to, const U32 *from, U64 mask);
 void widen_halves(const Wave *w, F32 *to, const U32 *from);
 
-static inline bool is_direct(const Wave *w, Operand operand) {
-  return operand.flags & PLAIN && (w->mode & KEEPS_DENORMALS) == KEEPS_DENORMALS;
-}
+static inline bool flushes(const Wave *w) { return (w->mode & KEEPS_DENORMALS) != KEEPS_DENORMALS; }
+static inline bool is_direct(const Wave *w, Operand x) { return x.flags & PLAIN && !flushes(w); }
 
 // Each lane's value of the operand's type, with its modifiers applied.
 static inline const void *source(Wave *w, const Instruction *in, int place, Lanes *room) {

@@ -145,8 +145,6 @@ def _constant(text: str, type: str) -> int:
         value = integer(literal[literal.lastindex or 0] if literal else text)
     except Unknown:
         raise Unknown(f"the operand {text}") from None
-    if type == "I16" and 0x8000 <= value <= 0xFFFF:
-        return value - 0x10000
     if literal and value < 2**32 and type == "F64":
         return value << 32
     if literal and 2**31 <= value < 2**32 and type == "I64":

@@ -36,3 +36,12 @@ static inline U32 class_of(U32 bits, U32 width, U32 fraction_bits) {
 
 BINARY(v_cmp_class_f16, MASK, B16, U16, b >> class_of(a, 16, 10) & 1)
 BINARY(v_cmp_class_f32, MASK, B32, U32, b >> class_of(a, 32, 23) & 1)
+
+// The lower word only says whether the fraction is zero.
+static inline U32 upper_word(double x) {
+  U64 bits;
+  memcpy(&bits, &x, 8);
+  return bits >> 32 | ((U32)bits != 0);
+}
+
+BINARY(v_cmp_class_f64, MASK, F64, U32, b >> class_of(upper_word(a), 32, 20) & 1)

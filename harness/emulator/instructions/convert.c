@@ -31,6 +31,8 @@ UNARY(v_cvt_u32_f64, U32, F64, (U32)within(a, 0, UINT32_MAX))
 
 UNARY(v_cvt_i32_i16, I32, I16, a)
 UNARY(v_cvt_u32_u16, U32, U16, a)
+OP2(v_cvt_pk_u16_u32, U32, MIN(a, 0xffff) | MIN(b, 0xffff) << 16)
+BINARY(v_cvt_pk_i16_i32, U32, I32, I32, (saturated_i16(a) & 0xffffu) | (U32)saturated_i16(b) << 16)
 
 static inline U32 to_half_towards_zero(float x) {
   U32 nearest = to_half(x);

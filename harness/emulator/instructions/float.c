@@ -1,6 +1,4 @@
 // Vector floating-point arithmetic. f16 is computed in f32, which rounds sums and products alike.
-#include <float.h>
-
 #include "../core/vector.h"
 
 static inline float median(float a, float b, float c) {
@@ -8,9 +6,9 @@ static inline float median(float a, float b, float c) {
   return larger(smaller(a, b), smaller(larger(a, b), c));
 }
 
-static inline int frexp_exponent(float x) {
+static inline int frexp_exponent(double x) {
   int exponent = 0;
-  if (isfinite(x)) frexpf(x, &exponent);
+  if (isfinite(x)) frexp(x, &exponent);
   return exponent;
 }
 
@@ -71,46 +69,6 @@ TRANSCENDENTAL(exp, exp2f)
 TRANSCENDENTAL(log, log2f)
 OP1(v_rcp_iflag_f32, F32, flushed(1 / flushed(a)))
 
-// Division is scale, a Newton iteration, fmas and fixup. Scaling keeps the iteration clear of
-// denormals and overflow; where it changes the quotient, the flag has fmas undo it.
-static inline bool is_huge_quotient(float below, float above) {
-  return exponent_of(above) - exponent_of(below) >= 96;
-}
-
-static inline bool is_tiny_quotient(float below, float above) {
-  return exponent_of(below) && fabs((double)above / below) < FLT_MIN;
-}
-
-static inline float scaled_to_divide(float x, float below, float above) {
-  if (above == 0 || below == 0) return NAN;
-  if (is_huge_quotient(below, above)) return x == below ? x * 0x1p64f : x;
-  if (!exponent_of(below)) return x * 0x1p64f;
-  if (fabsf(below) > 0x1p126f)
-    return x == below || !is_tiny_quotient(below, above) ? x * 0x1p-64f : x;
-  if (is_tiny_quotient(below, above)) return x == above ? x * 0x1p64f : x;
-  return exponent_of(above) <= 23 ? x * 0x1p64f : x;
-}
-
-static inline float unscaled(double a, double b, float c) {
-  return (float)(fma(a, b, c) * (exponent_of(c) > 127 ? 0x1p64 : 0x1p-64));
-}
-
-static inline float fixed_up(float quotient, float below, float above) {
-  if (!isfinite(below) || !isfinite(above) || below == 0 || above == 0) return above / below;
-  float size = exponent_of(above) - exponent_of(below) < -150 ? 0 : fabsf(quotient);
-  // An iteration that overflowed has left NaN.
-  return copysignf(size == size ? size : INFINITY, above / below);
-}
-
-TERNARY_FLAGGED(v_div_scale_f32, F32, F32, F32, F32, scaled_to_divide(a, b, c),
-                b != 0 && c != 0 && (is_huge_quotient(b, c) || is_tiny_quotient(b, c)))
-// Its sources are bits, because it never flushes them.
-TERNARY(v_div_fmas_f32, F32, B32, B32, B32,
-        mask_at(w, VCC) >> l & 1 ? unscaled(float_of(a), float_of(b), float_of(c))
-                                 : fmaf(float_of(a), float_of(b), float_of(c)))
-OP3(v_div_fixup_f16, F16, fixed_up(a, b, c))
-OP3(v_div_fixup_f32, F32, fixed_up(a, b, c))
-
 OP2(v_add_f64, F64, a + b)
 OP2(v_mul_f64, F64, a * b)
 OP3(v_fma_f64, F64, fma(a, b, c))
@@ -121,3 +79,10 @@ OP1(v_ceil_f64, F64, ceil(a))
 OP1(v_trunc_f64, F64, trunc(a))
 OP1(v_rndne_f64, F64, rint(a))
 BINARY(v_ldexp_f64, F64, F64, I32, ldexp(a, b))
+OP1(v_fract_f64, F64, a - floor(a) == 1 ? 0x1.fffffffffffffp-1 : a - floor(a))
+OP1(v_frexp_mant_f64, F64, frexp(a, &(int){0}))
+UNARY(v_frexp_exp_i32_f64, I32, F64, frexp_exponent(a))
+// Silicon gives only the first half of the digits, which compiled code then refines.
+OP1(v_rcp_f64, F64, 1 / a)
+OP1(v_rsq_f64, F64, 1 / sqrt(a))
+OP1(v_sqrt_f64, F64, sqrt(a))

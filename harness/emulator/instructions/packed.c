@@ -28,6 +28,7 @@ PACKED_2(v_pk_add_i16, I16, a + b)
 PACKED_2(v_pk_sub_i16, I16, a - b)
 PACKED_2(v_pk_mul_lo_u16, U16, a * b)
 PACKED_3(v_pk_mad_u16, U16, a * b + c)
+PACKED_3(v_pk_mad_i16, I16, a * b + c)
 PACKED_2(v_pk_min_u16, U16, MIN(a, b))
 PACKED_2(v_pk_max_u16, U16, MAX(a, b))
 PACKED_2(v_pk_min_i16, I16, MIN(a, b))
@@ -64,6 +65,8 @@ static inline I32 dot_of_bytes(U32 a, bool a_signed, U32 b, bool b_signed) {
     Lanes d; COMPUTE_3(d, T, U32, U32, T, 1, value) commit(w, in, 0, &d); }
 DOT(v_dot2_f32_f16, dot, F32,
     (float)((double)from_half(a) * from_half(b) + from_half(a >> 16) * from_half(b >> 16) + c))
+DOT(v_dot2_i32_i16, dot, I32, (int16_t)a * (int16_t)b + ((I32)a >> 16) * ((I32)b >> 16) + c)
+DOT(v_dot2_u32_u16, dot, U32, (a & 0xffff) * (b & 0xffff) + (a >> 16) * (b >> 16) + c)
 DOT(v_dot4_i32_i8, dot, I32, dot_of_bytes(a, true, b, true) + c)
 DOT(v_dot4_u32_u8, dot, U32, dot_of_bytes(a, false, b, false) + c)
 DOT(v_dot4_i32_iu8, signed_dot, I32,

@@ -22,8 +22,9 @@
 
 UNARY(s_mov_b32, U32, U32, a, scc)
 UNARY(s_mov_b64, U64, U64, a, scc)
-UNARY(s_movk_i32, I32, I16, a, scc)
+UNARY(s_movk_i32, I32, I16, (int16_t)a, scc)
 UNARY(s_cmov_b32, U32, U32, scc ? a : d, scc)
+UNARY(s_cmov_b64, U64, U64, scc ? a : d, scc)
 OP2(s_cselect_b32, U32, scc ? a : b, scc)
 OP2(s_cselect_b64, U64, scc ? a : b, scc)
 
@@ -33,8 +34,8 @@ OP2(s_addc_u32, U32, a + b + scc, ((U64)a + b + scc) >> 32)
 OP2(s_subb_u32, U32, a - b - scc, (U64)b + scc > a)
 OP2(s_add_i32, I32, a + b, (I64)a + b != result)
 OP2(s_sub_i32, I32, a - b, (I64)a - b != result)
-UNARY(s_addk_i32, I32, I16, d + a, (I64)d + a != result)
-UNARY(s_mulk_i32, I32, I16, d * a, scc)
+UNARY(s_addk_i32, I32, I16, d + (int16_t)a, (I64)d + (int16_t)a != result)
+UNARY(s_mulk_i32, I32, I16, d * (int16_t)a, scc)
 OP2(s_mul_i32, I32, a * b, scc)
 OP2(s_mul_hi_u32, U32, (U64)a * b >> 32, scc)
 OP2(s_mul_hi_i32, I32, (I64)a * b >> 32, scc)
@@ -43,6 +44,7 @@ OP2(s_min_i32, I32, MIN(a, b), a < b)
 OP2(s_max_u32, U32, MAX(a, b), a >= b)
 OP2(s_max_i32, I32, MAX(a, b), a >= b)
 UNARY(s_abs_i32, I32, I32, a < 0 ? -a : a, NONZERO)
+OP2(s_absdiff_i32, I32, a - b < 0 ? b - a : a - b, NONZERO)
 #define SHIFT_ADD(n) OP2(s_lshl##n##_add_u32, U32, (a << n) + b, (((U64)a << n) + b) >> 32 != 0)
 SHIFT_ADD(1) SHIFT_ADD(2) SHIFT_ADD(3) SHIFT_ADD(4)
 
@@ -71,13 +73,20 @@ static I64 wide_field(I64 x, U32 start, U32 width) {
   return width ? (I64)((U64)(x >> start) << spare) >> spare : 0;
 }
 
+static U64 wide_low_bits(U32 count) { return count > 63 ? ~0ull : (1ull << count) - 1; }
+
 OP2(s_bfe_u32, U32, field(a, b & 31, b >> 16 & 127), NONZERO)
 OP2(s_bfe_i32, I32, signed_field(a, b & 31, b >> 16 & 127), NONZERO)
+BINARY(s_bfe_u64, U64, U64, U32, a >> (b & 63) & wide_low_bits(b >> 16 & 127), NONZERO)
 BINARY(s_bfe_i64, I64, I64, U32, wide_field(a, b & 63, b >> 16 & 127), NONZERO)
 OP2(s_bfm_b32, U32, low_bits(a & 31) << (b & 31), scc)
+BINARY(s_bfm_b64, U64, U32, U32, wide_low_bits(a & 63) << (b & 63), scc)
 UNARY(s_bitset0_b32, U32, U32, d & ~(1u << (a & 31)), scc)
 UNARY(s_bitset1_b32, U32, U32, d | 1u << (a & 31), scc)
+UNARY(s_bitset0_b64, U64, U32, d & ~(1ull << (a & 63)), scc)
+UNARY(s_bitset1_b64, U64, U32, d | 1ull << (a & 63), scc)
 UNARY(s_brev_b32, U32, U32, reversed(a), scc)
+UNARY(s_brev_b64, U64, U64, (U64)reversed(a) << 32 | reversed(a >> 32), scc)
 UNARY(s_bcnt1_i32_b32, U32, U32, __builtin_popcount(a), NONZERO)
 UNARY(s_bcnt1_i32_b64, U32, U64, __builtin_popcountll(a), NONZERO)
 UNARY(s_ctz_i32_b32, I32, U32, trailing_zeros(a), scc)
@@ -92,19 +101,21 @@ OP2(s_pack_lh_b32_b16, U32, (a & 0xffff) | (b & 0xffff0000), scc)
 OP2(s_pack_hl_b32_b16, U32, a >> 16 | b << 16, scc)
 OP2(s_pack_hh_b32_b16, U32, a >> 16 | (b & 0xffff0000), scc)
 
-#define COMPARE(name, flag)                                                               \
-  TEST(s_cmp_##name##_i32, I32, I32, flag) TEST(s_cmp_##name##_u32, U32, U32, flag)       \
-  TEST(s_cmpk_##name##_i32, I32, I16, flag) TEST(s_cmpk_##name##_u32, U32, U16, flag)
-COMPARE(eq, a == b)
-COMPARE(lg, a != b)
-COMPARE(lt, a < b)
-COMPARE(le, a <= b)
-COMPARE(gt, a > b)
-COMPARE(ge, a >= b)
+#define COMPARE(name, is)                                                                 \
+  TEST(s_cmp_##name##_i32, I32, I32, a is b) TEST(s_cmp_##name##_u32, U32, U32, a is b)   \
+  TEST(s_cmpk_##name##_i32, I32, I16, a is (int16_t)b) TEST(s_cmpk_##name##_u32, U32, U16, a is b)
+COMPARE(eq, ==)
+COMPARE(lg, !=)
+COMPARE(lt, <)
+COMPARE(le, <=)
+COMPARE(gt, >)
+COMPARE(ge, >=)
 TEST(s_cmp_eq_u64, U64, U64, a == b)
 TEST(s_cmp_lg_u64, U64, U64, a != b)
 TEST(s_bitcmp0_b32, U32, U32, !(a >> (b & 31) & 1))
 TEST(s_bitcmp1_b32, U32, U32, a >> (b & 31) & 1)
+TEST(s_bitcmp0_b64, U64, U32, !(a >> (b & 63) & 1))
+TEST(s_bitcmp1_b64, U64, U32, a >> (b & 63) & 1)
 
 // The destination gets the old EXEC, and EXEC the value.
 #define SAVING(name, T, registers, value)                                  \
@@ -122,3 +133,4 @@ SAVE_EXEC(and, a & exec)
 SAVE_EXEC(or, a | exec)
 SAVE_EXEC(xor, a ^ exec)
 SAVE_EXEC(and_not1, a & ~exec)
+SAVE_EXEC(or_not1, a | ~exec)
