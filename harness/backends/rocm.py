@@ -32,7 +32,9 @@ class Rocm(Backend):
     remedy = "Executing on hardware needs an AMD GPU and ROCm's HIP runtime (libamdhip64)."
 
     def devices(self, toolchain: Toolchain) -> Sequence[Device]:
-        cards = [_card(listed) for listed in listed_devices("hip", toolchain)]
+        # With the emulator's variables in the environment, HIP lists it as if it were a card.
+        listed = listed_devices("hip", toolchain)
+        cards = [_card(one) for one in listed if not one.name.startswith("emulated ")]
         return [*cards, emulated.ANY_CHIP]
 
     def chosen_device(self, uri: str, toolchain: Toolchain) -> Device:
