@@ -15,6 +15,7 @@ from harness.questions.repro.report import report, without_local_paths
 from harness.system import host, processes
 from harness.values.bundle import Bundle
 from harness.values.cell import Cell
+from harness.values.errors import CellError
 from harness.values.result import Result
 from harness.values.status import Status
 
@@ -54,7 +55,8 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     has_compiled = (module := directory / "module.vmfb").is_file() and module.stat().st_size > 0
     for made in set(directory.iterdir()) - before:
         made.unlink() if made.is_file() else shutil.rmtree(made)
-    return _shows(outcome.result, tried, has_compiled)
+    reported = device.failure_in(tried.output) if device else None
+    return _shows(outcome.result, tried, has_compiled, reported)
 
 
 def _calls(bundle: Bundle, directory: Path) -> list[list[str]]:
@@ -69,14 +71,16 @@ def _calls(bundle: Bundle, directory: Path) -> list[list[str]]:
     return list(runtime.calls(bundle, Path("module.vmfb"), outputs, named))
 
 
-def _shows(result: Result, tried: processes.Finished, has_compiled: bool) -> bool:
-    """Whether the script failed at the same step, and in the same way."""
+def _shows(
+    result: Result, tried: processes.Finished, has_compiled: bool, reported: CellError | None
+) -> bool:
+    """Whether the script failed at the same step, and in the same way. A device has `reported`."""
     if tried.returncode == 0 or has_compiled != (result.executed_on is not None):
         return False
     if result.status is Status.MISMATCH:
         return re.search(r"\[FAILED\]|elements wrong", tried.output) is not None
     read = diagnostics.runtime_failure if has_compiled else diagnostics.compile_failure
-    failure = read(tried, 0)
+    failure = reported or read(tried, 0)
     is_worded = result.status in (Status.COMPILE_ERROR, Status.RUN_ERROR)
     same_words = diagnostics.signature(failure.cause) == result.signature
     return failure.status is result.status and (same_words or not is_worded)

@@ -57,6 +57,8 @@ def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> s
     if outcome.verdict:
         usual = "the same program in float64, on the same inputs"
         lines += ["", f"Errors are against {markdown(other_reference(result) or usual)}."]
+    if result.executed_on == "emulated":
+        lines += ["", f"Seen on an emulator, not on a card. The script needs a {result.target}."]
     lines += ["", "## To reproduce", "", "`repro.sh` and `repro.ps1` run this:", ""]
     lines += _block("\n".join(map(shlex.join, commands)), "sh")
     log = outcome.logs.get("execute", "").strip() or outcome.logs.get("compile", "").strip()
