@@ -1,12 +1,32 @@
 """The catalogue's cases, made small enough to emulate them all."""
 
+import math
+
+from harness.values.cell import Settings
+
 # A size over its limit keeps its remainder by 64, and with it the awkwardness of its tiles.
-_LIMITS = {"tokens": 128, "keys": 192, "features": 320, "out_features": 192, "rows": 128}
-_LIMITS |= {"columns": 1280, "m": 128, "n": 128, "k": 256, "channels": 64, "out_channels": 64}
-_LIMITS |= {"vocabulary": 1024, "length": 192, "slots": 192}
+_LIMITS = {"tokens": 128, "keys": 192, "features": 320, "out_features": 192}
+_LIMITS |= {"m": 128, "n": 128, "k": 256, "channels": 64, "out_channels": 64}
+
+
+def _products(function, p):
+    """About how many there are in one item of the batch. Other families have few."""
+    if function == "conv2d":
+        side = p["size"] * (1 + p.get("upsample", False)) / p.get("stride", 1)
+        return p["channels"] * p["out_channels"] * (side * p.get("kernel", 3)) ** 2
+    if function in ("attention", "projected_attention"):
+        return 2 * p["heads"] * p["tokens"] * p.get("keys", p["tokens"]) * p["head_dim"]
+    if function == "qkv_projection":
+        return 3 * p["tokens"] * p["features"] ** 2
+    sizes = {"linear": ("tokens", "features", "out_features"), "batched_matmul": "mkn"}
+    return math.prod(p[name] for name in sizes.get(function, ()))
 
 
 def reduced(case):
+    """A case within the default budget keeps its true size."""
+    gflop = 2e-9 * _products(case.function, case.params) * case.params.get("batch", 1)
+    if gflop <= Settings.budget:
+        return case
     params = dict(case.params)
     for name, limit in _LIMITS.items():
         if params.get(name, 0) > limit:
