@@ -53,7 +53,10 @@ def first_diagnostic(log: str) -> Diagnostic | None:
     line = _PYTHON_LINE.search(log, first.start())
     source = f"{line[1]}:{line[2]}" if line else None
     if unknown := re.search(r'"torch\.operator".*name = "([\w.]+)"', first[1]):
-        return Diagnostic(f"IREE does not know the operation {unknown[1]}", unknown[1], source)
+        # All of ONNX arrives in this form, and stays in it where an attribute is not supported.
+        is_onnx = unknown[1].startswith("onnx.")
+        lack = "cannot lower this use of" if is_onnx else "does not know the operation"
+        return Diagnostic(f"IREE {lack} {unknown[1]}", unknown[1], source)
     return Diagnostic(
         _without_ir(first[1]),
         operation[operation.lastindex or 0] if operation else None,

@@ -54,6 +54,7 @@ class Shard:
             "IREE": key_of(toolchain.version, toolchain.commit),
             "harness or libraries": key_of(software()),
             "--budget or --compile-only": key_of(str(settings.budget), settings.compile_only),
+            "--launcher-emulates": key_of(settings.launcher_emulates),
         }
         return {**vars(self), "whole": whole, "positions": self.positions(cells)}
 

@@ -26,6 +26,18 @@ def test_an_error_without_a_place_takes_the_next_ones():
     assert (error.status, error.cause, error.source) == ("compile-error", "no layout", "m.py:4")
 
 
+@pytest.mark.parametrize(
+    ("name", "lack"),
+    [
+        ("torch.aten.new", "does not know the operation"),
+        ("onnx.Resize", "cannot lower this use of"),
+    ],
+)
+def test_an_operation_that_stays_a_placeholder_is_named(name, lack):
+    error = failure(f'm.mlir:4:0: error: illegal: "torch.operator"(%0) <{{name = "{name}"}}>\n')
+    assert (error.cause, error.operation) == (f"IREE {lack} {name}", name)
+
+
 @pytest.mark.parametrize("returncode", [-6, 134])
 def test_a_signal_is_a_crash(returncode):
     error = failure("LLVM ERROR: out of registers\nStack dump:\n", returncode)
