@@ -13,7 +13,7 @@ from harness.runs import costs
 from harness.runs.costs import Cost
 from harness.system import processes
 from harness.values.cell import Cell, canonical
-from harness.values.errors import CellError
+from harness.values.errors import CellError, UsageError
 
 _Answer = TypeVar("_Answer")
 # Only a bundle says how long its cells will take. With this many ready for each job, the short
@@ -89,9 +89,9 @@ def in_parallel(
             return work(task.cells[0])
         try:
             bundle = evaluator.bundle(task.cells[0])
-        except CellError:  # each of its cells will report it
+            each = [costs.cost_of_cell(cell, bundle, evaluator) for cell in task.cells]
+        except (CellError, UsageError):  # the work on each of its cells will meet it again
             return costs.UNKNOWN_BUILD, [Cost()] * len(task.cells)
-        each = [costs.cost_of_cell(cell, bundle, evaluator) for cell in task.cells]
         return costs.cost_of_building(bundle), each
 
     with ThreadPoolExecutor(jobs) as pool:
