@@ -106,4 +106,5 @@ def _largest_sum(op: OpOverload, arguments: Arguments, result: Tensor, terms: fl
 
 
 def _largest(values: Tensor) -> float:
-    return float(values.abs().max()) if values.numel() else 0.0
+    # Without a copy: this reads every weight of a model.
+    return float(torch.maximum(values.amax(), -values.amin()).abs()) if values.numel() else 0.0

@@ -77,8 +77,7 @@ class _Search:
             return self.subgraph("No operation explains the fault alone.", table)
         self._prober.confirm(Fault(result), own)
         others = [node for node in wrong if node is not culprit]
-        details = [f"Also wrong on correct inputs: {node_text(node)}" for node in others[:5]]
-        details += [f"... and {len(others) - 5} more."] if len(others) > 5 else []
+        details = _also_wrong(others)
         if unjudged := len(self._nodes) - len(alone):
             details.append(f"{counted(unjudged, 'operation')} could not be executed alone.")
         return Answer(
@@ -160,6 +159,18 @@ class _Search:
             [f"In f32: {node_text(node)}" for node in needed],
             {"culprit": node_data(needed[0]), "upcast": list(map(node_data, needed))},
         )
+
+
+def _also_wrong(nodes: list[Node]) -> list[str]:
+    """A line for each kind, so that a fault in every layer does not hide another."""
+    kinds: dict[str, list[Node]] = {}
+    for node in nodes:
+        kinds.setdefault(node.op, []).append(node)
+    return [
+        f"Also wrong on correct inputs: {node_text(first)}"
+        + f", and {len(rest)} more of that kind" * bool(rest)
+        for first, *rest in kinds.values()
+    ]
 
 
 def _is_wrong(verdict: Verdict | None) -> bool:
