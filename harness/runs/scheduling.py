@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -19,6 +20,8 @@ _Answer = TypeVar("_Answer")
 # Only a bundle says how long its cells will take. With this many ready for each job, the short
 # ones are left over to fill the cores while the last long one runs.
 _READY_PER_JOB = 16
+# Whole models take minutes to build, and their results should not wait for each other.
+_AHEAD_SECONDS_PER_JOB = 30
 
 
 @dataclass(frozen=True)
@@ -47,24 +50,29 @@ class Agenda:
         self._order = itertools.count()
         self._running: list[Task] = []
         self._jobs, self._memory = jobs, memory
+        self._ahead_seconds = 0.0  # spent on building while cells have waited
 
     def start(self) -> Task | None:
         """None while nothing more should start. A task too large for memory runs alone."""
-        builds = self._unbuilt and len(self._ready) < _READY_PER_JOB * self._jobs
+        is_overdue = self._ready and self._ahead_seconds > _AHEAD_SECONDS_PER_JOB * self._jobs
+        builds = self._unbuilt and len(self._ready) < _READY_PER_JOB * self._jobs and not is_overdue
         if len(self._running) >= self._jobs or not (builds or self._ready):
             return None
         task = self._unbuilt[0] if builds else self._ready[0][2]
         if self._running and sum(t.cost.bytes for t in [*self._running, task]) > self._memory:
             return None
         _ = self._unbuilt.popleft() if builds else heapq.heappop(self._ready)
+        if not builds and not (is_overdue and self._ready):
+            self._ahead_seconds = 0.0
         self._running.append(task)
         return task
 
     def finish(self, task: Task) -> None:
         self._running = [other for other in self._running if other is not task]
 
-    def built(self, task: Task, again: Cost, each: Sequence[Cost]) -> None:
+    def built(self, task: Task, again: Cost, each: Sequence[Cost], seconds: float) -> None:
         """`again` is the cost of building that case once more, and `each` that of each cell."""
+        self._ahead_seconds += seconds
         for cell, cost in zip(task.cells, each, strict=True):
             heapq.heappush(
                 self._ready, (-cost.seconds, next(self._order), Task([cell], cost, False))
@@ -87,12 +95,13 @@ def in_parallel(
     def do(task: Task) -> Any:
         if not task.builds:
             return work(task.cells[0])
+        started = time.monotonic()
         try:
             bundle = evaluator.bundle(task.cells[0])
             each = [costs.cost_of_cell(cell, bundle, evaluator) for cell in task.cells]
         except (CellError, UsageError):  # the work on each of its cells will meet it again
-            return costs.UNKNOWN_BUILD, [Cost()] * len(task.cells)
-        return costs.cost_of_building(bundle), each
+            return costs.UNKNOWN_BUILD, [Cost()] * len(task.cells), 0.0
+        return costs.cost_of_building(bundle), each, time.monotonic() - started
 
     with ThreadPoolExecutor(jobs) as pool:
         try:

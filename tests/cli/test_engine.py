@@ -121,9 +121,10 @@ def test_a_source_build_is_known_by_its_commit(numerics):
 def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
     hang, pid = numerics.directory / "hang", numerics.directory / "pid"
     hang.touch()
-    action = f"[ -e {hang} ] && echo $$ > {pid}.new && mv {pid}.new {pid} && sleep 600"
-    tree = build_tree(Path("build"), compiler=when("*program.mlir*rocm*", action))
-    words = ["run", CASE, "--backend=llvm-cpu,rocm", "--variant=f16", "--jobs=1", "--out=out"]
+    is_second = f"[ -e {hang} ] && ! mkdir {hang}.seen 2> /dev/null"
+    action = f"{is_second} && echo $$ > {pid}.new && mv {pid}.new {pid} && sleep 600"
+    tree = build_tree(Path("build"), compiler=when("*program.mlir*", action))
+    words = ["run", CASE, "--backend=llvm-cpu", "--variant=f16,f32", "--jobs=1", "--out=out"]
     words += ["--iree", str(tree)]
     # A shell leaves SIGINT ignored in what it starts in the background, and Python inherits that.
     code = "import signal; signal.signal(2, signal.default_int_handler); import harness.__main__"
@@ -138,9 +139,9 @@ def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
     hang.unlink()
     assert "other cells" in numerics(*words, "--resume", "--seed=1").err
     assert numerics(*words, "--resume").status == 0
-    first, second = map(json.loads, Path("out/results.jsonl").read_text().splitlines())
-    assert first == json.loads(kept)
-    assert second["backend"] == "rocm"
+    results = list(map(json.loads, Path("out/results.jsonl").read_text().splitlines()))
+    assert json.loads(kept) in results
+    assert [result["variant"] for result in results] == ["f16", "f32"]
 
 
 def test_resuming_does_not_keep_a_result_whose_case_has_changed(numerics):

@@ -8,14 +8,14 @@ from harness.values.cell import Case, Cell
 GB = 1e9
 
 
-def simulate(seconds, gigabytes, jobs, memory):
+def simulate(seconds, gigabytes, jobs, memory, building=0.01):
     """When each task started, what ran beside it, and when the last one ended."""
     cases = [Case(str(n), str(n), "file", str(n)) for n in range(len(seconds))]
     cells = [Cell(case, v, b) for case in cases for v in ("f16", "f32") for b in ("one", "two")]
     agenda, running, now, started = Agenda(cells, jobs, memory * GB), [], 0, []
     while True:
         for task in iter(agenda.start, None):
-            running.append((now + (0.01 if task.builds else task.cost.seconds), task))
+            running.append((now + (building if task.builds else task.cost.seconds), task))
             started.append([task for _, task in running])
         if not running:
             return cells, started, now
@@ -24,7 +24,7 @@ def simulate(seconds, gigabytes, jobs, memory):
         if task.builds:
             number = int(task.cells[0].case.id)
             cost = Cost(seconds[number], gigabytes[number] * GB)
-            agenda.built(task, cost, [cost] * len(task.cells))
+            agenda.built(task, cost, [cost] * len(task.cells), building)
 
 
 @given(
@@ -44,3 +44,8 @@ def test_long_cells_that_are_listed_last_do_not_run_last():
     seconds = [1] * 40 + [10]
     _, _, end = simulate(seconds, [0] * 41, jobs=8, memory=100)
     assert end < 1.05 * 4 * sum(seconds) / 8
+
+
+def test_results_do_not_wait_for_every_slow_build():
+    _, started, _ = simulate([1] * 5, [0] * 5, jobs=1, memory=100, building=100)
+    assert [tasks[-1].builds for tasks in started] == [True, False, False] * 10
