@@ -20,6 +20,10 @@ class Device:
     env: Mapping[str, str] = field(default_factory=dict)
     budget_factor: float = 1.0  # how many times --budget it is given, unless it is hardware
 
+    def budget_env(self, gflop: float) -> Mapping[str, str]:
+        """For a device that can itself stop work that outgrows its estimate."""
+        return {}
+
     def failure_in(self, output: str) -> CellError | None:
         """What the device itself reported in the runtime's output, whatever its exit status."""
         return None

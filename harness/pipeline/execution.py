@@ -54,7 +54,7 @@ class Executor:
             bundle,
             module,
             [f"--device={device.uri}", *limit_flags, *cell.runtime_flags],
-            {**device.env, **limit_env},
+            {**device.env, **limit_env, **device.budget_env(self._settings.budget)},
             prepared.toolchain,
             self._cache,
             self._settings.timeout,
@@ -63,6 +63,8 @@ class Executor:
             sizes = (math.prod(t.shape) * dtype_named(t.dtype).itemsize for t in bundle.outputs)
             check_room(self._cache.scratch, sum(sizes))
         failure = device.failure_in(executed.finished.output)
+        if failure and failure.status is Status.COMPILED:
+            raise failure
         is_launched = executed.failure and prepared.toolchain.launcher
         if is_launched and (complaint := launcher.complaint(prepared.toolchain)):
             failure = MachineFault(complaint, log=executed.finished.output)
