@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +27,8 @@ LLVM = PrivateCopy(
     "llvm", (f"llvm-tools {build.OLDEST_LLVM}.*",), 70, f"install llvm-{build.OLDEST_LLVM}"
 )
 _TOOL_SECONDS = 600
+# Ample for most kernels. Some, such as attention over an unaligned length, take far more.
+_INSTRUCTIONS_PER_GFLOP = 100e6
 
 
 class Unavailable(Exception):
@@ -35,10 +37,17 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class EmulatedDevice(Device):
+    def budget_env(self, gflop: float) -> Mapping[str, str]:
+        instructions = gflop * _INSTRUCTIONS_PER_GFLOP
+        return build.limit_environment(int(instructions)) if instructions < 2**64 else {}
+
     def failure_in(self, output: str) -> CellError | None:
         if not (report := report_in(output)):
             return None
-        if report.is_fault:
+        if report.kind == "limit":
+            cause = "its kernels take more instructions than the emulator's budget"
+            return CellError(Status.COMPILED, f"{cause}; --budget inf lifts it")
+        if report.kind == "fault":
             return CellError(Status.RUN_ERROR, report.text, log=output)
         return CellError(Status.UNSUPPORTED, f"the emulator lacks {report.text}", log=output)
 

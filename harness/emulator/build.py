@@ -41,6 +41,10 @@ class Emulator:
         }
 
 
+def limit_environment(instructions: int) -> dict[str, str]:
+    return {"NUMERICS_EMULATOR_INSTRUCTIONS": str(instructions)}
+
+
 def sources() -> list[Path]:
     return sorted(_ROOT.glob("*/*.[ch]"))
 

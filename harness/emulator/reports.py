@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 
 class Report(NamedTuple):
-    is_fault: bool  # of the kernel; otherwise the emulator has met its own limit
+    kind: str  # a `fault` of the kernel, something `unsupported`, or the `limit` on instructions
     text: str
 
 
 def report_in(output: str) -> Report | None:
-    found = re.search(r"^emulator: (fault|unsupported).*\n(.*)", output, re.MULTILINE)
-    return Report(found[1] == "fault", found[2]) if found else None
+    found = re.search(r"^emulator: (fault|unsupported|limit).*\n(.*)", output, re.MULTILINE)
+    return Report(found[1], found[2]) if found else None

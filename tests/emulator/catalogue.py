@@ -1,16 +1,20 @@
-"""Emulates the `full` suite at reduced size, and says what share of it executes on both chips.
+"""Emulates the `full` suite, and says what share of it executes on both chips.
 
-Each failure is printed beside what llvm-cpu makes of the same program.
+Cases over the default budget are reduced. Each failure is printed beside what llvm-cpu makes of
+the same program. It exits 1 if too few execute, or if one fails that the baseline does not record.
 """
 
 import argparse
 import sys
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 from harness.backends import emulated
 from harness.questions.text import brief
 from harness.runs import planning
+from harness.runs.baseline import baseline_in_force
+from harness.runs.changes import against, is_new_failure
 from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
 from harness.values.cell import canonical
@@ -18,7 +22,7 @@ from harness.values.status import Status
 from tests.emulator.reduced import reduced
 
 BACKENDS = ("rocm:gfx942", "rocm:gfx1100")
-AT_FULL_SIZE = ("unet_conv", "smollm_decode_dynamic_decomposed")
+AT_FULL_SIZE = ("unet_conv", "smollm_decode_dynamic")  # the second has a dynamic dimension
 LEAST_SHARE = 0.95
 
 
@@ -29,13 +33,15 @@ def program_of(cell):
 def evaluated(cells, evaluator, jobs):
     """Each cell's result. Cases that the reduction has made the same are evaluated once."""
 
+    baseline = baseline_in_force(None, Path.cwd())
+
     def work(cell):
-        result = evaluator.evaluate(cell).result
+        result = against(baseline, evaluator.evaluate(cell).result)
         if result.status is not Status.PASS:
             line = f"{result.cell_name}: {brief(result)}: {result.cause}"
             if result.executed_on and result.status.failed:
                 witness = evaluator.evaluate(replace(cell, backend="llvm-cpu")).result
-                line += f" (llvm-cpu: {brief(witness)})"
+                line += f" ({result.baseline}; llvm-cpu: {brief(witness)})"
             print(line, flush=True)
         return result
 
@@ -82,13 +88,15 @@ def main():
     )
     jobs = planning.job_count(request)
     with planning.open_evaluator(request) as evaluator:
-        whole = planning.plan(request, evaluator)
-        cells = [replace(cell, case=reduced(cell.case)) for cell in whole]
-        share = share_executed(cells, evaluated(cells, evaluator, jobs))
-        large = evaluated([c for c in whole if c.case.name in AT_FULL_SIZE], evaluator, jobs)
-    for result in large:
+        cells = [replace(c, case=reduced(c.case)) for c in planning.plan(request, evaluator)]
+        results = evaluated(cells, evaluator, jobs)
+    share = share_executed(cells, results)
+    whole = [result for result in results if result.case in AT_FULL_SIZE]
+    for result in whole:
         print(f"at full size, {result.cell_name}: {brief(result)}")
-    return int(share < LEAST_SHARE or not all(map(has_executed, large)))
+    is_whole = all(has_executed(result) and not result.overridden for result in whole)
+    is_news = any(result.executed_on and is_new_failure(result) for result in results)
+    return int(share < LEAST_SHARE or not is_whole or is_news)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,16 @@ def _products(function, p):
     return math.prod(p[name] for name in sizes.get(function, ()))
 
 
+def _slowness(function, p):
+    """Over an unaligned length, IREE's fused attention uses no matrix instructions."""
+    is_fused = function == "attention" and p.get("fused", True)
+    return 100 if is_fused and p.get("keys", p["tokens"]) % 16 else 1
+
+
 def reduced(case):
     """A case within the default budget keeps its true size."""
     gflop = 2e-9 * _products(case.function, case.params) * case.params.get("batch", 1)
-    if gflop <= Settings.budget:
+    if gflop * _slowness(case.function, case.params) <= Settings.budget:
         return case
     params = dict(case.params)
     for name, limit in _LIMITS.items():

@@ -130,6 +130,13 @@ def test_the_budget_and_how_to_lift_it(numerics):
     assert run(numerics, PRODUCT, *option.split(), variant="f16").result["status"] == "pass"
 
 
+def test_a_kernel_that_outgrows_its_estimate_is_stopped(numerics, tamper):
+    tamper("v_add_f32_e32", lambda _: 0xBFA0FFFF)  # a branch to itself
+    result = run(numerics, ADD, "--budget=0.01").result
+    assert (result["status"], result["executed_on"]) == ("compiled", None)
+    assert result["cause"].endswith("than the emulator's budget; --budget inf lifts it")
+
+
 def test_doctor_says_how_to_get_each_missing_tool(numerics, monkeypatch):
     monkeypatch.setattr("harness.cli.doctor.BACKENDS", [parse_backend("rocm")[0]])
     monkeypatch.setattr("harness.backends.rocm.listed_devices", lambda *_: [])

@@ -19,6 +19,9 @@ typedef struct {
 
 static jmp_buf stopped;
 static char report[1024];
+static U64 instructions_left = UINT64_MAX;
+
+void emulator_limit(uint64_t instructions) { instructions_left = instructions; }
 
 static const char *name_of(const Kernel *k) { return k->module->text + k->name; }
 
@@ -129,16 +132,19 @@ static void start_wave(const Dispatch *d, Wave *w, U32 first_thread) {
 static void run_workgroup(const Dispatch *d) {
   poison(d->lds, d->waves->lds_bytes);
   for (U32 i = 0; i < d->wave_count; i++) start_wave(d, &d->waves[i], i * d->kernel->lanes);
+  U64 left = instructions_left;
   for (U32 living = d->wave_count; living;) {
     for (Wave *w = d->waves; w < d->waves + d->wave_count; w++) {
       if (w->state == ENDED) continue;
       for (w->state = RUNNING; w->state == RUNNING;) {
         const Instruction *in = w->next++;
+        if (!left--) stop("limit", w, in, "too many instructions");
         in->run(w, in);
       }
       living -= w->state == ENDED;
     }
   }
+  instructions_left = left;
 }
 
 static const char *run_grid(Dispatch *d) {

@@ -23,8 +23,11 @@ EXPORTED const char *emulator_chip(const Module *module);
 EXPORTED const Kernel *emulator_kernel(const Module *module, const char *name);
 EXPORTED uint32_t emulator_lds_bytes(const Kernel *kernel);
 
-// NULL, or why the dispatch stopped: a line that starts with "unsupported" or "fault" and may
-// quote the instruction, then a line with the cause and the kernel.
+// How many instructions all waves together may execute from now on. At first there is no limit.
+void emulator_limit(uint64_t instructions);
+
+// NULL, or why the dispatch stopped: a line that starts with "unsupported", "fault" or "limit" and
+// may quote the instruction, then a line with the cause and the kernel.
 EXPORTED const char *emulator_launch(const Kernel *kernel, const uint32_t grid[3],
                                      const uint32_t block[3], uint32_t dynamic_lds_bytes,
                                      void *const *arguments);

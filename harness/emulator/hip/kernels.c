@@ -4,6 +4,11 @@
 
 #include "hip.h"
 
+__attribute__((constructor)) static void read_limit(void) {
+  const char *limit = getenv("NUMERICS_EMULATOR_INSTRUCTIONS");
+  if (limit) emulator_limit(strtoull(limit, NULL, 10));
+}
+
 HIP hipModuleLoadData(Module **out, const void *code_object) {
   const char *decoder = getenv("NUMERICS_EMULATOR_DECODER");
   if (!decoder) lack("any code, since NUMERICS_EMULATOR_DECODER is not set");
