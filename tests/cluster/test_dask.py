@@ -65,7 +65,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     Path("given.mlir").write_text(DOUBLING)
     np.save("twice.npy", np.arange(5, dtype=np.float32) * 2)
     words = ["run", file, CASE, "given.mlir", "--input=data é/x.npy", "--expected=twice.npy"]
-    words += ["--backend=llvm-cpu,rocm:gfx942", "--variant=f16,f32"]
+    words += ["--backend=llvm-cpu,rocm:gfx90a", "--variant=f16,f32"]
     words += ["--flag=--iree-preprocessing-transform-spec-filename=spec.mlir"]
     lines = Path("there/results.jsonl")
 
