@@ -22,7 +22,7 @@ from harness.values.status import Status
 from tests.emulator.reduced import reduced
 
 BACKENDS = ("rocm:gfx942", "rocm:gfx1100")
-AT_FULL_SIZE = ("unet_conv", "smollm_decode_dynamic")  # the second has a dynamic dimension
+AT_FULL_SIZE = ("unet_conv", "openllama_decode_step")  # the second has a dynamic dimension
 LEAST_SHARE = 0.95
 
 
