@@ -15,9 +15,9 @@ def is_running(pid):
 
 def eventually(condition):
     deadline = time.monotonic() + 120
-    while not condition() and time.monotonic() < deadline:
+    while not (holds := condition()) and time.monotonic() < deadline:
         time.sleep(0.05)
-    return condition()
+    return holds
 
 
 def test_a_time_limit_ends_the_whole_group():
