@@ -180,7 +180,7 @@ def test_bytecode_runs_without_torch(run):
         ("run smoke_linear --input a.npy", "--input is for an MLIR file"),
         ("run .", "holds no case of iree-test-suites"),
         ("bisect nodes sub.mlir", "no PyTorch graph"),
-        ("bisect shapes sub.mlir", "no parameters to shrink"),
+        ("bisect shapes sub.mlir", "no sizes to shrink"),
     ],
 )
 def test_refusals(run, numerics, words, message):
