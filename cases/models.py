@@ -72,7 +72,14 @@ def _llm(tokens: int) -> tuple[Any, Tensor]:
 @harness.case(output="logits")
 def llm_prefill(tokens: int = 16) -> _Case:
     model, ids = _llm(tokens)
-    return model, (), {"input_ids": harness.dynamic(ids, 1), "use_cache": False}
+
+    def prefill(input_ids: Tensor) -> Any:
+        # IREE does not compile the mask that transformers would make.
+        positions = torch.arange(input_ids.shape[1])
+        mask = (positions <= positions[:, None])[None, None]
+        return model(input_ids, attention_mask=mask, use_cache=False)
+
+    return prefill, (), {"input_ids": harness.dynamic(ids, 1)}
 
 
 @harness.case(output="logits")

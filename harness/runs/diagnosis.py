@@ -15,6 +15,7 @@ from harness.values.variant import ALL_VARIANTS, WIDER
 from harness.verdict.cause import Witnesses, name_cause
 
 _WAS_JUDGED = (Status.PASS, Status.MISMATCH)
+_FAR_BETTER = 10
 
 
 class Diagnostician:
@@ -53,12 +54,16 @@ class Diagnostician:
         # If any backend got it right, export did.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
 
-        variants, stand_in = self._wider(cell), None
+        tried, stand_in = cell, None
+        variants = self._wider(cell)
         alike = [n for n, peer in judged.items() if _alike(self._result(peer), self._result(cell))]
         if variants and alike and set(variants.values()).isdisjoint(_WAS_JUDGED):
             # They do not execute here, but a backend with the same error can speak for them.
-            variants, stand_in = self._wider(judged[alike[0]]), alike[0]
-        return Witnesses(exported, variants, backends, stand_in)
+            tried, stand_in = judged[alike[0]], alike[0]
+            variants = self._wider(tried)
+        wider = {name: self._result(replace(tried, variant=name)) for name in variants}
+        lessening = (name for name in wider if _is_far_better(wider[name], self._result(tried)))
+        return Witnesses(exported, variants, backends, stand_in, next(lessening, None))
 
     def _wider(self, cell: Cell) -> dict[str, Status]:
         statuses = {}
@@ -82,6 +87,15 @@ class Diagnostician:
         except CellError:
             return None
         return judge_bundle(bundle, outputs).status
+
+
+def _is_far_better(wider: Result, narrow: Result) -> bool:
+    """Then a model has two faults, and the one that remains must not hide the other's cause."""
+    if wider.status is not Status.MISMATCH or wider.nan_count or wider.inf_count:
+        return False
+    if narrow.nan_count or narrow.inf_count:
+        return wider.rms_error is not None
+    return 0 < _FAR_BETTER * (wider.rms_error or 0) < (narrow.rms_error or 0)
 
 
 def _alike(one: Result, other: Result) -> bool:

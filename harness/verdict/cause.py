@@ -26,6 +26,7 @@ class Witnesses:
     variants: Mapping[str, Status] = field(default_factory=dict)
     backends: Mapping[str, Status] = field(default_factory=dict)
     variants_on: str | None = None  # another backend with the same error, if they were tried there
+    lessened_by: str | None = None  # a variant that is wrong too, but far less so
     is_exported_elsewhere: bool = False  # so IREE need not have been given the same program
 
 
@@ -63,8 +64,10 @@ def _likeliest(
     if verdict.check == "structure":
         return "structure", symptom
     mended_by = next((v for v, status in witnesses.variants.items() if status is Status.PASS), None)
-    if mended_by and (narrow := _narrow_cause(verdict, variant, facts, mended_by)):
-        return narrow
+    wider = mended_by or witnesses.lessened_by
+    if wider and (narrow := _narrow_cause(verdict, variant, facts, wider)):
+        outcome = "passes" if mended_by else "mends that, but shows a second fault"
+        return narrow[0], f"{narrow[1]}; {wider} {outcome}"
 
     if pattern.unwritten:
         where = f" in {pattern.region}" if pattern.region else ""
@@ -86,7 +89,7 @@ def _likeliest(
 
 
 def _narrow_cause(
-    verdict: Verdict, variant: Variant, facts: Facts, mended_by: str
+    verdict: Verdict, variant: Variant, facts: Facts, wider: str
 ) -> tuple[str, str] | None:
     """More precision also picks other kernels, so that it mends a fault does not settle it."""
     pattern, storage = verdict.pattern, variant.storage or "float16"
@@ -96,20 +99,17 @@ def _narrow_cause(
     is_gross = pattern.not_finite or pattern.relative_error > _GROSS
     if facts.largest_sum > float(limits.max) and is_gross:
         reach = f"a sum inside {facts.largest_sum_in} reaches {facts.largest_sum:.3g}"
-        return "overflow", f"overflow in {narrow}: {reach}; {mended_by} passes"
+        return "overflow", f"overflow in {narrow}: {reach}"
     if pattern.unwritten or (pattern.region and is_gross):
         return None
     if pattern.not_finite:
-        return "overflow", f"overflow in {narrow}: {verdict.messages[0]}; {mended_by} passes"
+        return "overflow", f"overflow in {narrow}: {verdict.messages[0]}"
     # Rounding every partial sum costs at worst an epsilon a term. Beyond a tenth, only a sum that
     # has stalled explains the error, and that takes many more terms.
     worst = facts.longest_sum * float(limits.eps)
     is_plausible = pattern.relative_error <= max(min(worst, 0.1), min(worst / 16, 0.99))
-    if mended_by.endswith("f32-accum") and is_plausible:
+    if wider.endswith("f32-accum") and is_plausible:
         ratio = verdict.figures.error_ratio
         size = f"error {times(ratio)} PyTorch's" if ratio and ratio > 2 else verdict.messages[0]
-        return (
-            "accumulation",
-            f"accumulation in {narrow}, not a miscompile: {size}; f32-accum passes",
-        )
+        return "accumulation", f"accumulation in {narrow}, not a miscompile: {size}"
     return None

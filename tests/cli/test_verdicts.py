@@ -115,3 +115,20 @@ def test_two_tensor_files(numerics):
     assert "axis 1 at 64-73 of 74" in answer.text
     assert "wrong shape: 74x16" in numerics("compare", "turned.npy", "wanted.npy").text
     assert "not a whole .npy" in numerics("compare", "cut.npy", "wanted.npy").err
+
+
+def test_a_second_fault_does_not_hide_an_overflow(numerics):
+    file = numerics.write("""
+        import torch.nn.functional as F
+
+        @harness.case
+        def two_faults():
+            def program(x):
+                y = F.layer_norm(x, (256,))
+                return F.scaled_dot_product_attention(*y.unsqueeze(1).chunk(3))
+            return program, (torch.randn(3, 16, 256) * 50 + 400,)
+    """)
+    narrow, wide = numerics.run(file, variant="f16,f32-upcast").results
+    assert (narrow["cause_kind"], wide["cause_kind"]) == ("overflow", "miscompile")
+    assert "a sum inside layer_norm" in narrow["cause"]
+    assert "a second fault" in narrow["cause"]

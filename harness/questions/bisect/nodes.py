@@ -89,7 +89,7 @@ class _Search:
                 "also_wrong": list(map(node_data, others)),
                 "growth": table.to_dict("records"),
             },
-            _shortened(table),
+            _shortened(table, culprit),
         )
 
     def _the_one_that_explains(self, wrong: list[Node], alone: dict[str, Verdict]) -> Node | None:
@@ -132,7 +132,7 @@ class _Search:
             f"{why} {total}, {what} {describe(result)}.".strip(),
             [f"In the smallest subgraph: {node_text(node)}" for node in nodes] * (len(nodes) > 1),
             {"culprit": node_data(culprit), "subgraph": list(map(node_data, nodes))},
-            None if table is None else _shortened(table),
+            None if table is None else _shortened(table, culprit),
         )
 
     def fewest_to_upcast(self) -> Answer:
@@ -205,11 +205,14 @@ def _growth(
     return pd.DataFrame(rows, columns=["node", "module", "alone", "in graph", "relative", "role"])
 
 
-def _shortened(table: pd.DataFrame) -> pd.DataFrame:
-    """Every operation with a role, its neighbours, and enough others to show the trend."""
+def _shortened(table: pd.DataFrame, culprit: Node) -> pd.DataFrame:
+    """The first of each kind with a role, their neighbours, and enough to show the trend."""
     if len(table) <= _MOST_ROWS:
         return table
-    has_role = table["role"] != ""
+    kinds = table[["role"]].assign(
+        op=table["node"].str.replace(r"_\d+$", "", regex=True), is_nan=table["alone"] == "NaN"
+    )
+    has_role = ((table["role"] != "") & ~kinds.duplicated()) | (table["node"] == culprit.name)
     near = has_role | has_role.shift(1, fill_value=False) | has_role.shift(-1, fill_value=False)
     spaced = (table.index % (len(table) // 10) == 0) | (table.index == len(table) - 1)
     return table[near | spaced]
