@@ -56,7 +56,7 @@ def test_the_shipped_file_gets_the_full_verdict_and_each_change_to_it_is_seen(nu
 
 
 def test_pytest_runs_it_in_its_one_variant(numerics, paired, pytester):
-    ran = pytester.runpytest_inprocess(numerics.directory / paired, "--numerics-backend=llvm-cpu")
+    ran = pytester.runpytest_subprocess(numerics.directory / paired, "--numerics-backend=llvm-cpu")
     ran.assert_outcomes(passed=1)
 
 

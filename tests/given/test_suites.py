@@ -109,7 +109,7 @@ def test_under_pytest(pytester):
     for name in ("known", "wrong", "skipped"):
         onnx_case(name, onnx("Sub"), [A, B], [B - A])
     file = config(expected_run_failures=["node/known"], skip_run_tests=["node/skipped"])
-    pytester.runpytest("onnx_ops").assert_outcomes()
+    pytester.runpytest_subprocess("onnx_ops").assert_outcomes()
     run = pytester.runpytest_subprocess("onnx_ops", f"--numerics-config={file}")
     run.assert_outcomes(passed=1, failed=1, xfailed=1, skipped=1)
     run.stdout.fnmatch_lines(["*reference: the suite's expected values*"])
