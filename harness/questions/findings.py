@@ -66,7 +66,7 @@ def output_figures(result: Result) -> list[tuple[str, str]]:
     """Those of a picture or of logits."""
     figures = (
         ("PSNR", result.psnr, "{:.1f} dB"),
-        ("top-1 agreement", result.top1_agreement, "{:.2%}"),
+        ("top-1 agreement", result.top1_agreement, "{:.4g} %"),
         ("KL divergence", result.kl_divergence, "{:.3g}"),
     )
     return [(label, form.format(value)) for label, value, form in figures if value is not None]

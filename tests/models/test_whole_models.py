@@ -18,6 +18,7 @@ WHOLE = SAMPLES / "whole.py"
 
 def test_each_step_is_judged_and_takes_irees_own_state(numerics):
     answer = numerics.run(f"{WHOLE}::decode", variant="f16,f32-upcast")
+    assert answer.text.count("top-1 agreement 100 %") == 2
     for result in answer.results:
         assert (result["status"], result["top1_agreement"]) == ("pass", 100)
         assert 0 < result["kl_divergence"] < 1e-4
