@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from harness.backends import emulated
 from harness.runs import planning
 from harness.runs.request import Request
 from harness.runs.store import open_run
@@ -58,6 +59,7 @@ def run(directory, name, *words):
 
 
 def cold(directory):
+    emulated.emulator()  # built once for a machine, like the driver that the set-up installs
     harness, results = run(directory, "cold")
     cores = host.cpu_count()
     # The very commands of each cell, one at a time, so that nothing competes with them.
