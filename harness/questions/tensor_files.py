@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from harness.given import stand_in
@@ -11,7 +10,7 @@ from harness.given.tensor_spec import TensorSpec
 from harness.programs.builder import Builder
 from harness.values.bundle import Facts
 from harness.values.errors import UsageError
-from harness.values.expected import Array, Expected, is_floating
+from harness.values.expected import Array, Expected, float_limits, is_floating
 from harness.values.status import Status
 from harness.values.variant import Variant
 from harness.verdict.cause import Witnesses, name_cause
@@ -55,7 +54,7 @@ def _in_one_type(actual: Array, wanted: Array, name: str) -> tuple[Array, Expect
     """Floats are judged in the coarser of their two types."""
     dtype = wanted.dtype
     if is_floating(actual.dtype) and is_floating(dtype):
-        dtype = max(actual.dtype, dtype, key=lambda t: float(ml_dtypes.finfo(t).eps))
+        dtype = max(actual.dtype, dtype, key=lambda t: float(float_limits(t).eps))
         with np.errstate(all="ignore"):
             actual = actual.astype(dtype)
     return actual, stand_in.expectation(name, wanted, dtype)

@@ -1,9 +1,9 @@
 """What PyTorch says about one output: all that the verdict needs to know."""
 
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,7 +41,16 @@ class Expected:
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    return np.dtype(_ml_dtypes().bfloat16 if name == "bfloat16" else name)
+
+
+def float_limits(dtype: np.dtype[Any]) -> Any:
+    return _ml_dtypes().finfo(dtype) if dtype.name == "bfloat16" else np.finfo(dtype)
+
+
+def _ml_dtypes() -> Any:
+    # It takes over a second to import, which would be a third of an unchanged rerun.
+    return importlib.import_module("ml_dtypes")
 
 
 def is_floating(dtype: np.dtype[Any]) -> bool:

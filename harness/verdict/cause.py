@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import ml_dtypes
-
 from harness.values.bundle import Facts
-from harness.values.expected import dtype_named, short_type_name
+from harness.values.expected import dtype_named, float_limits, short_type_name
 from harness.values.status import Status
 from harness.values.variant import Variant
 from harness.verdict.checks import times
@@ -93,7 +91,7 @@ def _narrow_cause(
 ) -> tuple[str, str] | None:
     """More precision also picks other kernels, so that it mends a fault does not settle it."""
     pattern, storage = verdict.pattern, variant.storage or "float16"
-    limits, narrow = ml_dtypes.finfo(dtype_named(storage)), short_type_name(storage)
+    limits, narrow = float_limits(dtype_named(storage)), short_type_name(storage)
     if verdict.check == "exactness":
         return None
     is_gross = pattern.not_finite or pattern.relative_error > _GROSS

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from harness.values.expected import Array, Expected, is_floating
+from harness.values.expected import Array, Expected, float_limits, is_floating
 from harness.verdict.blocks import blocks, elementwise, rms, wide
 
 # One rounding's RMS error, in units in the last place.
@@ -65,7 +64,7 @@ class Comparison:
 
     def ulp(self, reference: Array) -> Array:
         """The spacing of the output's type at each value of a block of the reference."""
-        limits: Any = ml_dtypes.finfo(self.dtype)
+        limits = float_limits(self.dtype)
         smallest = float(limits.smallest_normal)
         bits = reference.astype(np.float64, copy=False).view(np.int64)
         power = (bits & _EXPONENT_BITS).view(np.float64)

@@ -47,6 +47,7 @@ def by_hand(request, directory):
     ]
     (directory / "cells.json").write_text(json.dumps(listing))
     script = taken([sys.executable, "-m", "tests.benchmark.by_hand", directory / "cells.json"])
+    assert script.out, "the serial script failed: run tests.benchmark.by_hand to see why"
     print(f"by hand: {dict(collections.Counter(json.loads(script.out)))}", file=sys.stderr)
     return script
 
@@ -72,6 +73,8 @@ def cold(directory):
     yield "  of which loading torch", torch, "the limit", limit
     yield "  of which export and reference", exports, "the limit", limit
     yield "  the rest", rest, "the limit", limit
+    tools = sum((r.compile_seconds or 0) + (r.execute_seconds or 0) for r in results) / cores
+    yield "    of which IREE's tools, side by side", tools, "the limit", limit
     serial = by_hand(Request(), directory).wall
     yield "the serial script, on those cells", serial, "cold", harness.wall
 

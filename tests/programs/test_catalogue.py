@@ -40,9 +40,9 @@ def test_the_shipped_baseline_covers_the_catalogue_and_explains_each_failure(tmp
     assert recorded >= {
         (case.id, variant, target)
         for case in catalogue()
-        if "models" not in case.tags
         for variant in ("f16", "f32-upcast")
         for target in ("llvm-cpu", "vulkan", "rocm:gfx942", "rocm:gfx1100")
+        if target == "llvm-cpu" or "models" not in case.tags
     }
     assert not stale(baseline, [], tmp_path)
     assert all(entry.reason for entry in baseline if entry.status.failed)
