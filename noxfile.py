@@ -23,9 +23,11 @@ def smoke(session):
 
 @nox.session
 def check(session):
-    """All that CI runs: lint, the tests, and the smoke suite through the pytest plugin."""
+    """All that CI runs: lint, the tests, and the smoke suite in f16 through the pytest plugin."""
     lint(session)
-    session.run("pytest", "-q", "-n", "auto", "cases", "-m", "smoke")
+    # Hundreds of children import the harness, and some machines forbid them to keep bytecode.
+    session.run("python", "-m", "compileall", "-q", "harness")
+    session.run("pytest", "-q", "-n", "auto", "cases", "-m", "smoke", "--numerics-variant=f16")
     tests(session)
 
 
@@ -43,7 +45,13 @@ def tests(session):
     """The tests alone. Further arguments go to pytest."""
     if sys.platform == "linux":
         session.run("bash", ".ci/browser.sh")
-    session.run("pytest", "-q", "-n", "auto", "--dist", "loadfile", *session.posargs)
+    session.run("pytest", "-q", "-n", "auto", "--dist=loadfile", "-m", "not long", *session.posargs)
+
+
+@nox.session
+def long(session):
+    """The tests that CI has no time for."""
+    session.run("pytest", "-q", "-m", "long", *session.posargs)
 
 
 @nox.session
