@@ -18,7 +18,6 @@ class Device:
     driver: str | None = None
     max_buffer_bytes: int | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    budget_factor: float = 1.0  # how many times --budget it is given, unless it is hardware
 
     def budget_env(self, gflop: float) -> Mapping[str, str]:
         """For a device that can itself stop work that outgrows its estimate."""

@@ -168,12 +168,12 @@ class Evaluator:
                 f"limit of {device.max_buffer_bytes / 2**20:.0f} MiB for a buffer"
             )
         gflop = facts.flops / 1e9
-        budget = self.settings.budget * device.budget_factor
+        budget = self.settings.budget
         if device.executed_on != "hardware" and gflop > budget:
             slow = "the emulator" if device.executed_on == "emulated" else "a software driver"
             return (
                 f"{gflop:.3g} GFLOP is over the budget of {budget:g} for {slow}; "
-                f"--budget {math.ceil(gflop / device.budget_factor)} lifts it"
+                f"--budget {math.ceil(gflop)} lifts it"
             )
         return None
 

@@ -40,10 +40,7 @@ def cost_of_cell(cell: Cell, bundle: Bundle, evaluator: Evaluator) -> Cost:
         return compiling
     rate = _FLOPS_ON_HARDWARE if device.executed_on == "hardware" else _FLOPS_ELSEWHERE
     flops = bundle.facts.flops
-    if (
-        device.executed_on != "hardware"
-        and flops > 1e9 * evaluator.settings.budget * device.budget_factor
-    ):
+    if device.executed_on != "hardware" and flops > 1e9 * evaluator.settings.budget:
         return compiling
     elements = [math.prod(tensor.shape) for tensor in bundle.outputs]
     executing = _PROCESS_BYTES + 3 * _weights(bundle) + 8 * bundle.facts.largest_tensor_bytes
