@@ -7,13 +7,14 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from harness.system import host, memory
+from harness.system import host, memory, reaper
 from harness.system.faults import MachineFault, shortage_in
 
 # A tool that floods its output keeps this many bytes at each end.
@@ -49,12 +50,14 @@ def python_module(name: str) -> list[str]:
 class _Registry:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.living: set[int] = set()
+        self.living: dict[str, int] = {}  # by their marks
         self.working: set[int] = set()  # the others are builders that wait for a job
         self.cancelled = False
         self._reaper: subprocess.Popen[bytes] | None = None
 
-    def start_reaper(self) -> None:
+    def expect(self) -> str:
+        """The mark of a child that is about to start."""
+        mark = uuid.uuid4().hex
         with self.lock:
             if self._reaper is None:
                 self._reaper = subprocess.Popen(
@@ -66,14 +69,24 @@ class _Registry:
                     **host.OWN_GROUP,
                 )
                 atexit.register(self._reaper.communicate)
+            self._tell_reaper(mark)
+        return mark
 
-    def note(self, pid: int, *, alive: bool) -> None:
+    def started(self, mark: str, pid: int) -> None:
         with self.lock:
-            (self.living.add if alive else self.living.discard)(pid)
-            assert self._reaper
-            assert self._reaper.stdin
-            with contextlib.suppress(OSError, ValueError):
-                self._reaper.stdin.write(f"{'+' if alive else '-'}{pid}\n".encode())
+            self.living[mark] = pid
+            self._tell_reaper(f"{mark} {pid}")
+
+    def ended(self, mark: str) -> None:
+        with self.lock:
+            self.living.pop(mark, None)
+            self._tell_reaper(f"{mark} ended")
+
+    def _tell_reaper(self, line: str) -> None:
+        assert self._reaper
+        assert self._reaper.stdin
+        with contextlib.suppress(OSError, ValueError):
+            self._reaper.stdin.write(f"{line}\n".encode())
 
 
 _registry = _Registry()
@@ -100,7 +113,7 @@ def cancelling() -> Iterator[None]:
     """Kills every child. Until the block ends, threads that wait on one get `Cancelled`."""
     with _registry.lock:
         _registry.cancelled = True
-        for pid in _registry.living:
+        for pid in _registry.living.values():
             host.kill_group(pid)
     try:
         yield
@@ -120,17 +133,21 @@ class Child:
         talks: bool = False,
     ) -> None:
         self._memory_limit = memory.child_limit()
-        _registry.start_reaper()
-        self._process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE if talks else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, **(env or {})},
-            cwd=cwd,
-            **host.OWN_GROUP,
-        )
-        _registry.note(self._process.pid, alive=True)
+        self._mark = _registry.expect()
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE if talks else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, **(env or {}), reaper.MARK: self._mark},
+                cwd=cwd,
+                **host.OWN_GROUP,
+            )
+        except OSError:
+            _registry.ended(self._mark)
+            raise
+        _registry.started(self._mark, self._process.pid)
         host.offer_to_oom_killer(self._process.pid)
         assert self._process.stdout
         self.output = self._process.stdout
@@ -191,7 +208,7 @@ class Child:
     def end(self) -> int:
         if not self.output.closed:
             host.kill_group(self._process.pid)
-            _registry.note(self._process.pid, alive=False)
+            _registry.ended(self._mark)
             self.output.close()
             if self._process.stdin:
                 with contextlib.suppress(BrokenPipeError):

@@ -1,15 +1,45 @@
 """Ends the harness's children when the harness dies, even by SIGKILL.
 
-It reads `+PID` and `-PID` lines, and at the end of its input kills the groups still listed.
+It reads a line `MARK` before a child starts, `MARK PID` once it has, and `MARK ended`. At the end
+of its input it kills the groups that are left.
 """
 
+import contextlib
 import sys
+import time
+from collections.abc import Container, Iterable
 
 from harness.system.host import kill_group
 
+# Each child has its mark in this variable, since the harness may die before it learns the PID.
+MARK = "NUMERICS_CHILD"
+# A child that is only half started does not show its own variables yet.
+_SEARCHES, _SECONDS_BETWEEN = 5, 0.1
+
+
+def reap(lines: Iterable[str]) -> None:
+    children: dict[str, str] = {}
+    for line in lines:
+        mark, _, pid = line.strip().partition(" ")
+        children[mark] = pid
+        if pid == "ended":
+            del children[mark]
+    for pid in filter(None, children.values()):
+        kill_group(int(pid))
+    if starting := {mark for mark, pid in children.items() if not pid}:
+        for _search in range(_SEARCHES):
+            _kill_marked(starting)
+            time.sleep(_SECONDS_BETWEEN)
+
+
+def _kill_marked(marks: Container[str | None]) -> None:
+    import psutil  # seldom needed, and every command starts a reaper
+
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get(MARK) in marks:
+                kill_group(process.pid)
+
+
 if __name__ == "__main__":
-    living: set[int] = set()
-    for line in sys.stdin:
-        (living.add if line[0] == "+" else living.discard)(int(line[1:]))
-    for pid in living:
-        kill_group(pid)
+    reap(sys.stdin)

@@ -42,3 +42,19 @@ def test_children_end_when_the_harness_is_killed(tmp_path):
         assert eventually(record.exists)
         parent.kill()
     assert eventually(lambda: not is_running(int(record.read_text())))
+
+
+def test_a_child_ends_though_the_harness_dies_before_it_learns_the_childs_id(tmp_path):
+    record = tmp_path / "pid"
+    child = ["sh", "-c", f"echo $$ > {record}; kill -KILL $PPID; sleep 600"]
+    code = f"""
+import subprocess, time
+from harness.system import processes
+
+processes.run(["true"], timeout=600)
+start = subprocess.Popen
+subprocess.Popen = lambda *args, **options: (start(*args, **options), time.sleep(600))
+processes.run({child}, timeout=600)
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9
+    assert eventually(lambda: not is_running(int(record.read_text())))
