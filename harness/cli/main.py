@@ -6,7 +6,6 @@ import io
 import os
 import re
 import sys
-import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -69,10 +68,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         place = f": {error.filename}" if error.filename else ""
         print(f"numerics: {error.strerror or error}{place}", file=sys.stderr)
         return _STOP_BISECTING if is_step else 1
-    except Exception:
+    except Exception as error:
         if not is_step:
             raise
-        traceback.print_exc()
+        sys.excepthook(type(error), error, error.__traceback__)
         return _STOP_BISECTING
 
 

@@ -1,5 +1,6 @@
 """Builds the library, and the script through which it decodes a code object."""
 
+import contextlib
 import hashlib
 import shlex
 import tempfile
@@ -95,9 +96,17 @@ def _key(*parts: str) -> str:
 
 
 def _create(path: Path, write: Callable[[Path], object]) -> None:
-    """A file appears whole or not at all, however many processes build at once."""
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            write(Path(scratch) / path.name)
-            (Path(scratch) / path.name).replace(path)
+    """A file appears whole or not at all, and is written again if it has been damaged since."""
+    seal = path.with_name(f"{path.name}.sha256")
+    with contextlib.suppress(OSError):
+        if seal.read_bytes() == _digest(path):
+            return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        write(Path(scratch) / path.name)
+        (Path(scratch) / path.name).replace(path)
+    seal.write_bytes(_digest(path))
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()

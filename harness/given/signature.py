@@ -76,11 +76,6 @@ class Module:
         return by_name[wanted]
 
 
-def signature_of(path: Path, function: str | None, cache: Cache) -> Signature:
-    """Raises UsageError if the file does not parse, or lacks the function."""
-    return read_module(path, None, cache)[1].entry(function, path)
-
-
 def read_module(path: Path, toolchain_name: str | None, cache: Cache) -> tuple[str, Module]:
     """The file's text, and what it offers."""
     toolchain = find_toolchain(toolchain_name)

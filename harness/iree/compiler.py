@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.iree import diagnostics
-from harness.iree.flags import named_files, writes_files
+from harness.iree.flags import has_side_effects, named_files
 from harness.iree.toolchain import Toolchain
 from harness.system import host, processes
 from harness.system.cache import Cache, key_of
@@ -48,7 +48,7 @@ def compile_program(
         flags,
         [named_files(flag) for flag in flags],
         host.cpu_identity() if any(flag.endswith("=host") for flag in flags) else None,
-        uuid.uuid4().hex if any(map(writes_files, flags)) else None,
+        uuid.uuid4().hex if any(map(has_side_effects, flags)) else None,
     )
     # Threads only get in each other's way when every core has a cell of its own.
     threading = ["--mlir-disable-threading"] if settings.threads == 1 else []
@@ -95,7 +95,7 @@ def check_request(
 
     key = key_of(_SMALLEST_PROGRAM)
     program = cache.entry("bundles", key, write) / "trivial.mlir"
-    quiet = [flag for flag in flags if not writes_files(flag)]
+    quiet = [flag for flag in flags if not has_side_effects(flag)]
     trial = compile_program(program, key, quiet, toolchain, cache, settings)
     if complaint := diagnostics.usage_complaint(trial.finished.output):
         raise UsageError(

@@ -90,9 +90,17 @@ def _checked_name(flag: str, example: str) -> str:
     return flag_name(flag)
 
 
-def writes_files(flag: str) -> bool:
+def has_side_effects(flag: str) -> bool:
     """Whether the flag is given for its side effects, which a cached module would lack."""
-    return re.search(r"(^|-)(dump|reproducer|print-ir|timing)(-|$)", flag_name(flag)) is not None
+    return writes_files(flag) or _has_word(flag, "print-ir|timing")
+
+
+def writes_files(flag: str) -> bool:
+    return _has_word(flag, "dump|reproducer|tree-dir")
+
+
+def _has_word(flag: str, pattern: str) -> bool:
+    return re.search(rf"(^|-)({pattern})(-|$)", flag_name(flag)) is not None
 
 
 def named_files(flag: str) -> dict[str, str]:
@@ -106,7 +114,7 @@ def named_files(flag: str) -> dict[str, str]:
         # os.path answers False, where pathlib raises, for text that is too long to be a path.
         if os.path.isfile(word):  # noqa: PTH113
             found[word] = file_hash(Path(word))
-        elif os.path.isdir(word) and not writes_files(flag):  # noqa: PTH112
+        elif os.path.isdir(word) and not has_side_effects(flag):  # noqa: PTH112
             files = sorted(path for path in Path(word).iterdir() if path.is_file())
             found[word] = " ".join(f"{path.name}:{file_stamp(path)}" for path in files)
     return found

@@ -1,5 +1,7 @@
 """IREE's released wheels, fetched with pip into the cache."""
 
+import base64
+import csv
 import re
 import shutil
 import sys
@@ -7,11 +9,13 @@ from pathlib import Path
 
 from harness.system import processes
 from harness.system.cache import cache_directory, locked
+from harness.system.files import file_hash
 from harness.values.errors import UsageError
 
 # Compilers that were released without a runtime of the same number.
 _RUNTIME_OF = {"3.7.1": "3.7.0"}
 _FETCH_SECONDS = 1800
+_TOOLS_OWN = re.compile(r"iree/(compiler/_mlir_libs|_runtime_libs)/")
 
 
 def is_release(name: str) -> bool:
@@ -32,12 +36,34 @@ def _is_dated(version: str) -> bool:
 def fetch(name: str) -> Path:
     version = in_full(name)
     directory = cache_directory() / "toolchains" / version
-    if directory.is_dir():
+    if _is_whole(directory):
         return directory
     with locked(directory):
-        if not directory.is_dir():
+        if not _is_whole(directory):
             _install("iree" if _is_dated(version) else "iree-base", version, directory)
     return directory
+
+
+def _is_whole(directory: Path) -> bool:
+    """By pip's records. Only a file that is newer than its record is read, to save a second."""
+    try:
+        for record in directory.glob("*.dist-info/RECORD"):
+            installed = record.stat().st_mtime_ns
+            for name, digest, size in csv.reader(record.read_text("utf-8").splitlines()):
+                if _TOOLS_OWN.match(name) and digest:
+                    status = (directory / name).stat()
+                    if status.st_size != int(size):
+                        return False
+                    if status.st_mtime_ns > installed and _digest(directory / name) != digest:
+                        return False
+    except (OSError, ValueError, csv.Error):
+        return False
+    return directory.is_dir()
+
+
+def _digest(file: Path) -> str:
+    encoded = base64.urlsafe_b64encode(bytes.fromhex(file_hash(file)))
+    return f"sha256={encoded.decode().rstrip('=')}"
 
 
 def _install(prefix: str, version: str, directory: Path) -> None:
@@ -53,6 +79,7 @@ def _install(prefix: str, version: str, directory: Path) -> None:
         [sys.executable, "-m", "pip", "install", *options, *wheels], timeout=_FETCH_SECONDS
     )
     if answer.returncode == 0:
+        shutil.rmtree(directory, ignore_errors=True)  # a damaged one
         partial.rename(directory)
         return
     shutil.rmtree(partial, ignore_errors=True)

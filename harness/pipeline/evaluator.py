@@ -124,7 +124,7 @@ class Evaluator:
         if compiled.failure:
             raise compiled.failure
         device = prepared.target.device
-        if (reason := self._why_not_execute(prepared, bundle)) or device is None:
+        if (reason := self.why_not_execute(prepared, bundle)) or device is None:
             raise CellError(Status.COMPILED, reason or prepared.target.why_no_device)
 
         executed = self.execute(cell, bundle, compiled.module)
@@ -154,7 +154,8 @@ class Evaluator:
     def execute(self, cell: Cell, bundle: Bundle, module: Path) -> runtime.Execution:
         return self._executor.execute(cell, self.prepare(cell), bundle, module)
 
-    def _why_not_execute(self, prepared: Prepared, bundle: Bundle) -> str | None:
+    def why_not_execute(self, prepared: Prepared, bundle: Bundle) -> str | None:
+        """Any reason but the lack of a device."""
         device, facts = prepared.target.device, bundle.facts
         if bundle.why_not_execute:
             return bundle.why_not_execute

@@ -137,8 +137,9 @@ class _Server:
 
     def do(self, job: dict[str, Any], timeout: float) -> None:
         # Loading torch is not the case's time.
-        preparation = "list" if job["kind"] in ("list", "tensors") else "export"
-        if preparation not in self._prepared_for:
+        needed = {"list" if job["kind"] in ("list", "tensors") else "export"}
+        needed |= {"bf16"} if job.get("variant", "").startswith("bf16") else set()
+        for preparation in sorted(needed - self._prepared_for):
             status, log = self._ask({"kind": "prepare", "for": preparation}, _START_SECONDS)
             if status != 0:
                 self.child.blame_the_machine(status, log, log)

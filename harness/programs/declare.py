@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Tensor = TypeVar("_Tensor")
@@ -13,8 +12,7 @@ OUTPUT_KINDS = ("image", "logits")
 MAX_STEPS = 256
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(NamedTuple):  # dataclasses take as long to import as Python takes to start
     tags: tuple[str, ...]
     atol: float
     rtol: float

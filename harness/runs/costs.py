@@ -34,18 +34,16 @@ UNKNOWN_BUILD = Cost(bytes=1e9)
 
 
 def cost_of_cell(cell: Cell, bundle: Bundle, evaluator: Evaluator) -> Cost:
-    device, text = evaluator.prepare(cell).target.device, bundle.program.stat().st_size
+    prepared = evaluator.prepare(cell)
+    device, text = prepared.target.device, bundle.program.stat().st_size
     compiling = Cost(1 + math.sqrt(text / _COMPILED_BYTES_PER_SECOND), _PROCESS_BYTES + 6 * text)
-    if device is None:
+    if device is None or evaluator.why_not_execute(prepared, bundle):
         return compiling
     rate = _FLOPS_ON_HARDWARE if device.executed_on == "hardware" else _FLOPS_ELSEWHERE
-    flops = bundle.facts.flops
-    if device.executed_on != "hardware" and flops > 1e9 * evaluator.settings.budget:
-        return compiling
     elements = [math.prod(tensor.shape) for tensor in bundle.outputs]
     executing = _PROCESS_BYTES + 3 * _weights(bundle) + 8 * bundle.facts.largest_tensor_bytes
     judging = _JUDGED_BYTES * max(elements, default=0) + 4 * sum(elements)
-    seconds = compiling.seconds + flops / rate + sum(elements) / _JUDGED_PER_SECOND
+    seconds = compiling.seconds + bundle.facts.flops / rate + sum(elements) / _JUDGED_PER_SECOND
     return Cost(seconds, max(compiling.bytes, executing, judging))
 
 

@@ -18,6 +18,7 @@ from harness.programs.sweep import parse_assignments, parse_values
 from harness.runs import given_cells
 from harness.runs.presets import preset_flags
 from harness.runs.request import Request
+from harness.runs.scheduling import prepare_all
 from harness.system import host
 from harness.system.cache import Cache, cache_directory, size_limit_bytes
 from harness.values.cell import Case, Cell, Settings
@@ -186,8 +187,7 @@ def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
         per_backend += _flag_trials(cell) if request.each_flag else [cell]
     if request.each_flag and not any(cell.flags for cell in per_backend):
         raise UsageError("--each-flag needs flags to try. Add --preset, --flagfile or --flag.")
-    for cell in per_backend:
-        evaluator.prepare(cell)
+    prepare_all(per_backend, evaluator, job_count(request))
     return [
         replace(cell, variant=variant, seed=seed)
         for seed in seeds

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -83,6 +84,21 @@ class Agenda:
 
 def _case_key(cell: Cell) -> object:
     return cell.case.id, canonical(cell.case.params), cell.case.part
+
+
+def prepare_all(cells: Sequence[Cell], evaluator: Evaluator, jobs: int) -> None:
+    """Each takes a run of the compiler. Of several mistakes, the first cell's is raised."""
+    is_over = threading.Event()
+
+    def prepare(cell: Cell) -> None:
+        with processes.cancelled_when(is_over.is_set):
+            evaluator.prepare(cell)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            list(pool.map(prepare, cells))
+        finally:
+            is_over.set()
 
 
 def in_parallel(

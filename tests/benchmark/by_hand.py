@@ -7,6 +7,7 @@ import copy
 import importlib
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,7 +43,8 @@ def evaluate(cell, directory):
     with torch.no_grad():
         wanted = Wrapped(copy.deepcopy(program), torch.float32).half().float()(*inputs)
         exported = torch.export.export(Wrapped(program, dtype).half().to(dtype), inputs)
-    if any("_." in str(node.target) for node in exported.graph.nodes):
+    # IREE takes neither an update in place nor `mT`.
+    if any(re.search(r"_\.|\.mT\.", str(node.target)) for node in exported.graph.nodes):
         exported = exported.run_decompositions({})
     importer = FxImporter()
     importer.import_frozen_program(exported)

@@ -12,6 +12,7 @@ import pytest
 from harness.backends import emulated
 from harness.backends.registry import parse_backend
 from harness.cli import crosscheck
+from harness.emulator import build
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
 from harness.values.result import Result
@@ -161,6 +162,23 @@ def bisected(numerics, kind, case, flags=()):
     answer = numerics("bisect", kind, case, *CELL, *(f"--flag={flag}" for flag in flags), "--json")
     assert answer.status == 0, answer.out + answer.err
     return json.loads(answer.out)
+
+
+def test_a_damaged_emulator_is_built_again(tmp_path):
+    builds = []
+
+    def compiler(command):
+        if "-o" in command:
+            builds.append(Path(command[command.index("-o") + 1]).write_text("whole"))
+        return 0, ""
+
+    for damaged in (None, None, "library", "decoder"):
+        made = build.build(tmp_path, ["cc"], "objdump", ["decode"], compiler)
+        if damaged:
+            getattr(made, damaged).write_text("who")
+    build.build(tmp_path, ["cc"], "objdump", ["decode"], compiler)
+    assert (len(builds), made.library.read_text()) == (2, "whole")
+    assert "objdump" in made.decoder.read_text()
 
 
 def test_flag_bisection(numerics):

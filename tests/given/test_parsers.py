@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 from harness.given import tensor_files
 from harness.given.json_files import plain_json
-from harness.given.signature import DTYPES, parse_module, parse_type, signature_of
+from harness.given.signature import DTYPES, parse_module, parse_type, read_module
 from harness.given.tensor_spec import TensorSpec, parse_spec
 from harness.system.cache import Cache
 from harness.values.errors import UsageError
@@ -166,7 +166,8 @@ def test_a_signature_is_not_fooled_by_its_surroundings(tmp_path, cache):
     util.func public @"pré fill"(%x: !t {some.name = "a) -> (b"}, %n: index) -> (!t, index) {
       util.return %x, %n : !t, index
     }""")
-    signature = signature_of(tmp_path / "p.mlir", None, Cache(cache))
+    _, module = read_module(tmp_path / "p.mlir", None, Cache(cache))
+    signature = module.entry(None, tmp_path / "p.mlir")
     assert signature.name == "pré fill"
     assert [str(slot) for slot in signature.arguments] == ["?x2xf16", "index"]
     assert signature.results == signature.arguments

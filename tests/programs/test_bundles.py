@@ -1,5 +1,7 @@
 """What the torch side makes of a case. Nothing here is compiled."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -223,3 +225,25 @@ def test_a_bundle_is_rebuilt_exactly_when_something_that_it_read_changes(build, 
     assert state(source=source.replace("k * ", "-k * ")) == (-30, 7)
     Path("more.txt").touch()
     assert state() == (70, 8)
+
+
+def test_bf16_constants_are_exported_by_a_builder_that_has_not_loaded_their_type():
+    code = """
+import sys, torch
+from harness.programs.torch_side import export
+
+class Scale(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("gain", torch.full([1], 1.5, dtype=torch.bfloat16))
+        self.register_buffer("bias", torch.full([3], 1.5, dtype=torch.bfloat16))
+
+    def forward(self, x):
+        return x * self.gain + self.bias
+
+assert "ml_dtypes" not in sys.modules
+print(export.to_mlir(torch.export.export(Scale(), (torch.ones(3, dtype=torch.bfloat16),))))
+"""
+    mlir = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "dense<1.500000e+00>" in mlir
+    assert "C03FC03FC03F" in mlir

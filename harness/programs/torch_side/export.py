@@ -9,11 +9,11 @@ from typing import Any
 import torch
 import torch.fx.traceback
 from iree.compiler import ir
-from iree.compiler.extras.fx_importer import FxImporter
 from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
 
 from harness.programs.torch_side import decompositions, parameters, widening
+from harness.programs.torch_side.importer import fx_importer
 from harness.programs.torch_side.loading import LoadedCase
 from harness.programs.torch_side.program import Program
 from harness.programs.torch_side.user_code import blamed_on_the_case, current_module, user_lines
@@ -121,7 +121,7 @@ def to_mlir(exported: ExportedProgram) -> str:
         context = ir.Context()
         context.enable_multithreading(False)
         hooks = parameters.LoadingFromArchive(parameters.large_weights(exported))
-        importer = FxImporter(context=context, hooks=hooks)
+        importer = fx_importer.FxImporter(context=context, hooks=hooks)
         importer.import_frozen_program(exported)
         return str(importer.module_op.get_asm(enable_debug_info=True, assume_verified=True))
 
@@ -133,5 +133,5 @@ def warm_up() -> None:
         def forward(self, x: Tensor) -> Tensor:
             return x.clone().add_(1) @ x.T
 
-    _export(Update(), (torch.ones(3, 2),), ({0: Dim.DYNAMIC},))
+    to_mlir(_export(Update(), (torch.ones(3, 2),), ({0: Dim.DYNAMIC},)))
     torch.ones(2, device="meta").exp()

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from iree.compiler import ir
-from iree.compiler.extras.fx_importer import TORCH_DTYPE_TO_MLIR_TYPE, FxImporterHooks
 from torch import Tensor
 from torch.export import ExportedProgram
+
+from harness.programs.torch_side.importer import fx_importer
 
 SCOPE, ARCHIVE = "model", "weights.irpa"
 # Below this the weights stay constants, which is what most bug reports have.
@@ -41,7 +42,7 @@ def write_archive(weights: dict[str, Tensor], directory: Path) -> tuple[tuple[st
     return ((SCOPE, ARCHIVE),)
 
 
-class LoadingFromArchive(FxImporterHooks):  # type: ignore[misc]
+class LoadingFromArchive(fx_importer.FxImporterHooks):  # type: ignore[misc]
     def __init__(self, weights: dict[str, Tensor]) -> None:
         self._names = {id(tensor): name for name, tensor in weights.items()}
         self._declared: set[str] = set()
@@ -49,7 +50,7 @@ class LoadingFromArchive(FxImporterHooks):  # type: ignore[misc]
     def resolve_literal(self, importer: Any, literal: Any, *_: Any) -> ir.Value | None:
         if (name := self._names.get(id(literal))) is None:
             return None
-        element = TORCH_DTYPE_TO_MLIR_TYPE[literal.dtype]()
+        element = fx_importer.TORCH_DTYPE_TO_MLIR_TYPE[literal.dtype]()
         tensor_type = ir.RankedTensorType.get(list(literal.shape), element)
         if name not in self._declared:
             self._declared.add(name)

@@ -11,11 +11,14 @@ import torch
 
 from harness.programs.torch_side import export, jobs
 from harness.system import host
+from harness.values.expected import dtype_named
 
 
 def prepare(kind: str) -> None:
     if kind == "export":
         export.warm_up()
+    elif kind == "bf16":
+        dtype_named("bfloat16")
     # Afterwards the collector lists only what a case has made.
     gc.freeze()
     gc.enable()

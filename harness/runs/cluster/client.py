@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import re
 import sys
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 
 from harness.backends.registry import backend_of_device
 from harness.given.cases import describe
-from harness.iree.spellings import flag_name
+from harness.iree.flags import writes_files
 from harness.pipeline.evaluator import Evaluator, bundle_key
 from harness.pipeline.preparation import Prepared, Preparer
 from harness.runs import planning, record
@@ -62,7 +61,7 @@ class Cluster:
 
     def _prepare(self, cell: Cell) -> Prepared:
         for flag in (*cell.flags, *cell.runtime_flags):
-            if re.search(r"(^|-)(dump|reproducer)(-|$)", flag_name(flag)):
+            if writes_files(flag):
                 raise UsageError(f"{flag} would leave its files on a worker. Drop --scheduler.")
         backend = self._deviceless.prepare(cell).backend  # a mistake here is no worker's
         offer, request = self._roster.offer_for(cell.backend), self._job.request
