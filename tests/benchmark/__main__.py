@@ -4,8 +4,7 @@ docs/speed.md has the method and the figures. Run it on an otherwise idle machin
 """
 
 import argparse
-import collections
-import json
+import compileall
 import os
 import sys
 import tempfile
@@ -15,79 +14,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from harness.backends import emulated
-from harness.runs import planning
-from harness.runs.request import Request
-from harness.runs.store import open_run
-from harness.system import host
+import harness
 from harness.values.expected import Expected
 from harness.verdict.judge import judge
-from tests.benchmark.measure import NUMERICS, median, taken
+from tests.benchmark.against_tools import cold, warm
+from tests.benchmark.measure import NUMERICS, median, run
 
 CATALOGUE_CELLS = 1400
 _SMALL_PROGRAM = """func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
   %y = arith.addf %x, %x : tensor<64xf32>
   return %y : tensor<64xf32>
 }"""
-
-
-def by_hand(request, directory):
-    with planning.open_evaluator(request) as evaluator:
-        cells = [(cell, evaluator.prepare(cell)) for cell in planning.plan(request, evaluator)]
-    listing = [
-        {
-            **{key: getattr(cell.case, key) for key in ("file", "function", "params")},
-            "variant": cell.variant,
-            "compiler_flags": prepared.compiler_flags,
-            "device": device and device.uri,
-            "env": dict(device.env) if device else {},
-        }
-        for cell, prepared in cells
-        for device in [prepared.target.device]
-    ]
-    (directory / "cells.json").write_text(json.dumps(listing))
-    script = taken([sys.executable, "-m", "tests.benchmark.by_hand", directory / "cells.json"])
-    assert script.out, "the serial script failed: run tests.benchmark.by_hand to see why"
-    print(f"by hand: {dict(collections.Counter(json.loads(script.out)))}", file=sys.stderr)
-    return script
-
-
-def run(directory, name, *words):
-    measured = taken([*NUMERICS, "run", *words, "--out", directory / name])
-    finished = open_run(directory / name)
-    assert finished.complete
-    return measured, finished.results
-
-
-def cold(directory):
-    emulated.emulator()  # built once for a machine, like the driver that the set-up installs
-    harness, results = run(directory, "cold")
-    cores = host.cpu_count()
-    # The very commands of each cell, one at a time, so that nothing competes with them.
-    limit = sum(taken(c, shell=True).cpu for result in results for c in result.commands) / cores
-    builds = {(r.case_id, r.variant): r.build_seconds for r in results}
-    torch = min(taken([sys.executable, "-c", _LOAD_TORCH]).wall for _ in range(2))
-    exports = sum(sorted(builds.values())[:-cores]) * len(builds) / (len(builds) - cores) / cores
-    rest = harness.wall - torch - exports
-    yield f"cold, {len(results)} cells", harness.wall, "the limit", limit
-    yield "  of which loading torch", torch, "the limit", limit
-    yield "  of which export and reference", exports, "the limit", limit
-    yield "  the rest", rest, "the limit", limit
-    tools = sum((r.compile_seconds or 0) + (r.execute_seconds or 0) for r in results) / cores
-    yield "    of which IREE's tools, side by side", tools, "the limit", limit
-    serial = by_hand(Request(), directory).wall
-    yield "the serial script, on those cells", serial, "cold", harness.wall
-
-
-_LOAD_TORCH = "from harness.programs.torch_side import server; server.prepare('export')"
-
-
-def warm(directory):
-    words = "--backend", "llvm-cpu"
-    runs = [run(directory, f"warm{n}", *words) for n in range(6)][1:]
-    harness, results = sorted(runs, key=lambda pair: pair[0].wall)[2]
-    serial = by_hand(Request(backends=("llvm-cpu",)), directory)
-    yield f"the serial script, {len(results)} llvm-cpu cells", serial.wall, "a rerun", harness.wall
 
 
 def start(directory):
@@ -140,6 +77,9 @@ PARTS = {part.__name__: part for part in (cold, warm, start, judging, scale)}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    compileall.compile_dir(harness.__path__[0], quiet=1)  # as pip does when it installs a wheel
+    # Otherwise only the first to execute a module on lavapipe would compile its shaders.
+    os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
     rows = []
     with tempfile.TemporaryDirectory() as directory:
         os.environ["NUMERICS_CACHE"] = str(Path(directory) / "cache")

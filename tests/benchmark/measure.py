@@ -6,6 +6,8 @@ import sys
 import time
 from dataclasses import dataclass
 
+from harness.runs.store import open_run
+
 NUMERICS = [sys.executable, "-m", "harness"]
 
 
@@ -37,3 +39,10 @@ def taken(command, env=None, shell=False):
 
 def median(command, env=None, times=5):
     return sorted((taken(command, env) for _ in range(times)), key=lambda t: t.wall)[times // 2]
+
+
+def run(directory, name, *words):
+    measured = taken([*NUMERICS, "run", *words, "--out", directory / name])
+    finished = open_run(directory / name)
+    assert finished.complete
+    return measured, finished.results
