@@ -1,12 +1,14 @@
 """The `numerics` command. A verb's module is imported only when it is used, to start quickly."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
 import re
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from harness.values.errors import UsageError, suggestion
@@ -53,14 +55,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # To `git bisect run`, any status below 128 is a verdict on the commit.
     is_step = words[:2] == _STEP
+    received: list[int] = []
     try:
-        return _dispatch(words)
+        with _ended_as_by_ctrl_c(received):
+            return _dispatch(words)
     except UsageError as error:
         print(f"numerics: {error}", file=sys.stderr)
         return _STOP_BISECTING if is_step else 2
     except KeyboardInterrupt as interrupt:
-        print(f"numerics: interrupted. {interrupt}".strip(), file=sys.stderr)
-        return 130
+        with contextlib.suppress(OSError):  # the terminal may be what has gone
+            print(f"numerics: interrupted. {interrupt}".strip(), file=sys.stderr)
+        return 128 + (received[0] if received else signal.SIGINT)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -73,6 +78,22 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         sys.excepthook(type(error), error, error.__traceback__)
         return _STOP_BISECTING
+
+
+@contextlib.contextmanager
+def _ended_as_by_ctrl_c(received: list[int]) -> Iterator[None]:
+    """When CI cancels the job or the terminal closes. Under nohup that signal stays ignored."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    with contextlib.ExitStack() as stack:
+        for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+            with contextlib.suppress(ValueError):  # outside the main thread
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield
 
 
 def _dispatch(words: list[str]) -> int:

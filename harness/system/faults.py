@@ -33,6 +33,12 @@ def is_machine_fault(result: Result) -> bool:
     return result.status is Status.UNSUPPORTED and (result.cause or "").startswith(_BLAME)
 
 
+def raise_if_machine_fault(error: CellError) -> None:
+    """Also one that has come from another machine."""
+    if error.cause.startswith(_BLAME):
+        raise MachineFault(error.cause.removeprefix(_BLAME), log=error.log)
+
+
 def shortage_in(output: str) -> str | None:
     """What a process that failed says that it ran out of."""
     if found := _NO_ROOM.search(output):

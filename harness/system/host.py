@@ -3,10 +3,13 @@
 import contextlib
 import os
 import platform
+import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -29,11 +32,16 @@ OWN_GROUP: dict[str, Any] = (
 
 
 def kill_group(pid: int) -> None:
+    """And the other groups of its session, such as the one that `timeout` makes."""
     if WINDOWS:
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
         return
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
+    for other in map(int, filter(str.isdigit, os.listdir("/proc") if LINUX else ())):  # noqa: PTH208
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(other) == pid:
+                os.killpg(os.getpgid(other), signal.SIGKILL)
 
 
 def fatal_signal(returncode: int) -> str | None:
@@ -58,8 +66,9 @@ def call_in_throwaway_process(work: Callable[[], None]) -> int:
         work()
         status = 0
     finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):  # the work may have closed or replaced it
+                stream.flush()
         os._exit(status)
 
 
@@ -83,6 +92,13 @@ def machine_wide_directory() -> Path:
     return Path(os.environ.get("PROGRAMDATA", "C:/ProgramData") if WINDOWS else "/tmp")
 
 
+def plain_temporary_directory() -> dict[str, str]:
+    """Variables for a tool that hands its temporary files to a shell without quoting them."""
+    usual = tempfile.gettempdir()
+    is_plain = WINDOWS or shlex.quote(usual) == usual
+    return {"TMPDIR": usual if is_plain else str(machine_wide_directory())}
+
+
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if LINUX else os.cpu_count() or 1
 
@@ -104,6 +120,14 @@ def cpu_identity() -> str:
     """Changes whenever code compiled for the host could."""
     keys = ("cpu family", "model", "CPU part", "flags", "Features")
     return " ".join([cpu_name(), *(_cpu_info().get(key, "") for key in keys)])
+
+
+def linked_libraries(binary: Path) -> list[Path]:
+    """The shared libraries that it would load now."""
+    if not LINUX or not shutil.which("ldd"):
+        return []
+    listing = subprocess.run(["ldd", binary], capture_output=True, check=False).stdout
+    return [Path(name) for name in re.findall(r"=> (/.*) \(0x", os.fsdecode(listing))]
 
 
 def quote(words: Sequence[str]) -> str:

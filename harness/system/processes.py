@@ -20,6 +20,8 @@ from harness.system.faults import MachineFault, shortage_in
 # A tool that floods its output keeps this many bytes at each end.
 KEPT_BYTES = 2 * 2**20
 _WATCH_SECONDS = 0.1
+# A longer gap between two looks means that the harness was suspended, as by Ctrl-Z.
+_LONGEST_GAP_SECONDS = 1.0
 
 
 class Cancelled(BaseException):
@@ -115,6 +117,7 @@ def cancelling() -> Iterator[None]:
         _registry.cancelled = True
         for pid in _registry.living.values():
             host.kill_group(pid)
+        reaper.kill_marked(_registry.living)
     try:
         yield
     finally:
@@ -168,7 +171,7 @@ class Child:
     @contextlib.contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:
         self._oom_kills, over = host.oom_kills(), threading.Event()
-        arguments = (time.monotonic() + seconds, over, _is_unwanted.get())
+        arguments = (seconds, over, _is_unwanted.get())
         _registry.working.add(self._process.pid)
         threading.Thread(target=self._watch, args=arguments, daemon=True).start()
         try:
@@ -176,22 +179,28 @@ class Child:
             yield
             stop_if_cancelled()
         except BaseException:
+            self._kill()
             self.end()
             raise
         finally:
             over.set()
             _registry.working.discard(self._process.pid)
 
-    def _watch(
-        self, deadline: float, over: threading.Event, is_unwanted: Callable[[], bool]
-    ) -> None:
-        pid = self._process.pid
-        while not over.wait(min(_WATCH_SECONDS, deadline - time.monotonic())):
-            self.timed_out = time.monotonic() >= deadline
+    def _watch(self, left: float, over: threading.Event, is_unwanted: Callable[[], bool]) -> None:
+        pid, looked = self._process.pid, time.monotonic()
+        while not over.wait(min(_WATCH_SECONDS, left)):
+            before, looked = looked, time.monotonic()
+            left -= min(looked - before, _LONGEST_GAP_SECONDS)
+            # A child that has ended is not late, though something that it left holds its pipe.
+            self.timed_out = left <= 0 and self.alive
             self._ended_because = memory.excess(pid, tuple(_registry.working), self._memory_limit)
-            if self.timed_out or self._ended_because or is_unwanted():
-                host.kill_group(pid)
+            if left <= 0 or self._ended_because or is_unwanted():
+                self._kill()
                 return
+
+    def _kill(self) -> None:
+        host.kill_group(self._process.pid)
+        reaper.kill_marked({self._mark})
 
     def blame_the_machine(self, status: int, said: str, log: str) -> None:
         """Raises if the work failed for want of memory or room. `said` is its own complaint."""

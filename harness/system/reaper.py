@@ -11,7 +11,8 @@ from collections.abc import Container, Iterable
 
 from harness.system.host import kill_group
 
-# Each child has its mark in this variable, since the harness may die before it learns the PID.
+# Each child has its mark in this variable, since the harness may die before it learns the PID, and
+# a child's own children may leave its session.
 MARK = "NUMERICS_CHILD"
 # A child that is only half started does not show its own variables yet.
 _SEARCHES, _SECONDS_BETWEEN = 5, 0.1
@@ -26,18 +27,18 @@ def reap(lines: Iterable[str]) -> None:
             del children[mark]
     for pid in filter(None, children.values()):
         kill_group(int(pid))
-    if starting := {mark for mark, pid in children.items() if not pid}:
-        for _search in range(_SEARCHES):
-            _kill_marked(starting)
-            time.sleep(_SECONDS_BETWEEN)
+    for _search in range(_SEARCHES if children else 0):
+        kill_marked(children)
+        time.sleep(_SECONDS_BETWEEN)
 
 
-def _kill_marked(marks: Container[str | None]) -> None:
+def kill_marked(marks: Container[str | None]) -> None:
     import psutil  # seldom needed, and every command starts a reaper
 
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if process.environ().get(MARK) in marks:
+                process.kill()
                 kill_group(process.pid)
 
 

@@ -3,6 +3,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from harness.system import processes
 
 
@@ -58,3 +60,22 @@ processes.run({child}, timeout=600)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9
     assert eventually(lambda: not is_running(int(record.read_text())))
+
+
+@pytest.mark.parametrize("escape", ["env -i timeout 600", "setsid"])
+def test_a_time_limit_ends_what_has_left_the_group(escape):
+    finished = processes.run(["sh", "-c", f"{escape} sh -c 'echo $$; sleep 600'; :"], timeout=1)
+    assert finished.timed_out
+    assert eventually(lambda: not is_running(int(finished.output)))
+
+
+def test_a_child_that_ended_in_time_is_not_late_for_what_it_left():
+    finished = processes.run(["sh", "-c", "sleep 600 & echo $!"], timeout=2)
+    assert (finished.returncode, finished.timed_out) == (0, False)
+    assert eventually(lambda: not is_running(int(finished.output)))
+
+
+def test_time_does_not_count_while_the_harness_is_suspended():
+    child = ["sh", "-c", "sleep 0.2; kill -STOP $PPID; sleep 4; kill -CONT $PPID; sleep 0.3"]
+    code = f"from harness.system import processes; print(processes.run({child}, timeout=4))"
+    assert "timed_out=False" in subprocess.check_output([sys.executable, "-c", code], text=True)
