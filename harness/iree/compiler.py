@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.iree import diagnostics
-from harness.iree.flags import has_side_effects, named_files
+from harness.iree.flags import fingerprint, has_side_effects
 from harness.iree.toolchain import Toolchain
 from harness.system import host, processes
 from harness.system.cache import Cache, key_of
+from harness.system.faults import MachineFault
 from harness.system.processes import Finished
 from harness.values.cell import Settings
 from harness.values.errors import CellError, UsageError
@@ -46,7 +47,7 @@ def compile_program(
         program_hash,
         toolchain.fingerprint,
         flags,
-        [named_files(flag) for flag in flags],
+        [fingerprint(flag) for flag in flags],
         host.cpu_identity() if any(flag.endswith("=host") for flag in flags) else None,
         uuid.uuid4().hex if any(map(has_side_effects, flags)) else None,
     )
@@ -58,7 +59,10 @@ def compile_program(
         return [str(toolchain.compiler), str(program), *threading, *flags, *output]
 
     def make(directory: Path) -> None:
-        finished = processes.run(command(directory), timeout=settings.timeout)
+        env = host.plain_temporary_directory()
+        finished = processes.run(command(directory), timeout=settings.timeout, env=env)
+        if finished.returncode and (hindrance := diagnostics.hindrance(finished.output)):
+            raise MachineFault(hindrance, log=finished.output)
         (directory / _RECORD).write_text(json.dumps(vars(finished)))
 
     directory = cache.entry("modules", key, make, is_current=_would_happen_again)
@@ -76,9 +80,9 @@ def _record(directory: Path) -> Finished:
 
 
 def _would_happen_again(directory: Path) -> bool:
-    """A module or a diagnostic is kept. A crash, a timeout or a full disk may be the machine's."""
+    """A module or a diagnostic is kept. A crash, timeout or failed link may be the machine's."""
     finished = _record(directory)
-    if finished.timed_out or finished.signal or "No space left" in finished.output:
+    if finished.timed_out or finished.signal or "Linking failed" in finished.output:
         return False
     if finished.returncode == 0:
         return (directory / _MODULE).is_file()

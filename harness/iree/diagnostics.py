@@ -32,6 +32,12 @@ _UNKNOWN_OPERATION = re.compile(
     r"IREE does not know the operation|custom op '.*' is unknown|"
     r"unregistered operation|legalize operation 'torch\.operator'"
 )
+# The shell that starts the linker reports SIGKILL as 9 or 35072, and no such program as the others.
+_LINKER_STOPPED = re.compile(r"Linking failed; .* exit code (9|35072|32256|32512):")
+_NO_LINKER = re.compile(r"linker tool .*not found|unable to find iree-lld")
+_NO_TEMPORARY_FILE = re.compile(
+    r"failed to (generate|create) temporary file|temporary file .*error"
+)
 _MISSING_BACKEND = re.compile(r"target backend '[\w-]+' not registered")
 
 
@@ -80,6 +86,17 @@ def usage_complaint(log: str) -> str | None:
     """The compiler exits 0 on some of these, and 1, as for a real failure, on the rest."""
     found = _USAGE.search(log)
     return _without_ir(found[0]) if found else None
+
+
+def hindrance(log: str) -> str | None:
+    """What kept the compiler from its work, and would have whatever the program."""
+    if _NO_LINKER.search(log):
+        return "the compiler finds no linker; build or reinstall iree-lld beside iree-compile"
+    if _LINKER_STOPPED.search(log):
+        return "the compiler's linker was killed, or does not start"
+    if _NO_TEMPORARY_FILE.search(log):
+        return "the compiler cannot make a temporary file; set TMPDIR to a writable directory"
+    return None
 
 
 def compile_failure(finished: Finished, timeout: float) -> CellError:

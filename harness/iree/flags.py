@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness.iree.spellings import RETIRED, SPELLINGS, flag_name, respell
@@ -13,6 +13,7 @@ from harness.system.files import file_hash, file_stamp, read_text
 from harness.values.errors import UsageError, suggestion
 
 MAX_FLAGFILE_BYTES = 2**20
+_AROUND_A_PATH, _MOST_MARKS_IN_A_PATH = re.compile(r"""[\s,=(){}@"']"""), 16
 
 # With one of these, a result would describe something other than what was compiled or executed.
 _TARGET_FLAGS = {
@@ -103,21 +104,37 @@ def _has_word(flag: str, pattern: str) -> bool:
     return re.search(rf"(^|-)({pattern})(-|$)", flag_name(flag)) is not None
 
 
+def fingerprint(flag: str) -> dict[str, str]:
+    """Of all that the flag names: files, and a program on the PATH."""
+    program = flag.partition("=")[2].partition(" ")[0]
+    found = shutil.which(program) if _has_word(flag, "with|linker-path") else None
+    return named_files(flag) | ({found: file_stamp(Path(found))} if found else {})
+
+
 def named_files(flag: str) -> dict[str, str]:
     """A fingerprint of each existing file or directory in the flag's value."""
-    value = flag.partition("=")[2]
-    # A path can be the whole value, be followed by @entry, or be an option of a pass.
-    words = {value, value.rpartition("@")[0], *value.split(",")}
-    words.update(re.split(r"""[\s,=(){}@"']+""", value), re.findall(r"""["']([^"']+)["']""", value))
     found = {}
-    for word in sorted(filter(None, words)):
-        # os.path answers False, where pathlib raises, for text that is too long to be a path.
-        if os.path.isfile(word):  # noqa: PTH113
+    for word in _paths_in(flag.partition("=")[2]):
+        if Path(word).is_file():
             found[word] = file_hash(Path(word))
-        elif os.path.isdir(word) and not has_side_effects(flag):  # noqa: PTH112
+        elif Path(word).is_dir() and not has_side_effects(flag):
             files = sorted(path for path in Path(word).iterdir() if path.is_file())
             found[word] = " ".join(f"{path.name}:{file_stamp(path)}" for path in files)
     return found
+
+
+def _paths_in(value: str) -> Iterator[str]:
+    """One may follow `name=`, precede `@entry`, or be an option of a pass, and hold those marks."""
+    marks = [-1, *(mark.start() for mark in _AROUND_A_PATH.finditer(value)), len(value)]
+    taken = -1
+    for index, before in enumerate(marks):
+        if before >= taken:
+            ends = [len(value), *reversed(marks[index + 1 : index + _MOST_MARKS_IN_A_PATH + 2])]
+            # os.path answers False, where pathlib raises, for text that is too long to be a path.
+            found = (end for end in ends if os.path.exists(value[before + 1 : end]))  # noqa: PTH110
+            if (end := next(found, None)) is not None:
+                yield value[before + 1 : end]
+                taken = end
 
 
 def with_files_copied(flag: str, directory: Path, *, absolute: bool = False) -> str:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from harness.iree import releases
+from harness.iree import builds, releases
 from harness.system import host, processes
-from harness.system.cache import key_of
 from harness.system.files import file_stamp
 from harness.values.errors import UsageError
 
@@ -60,7 +59,7 @@ def find_toolchain(name: str | None) -> Toolchain:
         raise UsageError(
             f"--iree {name} is neither a release, such as 3.10.0, nor a directory that exists."
         )
-    return _describe(compiler, runtime, _fingerprint(compiler))
+    return _describe(compiler, runtime, builds.of_compiler(compiler))
 
 
 def _installed() -> tuple[Path, Path]:
@@ -102,15 +101,6 @@ def _is_pip_wrapper(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1024)
     return start.startswith(b"#!") and b"from iree." in start
-
-
-def _fingerprint(compiler: Path) -> str:
-    """iree-compile is a stub of a few kilobytes: the compiler is in the library beside it."""
-    files = {compiler.resolve()}
-    for directory in {compiler.parent, compiler.resolve().parent}:
-        for place in (directory, directory.parent / "lib"):
-            files.update(path for path in place.glob("*IREECompiler*") if path.is_file())
-    return key_of([(str(file), file_stamp(file)) for file in sorted(files)])
 
 
 @cache

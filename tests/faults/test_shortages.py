@@ -7,11 +7,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
 
+from harness.iree.toolchain import find_toolchain
 from harness.system import host, memory, processes
 from harness.system.faults import MachineFault
 from tests.toolchains import build_tree, when
@@ -76,6 +78,31 @@ def test_a_kill_is_the_machines_only_if_the_system_counted_one(numerics, monkeyp
     monkeypatch.setattr(host, "oom_kills", lambda: len(kills.read_text().split()))
     assert outcomes(numerics.run(CASE, "--iree", tree).results) == [("unsupported", True)]
     assert kills.read_text().split() == ["1000"] * 2
+
+
+@pytest.mark.parametrize("script", ["kill -KILL $$", "exit 127"])
+def test_a_linker_that_is_killed_or_missing_is_not_the_programs_fault(
+    numerics, monkeypatch, script
+):
+    linker, broken = numerics.directory / "linker", numerics.directory / "broken"
+    real = find_toolchain(None).compiler.with_name("iree-lld")
+    linker.write_text(f'#!/bin/sh\n[ -e {broken} ] && {script}\nexec {real} "$@"\n')
+    linker.chmod(0o755)
+    monkeypatch.setenv("IREE_LLVM_EMBEDDED_LINKER_PATH", str(linker))
+    assert numerics.run(CASE).status == 0
+    broken.touch()
+    assert outcomes(numerics.run(CASE, variant="f32").results) == [("unsupported", True)]
+    broken.unlink()
+    assert numerics.run(CASE, variant="f32").status == 0
+
+
+@pytest.mark.parametrize("name", ["my temp", "missing"])
+def test_the_temporary_directory_does_not_decide_a_result(numerics, monkeypatch, name):
+    Path("my temp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(numerics.directory / name))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    tree = build_tree(Path("build"))
+    assert numerics.run(CASE, "--iree", tree).result["status"] == "pass"
 
 
 def test_a_fault_of_the_machine_stays_out_of_the_baseline_and_is_tried_again(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.iree.flags import named_files, parse_flag_line, read_flagfile
+from harness.iree.flags import fingerprint, named_files, parse_flag_line, read_flagfile
 from harness.iree.spellings import respell
 from harness.values.errors import UsageError
 
@@ -64,12 +64,23 @@ def test_a_flag_is_respelled_for_the_compiler_at_hand(flag, known, spelled):
 
 
 @pytest.mark.parametrize(
-    "form", ["--spec={}", "--library={}@entry", "--p=builtin.module(t{{path='{}' x=1}})"]
+    "form",
+    ["--spec={}", "--library={}@entry", "--p=builtin.module(t{{path='{}' x=1}})", "--s=a$b={},c=d"],
 )
 def test_a_file_that_a_flag_names_is_fingerprinted_by_content(tmp_path, form):
-    spec = tmp_path / "my spec.mlir"
+    (tmp_path / "my").mkdir()
+    spec = tmp_path / "my spec@2 (1).mlir"
     spec.write_text("one")
     before = named_files(form.format(spec))
     spec.write_text("two")
     assert before.keys() == {str(spec)}
     assert named_files(form.format(spec)) != before
+
+
+def test_so_is_a_program_that_it_names_on_the_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    program, flag = tmp_path / "tune", "--iree-hal-preprocess-executables-with=tune --fast"
+    program.touch(0o755)
+    before = fingerprint(flag)
+    program.write_text("rebuilt")
+    assert fingerprint(flag) != before
