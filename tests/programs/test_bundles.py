@@ -2,29 +2,12 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness.programs.builder import Builder
-from harness.system.cache import Cache
-from harness.values.cell import Case, Settings
 from harness.values.errors import CellError
 from harness.verdict.judge import judge
-from tests.conftest import SAMPLES
-
-
-@pytest.fixture
-def build(numerics, cache):
-    def built(source=None, variant="f16", sample=None, seed=0, **params):
-        file = SAMPLES / "sound.py" if sample else Path("my_cases.py").resolve()
-        if source:
-            numerics.write(source)
-        case = Case("c", "c", str(file), sample or "c", params)
-        return Builder(Cache(cache), Settings()).bundle(case, variant, seed)
-
-    return built
 
 
 def inputs_of(bundle):
@@ -193,38 +176,6 @@ def test_a_case_that_cannot_be_built_says_why(build, body, status, words):
         build(f"@harness.case\ndef c():\n    {body}\n")
     assert caught.value.status == status
     assert words in caught.value.cause
-
-
-def test_a_bundle_is_rebuilt_exactly_when_something_that_it_read_changes(build, monkeypatch):
-    Path("helper.py").write_text("SCALE = 1")
-    Path("data.txt").write_text("1")
-    source = """
-        import os, helper
-        @harness.case
-        def c(k=1):
-            open("builds.log", "a").write("x")
-            value = k * helper.SCALE * int(open("data.txt").read()) * int(os.getenv("GAIN", "1"))
-            value += 100 * os.path.exists("more.txt")
-            return torch.neg, (torch.full((2,), float(value)),)
-    """
-
-    def state(**options):
-        return inputs_of(build(**options))[0][0], len(Path("builds.log").read_text())
-
-    assert state(source=source) == (1, 1)
-    Path("unrelated.py").write_text("")
-    assert state() == (1, 1)
-    Path("helper.py").write_text("SCALE = 2")
-    assert state() == (2, 2)
-    Path("data.txt").write_text("3")
-    assert state() == (6, 3)
-    monkeypatch.setenv("GAIN", "5")
-    assert state() == (30, 4)
-    assert state(k=7) == (210, 5)
-    assert state(seed=1) == (30, 6)
-    assert state(source=source.replace("k * ", "-k * ")) == (-30, 7)
-    Path("more.txt").touch()
-    assert state() == (70, 8)
 
 
 def test_bf16_constants_are_exported_by_a_builder_that_has_not_loaded_their_type():

@@ -1,5 +1,6 @@
 """The jobs of the builder process. Each fills a directory, or says there why it could not."""
 
+import contextlib
 import json
 import os
 import sys
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors
 import torch
 
 from harness.programs.builder import DECLARED_FILE, FAILURE_FILE
-from harness.programs.sources import Recorder
+from harness.programs.recorder import Recorder
+from harness.programs.sources import Surroundings
 from harness.programs.torch_side import (
     export,
     graph,
@@ -26,6 +29,7 @@ from harness.programs.torch_side import (
 from harness.programs.torch_side.program import Program
 from harness.programs.torch_side.reference import evaluate, find_weights, steps_of, to_numpy
 from harness.programs.torch_side.user_code import blamed_on_the_case
+from harness.system import reaper
 from harness.values.bundle import Bundle, Facts
 from harness.values.errors import CellError
 from harness.values.expected import Expected
@@ -39,34 +43,45 @@ Job = dict[str, Any]
 
 def do(job: Job) -> None:
     os.chdir(job["cwd"])
+    mark = os.environ.get(reaper.MARK, "")
     os.environ.clear()
     os.environ.update(job["env"])
+    os.putenv(reaper.MARK, mark)  # for the case's children, and not for the case to depend on
     sys.path += [entry for entry in [*job["path"], job["cwd"]] if entry not in sys.path]
     sys.dont_write_bytecode = True
     torch.set_num_threads(job["threads"])
     directory = Path(job["directory"])
-    recorder = Recorder()
-    _watch_mapped_files(recorder)
+    recorder = Recorder(Surroundings(job["cwd"], os.environ, tuple(job["path"])))
+    _watch_native_readers(recorder)
     try:
         with blamed_on_the_case(Status.EXPORT_ERROR, "the harness failed on this case: "):
             _JOBS[job["kind"]](job, directory)
     except CellError as error:
-        traceback.print_exception(error.__cause__ or error)
+        with contextlib.suppress(ValueError):  # the case may have closed the stream
+            traceback.print_exception(error.__cause__ or error)
         failure = {"status": error.status, "cause": error.cause, "source": error.source}
         (directory / FAILURE_FILE).write_text(json.dumps(failure), "utf-8")
     else:
         recorder.save(directory)
 
 
-def _watch_mapped_files(recorder: Recorder) -> None:
-    """safetensors has torch map its files, which no audit hook sees."""
-    from_file = torch.UntypedStorage.from_file
+def _watch_native_readers(recorder: Recorder) -> None:
+    """They open a file where no audit hook sees it."""
 
-    def watched(filename: str, *args: Any, **kwargs: Any) -> Any:
-        recorder.note_file(os.fsdecode(filename))
-        return from_file(filename, *args, **kwargs)
+    def watched(read: Callable[..., Any]) -> Callable[..., Any]:
+        def noting(filename: str, *args: Any, **kwargs: Any) -> Any:
+            recorder.note_file(os.fsdecode(filename))
+            return read(filename, *args, **kwargs)
 
-    torch.UntypedStorage.from_file = staticmethod(watched)  # type: ignore[method-assign]
+        return noting
+
+    readers = [
+        (torch.UntypedStorage, "from_file"),
+        (torch, "from_file"),
+        (safetensors, "safe_open"),
+    ]
+    for owner, name in readers:
+        setattr(owner, name, watched(getattr(owner, name)))
 
 
 def _list(job: Job, directory: Path) -> None:

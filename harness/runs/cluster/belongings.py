@@ -88,7 +88,9 @@ def as_the_user_knows_them(reads: Sequence[Read], copy: Path) -> list[Read]:
     named: list[Read] = []
     for kind, name, found in reads:
         path = Path(name)
-        if kind == "installed":
+        if kind in ("import", "cwd"):
+            named.append((kind, name, found and found.replace(str(copy), "")))
+        elif kind == "installed":
             # The standard library is left out, and whatever an installer writes for itself.
             home = next((home for home in _library_homes() if path.is_relative_to(home)), None)
             if home and path.suffix == ".py" and not _is_harness(path):
