@@ -8,7 +8,7 @@ from rich.text import Text
 
 from harness.questions import findings, tables
 from harness.questions.text import markdown, markdown_code, one_line
-from harness.runs.store import Run, writing_to
+from harness.runs.store import REPORT, TABLE, Run, writing_to
 from harness.system.files import write_atomically
 from harness.values.bundle import EAGER
 
@@ -131,5 +131,5 @@ def markdown_report(run: Run) -> str:
 
 def write_reports(run: Run) -> None:
     with writing_to(run.directory):
-        write_atomically(run.directory / "results.csv", tables.to_csv(run.results))
-        write_atomically(run.directory / "results.md", markdown_report(run))
+        write_atomically(run.directory / TABLE, tables.to_csv(run.results))
+        write_atomically(run.directory / REPORT, markdown_report(run))

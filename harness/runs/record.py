@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.given.cases import arguments_of
-from harness.iree.flags import named_files
+from harness.iree import builds, flags
 from harness.pipeline.evaluator import Evaluator
 from harness.programs.builder import installed_version
+from harness.runs.software import software
 from harness.system import host
 from harness.system.cache import key_of
 from harness.system.files import file_hash, relative_to_here
@@ -53,7 +54,8 @@ def describe_machine(cells: Sequence[Cell], evaluator: Evaluator) -> dict[str, A
 
 def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
     """Equal for two requests only if their results could belong to one run."""
-    settings = evaluator.settings
+    settings, toolchain = evaluator.settings, evaluator.prepare(cells[0]).toolchain
+    every_flag = {flag for cell in cells for flag in (*cell.flags, *cell.runtime_flags)}
     given = dict.fromkeys(cell.case for cell in cells if cell.case.given)
     return key_of(
         [
@@ -69,9 +71,9 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
             for c in cells
         ],
         [file_hash(Path(file)) for file in sorted({cell.case.file for cell in cells})],
-        [named_files(flag) for flag in sorted({flag for cell in cells for flag in cell.flags})],
+        [flags.fingerprint(flag) for flag in sorted(every_flag)],
         describe_machine(cells, evaluator)["backends"],
-        evaluator.prepare(cells[0]).toolchain.fingerprint,
+        (toolchain.fingerprint, builds.of_runtime(toolchain.runtime), software()),
         (settings.compile_only, str(settings.budget), *settings.launcher),
         *((repr(case.given), evaluator.given.fingerprint(case)) for case in given),
     )

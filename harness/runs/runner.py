@@ -19,7 +19,7 @@ from harness.runs.scheduling import in_parallel
 from harness.runs.shards import Shard
 from harness.runs.store import Run, RunWriter, cell_key, result_key
 from harness.system import host
-from harness.system.faults import is_machine_fault
+from harness.system.faults import MachineFault, is_machine_fault, raise_if_machine_fault
 from harness.values.cell import Cell
 from harness.values.errors import CellError, UsageError
 from harness.values.result import Result, strict_json
@@ -69,7 +69,8 @@ class Machines(Protocol):
 
     def bundle_hashes(
         self, cells: Sequence[Cell]
-    ) -> Generator[tuple[Cell, str | None], None, None]: ...
+    ) -> Generator[tuple[Cell, str | None], None, None]:
+        """None for a case that no longer builds. Raises where the machine is why."""
 
     def reports(
         self, cells: Sequence[Cell], peers: Sequence[Cell], baseline: Baseline
@@ -90,7 +91,8 @@ class _ThisMachine:
         def bundle_hash(cell: Cell) -> str | None:
             try:
                 return self.evaluator.bundle(cell).content_hash
-            except CellError:
+            except CellError as error:
+                raise_if_machine_fault(error)
                 return None
 
         return in_parallel(cells, bundle_hash, self.evaluator, self.jobs)
@@ -171,13 +173,21 @@ def _saying_how_to_resume(writer: RunWriter, total: int) -> Iterator[None]:
         raise KeyboardInterrupt(advice()) from None
     except (UsageError, ConnectionError) as error:
         raise type(error)(f"{error} {advice()}") from None
+    except MachineFault as error:
+        raise MachineFault(f"{error.reason}. {advice()}") from None
 
 
 def _still_current(
     results: list[Result], cells: list[Cell], machines: Machines, baseline: Baseline
 ) -> dict[tuple[object, ...], Result]:
-    """A helper or a data file of a case may have changed since the run was interrupted."""
-    earlier = {result_key(result): result for result in results if not is_machine_fault(result)}
+    """A case's helper or data, or --timeout, may have changed since the run was interrupted."""
+    limit = f" after {machines.evaluator.settings.timeout:g} s"
+    earlier = {
+        result_key(result): result
+        for result in results
+        if not is_machine_fault(result)
+        and (result.status is not Status.TIMEOUT or limit in str(result.cause))
+    }
     checked = machines.bundle_hashes([cell for cell in cells if cell_key(cell) in earlier])
     with contextlib.closing(checked):
         hashes = {cell_key(cell): now for cell, now in checked if now}

@@ -23,6 +23,7 @@ from harness.values.result import RESULT_FORMAT, Result, strict_json
 
 RUN_FORMAT = 1
 RECORD, RESULTS, EVIDENCE = "run.json", "results.jsonl", "evidence.json"
+TABLE, REPORT, PAGE = "results.csv", "results.md", "index.html"
 REPORTS, PYTEST_RUNS = "reports", ".pytest_cache/d/numerics"
 _MAX_RESULTS_BYTES = 2**30
 _LOCK, _CELLS = ".lock", "cells"
@@ -209,6 +210,9 @@ class RunWriter:
                 f"`{earlier.record.get('command')} --resume`, or name another --out."
             )
         self.results, self.record["started"] = earlier.results, earlier.record["started"]
+        # They would show a finished run, if this attempt too is interrupted.
+        for published in (TABLE, REPORT, PAGE):
+            (self.directory / published).unlink(missing_ok=True)
 
     def keep_only(self, results: list[Result]) -> None:
         self.results = results

@@ -79,7 +79,7 @@ class Steps:
 class Bundle:
     directory: Path
     program_hash: str
-    content_hash: str  # of the program, the inputs and the references
+    content_hash: str  # of the program, its inputs, and all that its outputs are judged by
     inputs: tuple[TensorType, ...]
     outputs: tuple[TensorType, ...]
     output_names: tuple[str, ...]
@@ -171,8 +171,11 @@ class Bundle:
         program = mlir.encode()
         content = hashlib.sha256(program)
         later = (array for own in later_inputs for array in own.values())
-        for array in [*inputs, *later, *(output.reference for output in outputs)]:
-            content.update(array.reshape(-1).view(np.uint8).data)
+        expected = (v for o in outputs for v in vars(o).values() if isinstance(v, np.ndarray))
+        for array in [*inputs, *later, *expected]:
+            content.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        judged_by = {name: value for name, value in details.items() if name != "parameters"}
+        content.update(repr((facts, bound, judged_by)).encode())
         for _, archive in details.get("parameters", ()):
             if (directory / archive).is_file():
                 with (directory / archive).open("rb") as file:

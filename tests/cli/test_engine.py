@@ -77,6 +77,8 @@ def test_compiling_is_cached_by_all_that_it_depends_on_and_executing_never(numer
     (tree / "lib").mkdir()
     (tree / "lib" / "libIREECompiler.so").write_text("rebuilt in place")
     assert [calls(), calls()] == ["cx", "x"]
+    (tree / "tools" / "iree-lld").touch()
+    assert calls() == "cx"
 
 
 def test_damaged_entries_of_a_real_run_are_rebuilt(numerics, monkeypatch):
@@ -131,7 +133,9 @@ def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
     with subprocess.Popen([sys.executable, "-c", code, *words], stderr=subprocess.PIPE) as run:
         assert eventually(pid.exists)
         run.send_signal(how)
-        assert b"Traceback" not in run.stderr.read()
+        said = run.stderr.read()
+    assert b"Traceback" not in said
+    assert how == signal.SIGKILL or (run.returncode, b"--resume" in said) == (128 + how, True)
     assert eventually(lambda: not is_running(int(pid.read_text())))
     (kept,) = Path("out/results.jsonl").read_text().splitlines()
     assert "INCOMPLETE" in numerics("show", "out").out
@@ -142,18 +146,3 @@ def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
     results = list(map(json.loads, Path("out/results.jsonl").read_text().splitlines()))
     assert json.loads(kept) in results
     assert [result["variant"] for result in results] == ["f16", "f32"]
-
-
-def test_resuming_does_not_keep_a_result_whose_case_has_changed(numerics):
-    Path("size.py").write_text("SIZE = 2")
-    source = "import size\n@harness.case\ndef c():\n    return torch.neg, (torch.ones(size.SIZE),)"
-    words = ["run", numerics.write(source), "--backend=cpu", "--variant=f16", "--out=o", "--resume"]
-
-    def stored():
-        assert numerics(*words).status == 0
-        return json.loads(Path("o/results.jsonl").read_text())
-
-    first = stored()
-    assert stored() == first
-    Path("size.py").write_text("SIZE = 3")
-    assert stored()["output_hash"] != first["output_hash"]

@@ -15,7 +15,7 @@ from harness.questions.history.records import run_directories
 from harness.questions.history.review import Review, tally
 from harness.questions.history.series import Series, read_history
 from harness.questions.text import counted
-from harness.runs.store import Run, writing_to
+from harness.runs.store import PAGE, Run, writing_to
 from harness.values.errors import UsageError
 
 _HERE = Path(__file__).parent
@@ -54,7 +54,7 @@ def write_run_page(run: Run) -> Path:
     pages = _Pages(Review(read_history(run.directory)), is_single=True)
     with writing_to(run.directory):
         output.write_files(run.directory, dict(pages.of_run()))
-    return run.directory / "index.html"
+    return run.directory / PAGE
 
 
 class _Pages:

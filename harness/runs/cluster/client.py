@@ -29,6 +29,7 @@ from harness.runs.request import Request
 from harness.runs.runner import Reported, Reporter
 from harness.runs.store import cell_key
 from harness.system import processes
+from harness.system.faults import raise_if_machine_fault
 from harness.system.files import file_hash, relative_to_here
 from harness.values.cell import Cell
 from harness.values.errors import CellError, UsageError
@@ -96,7 +97,8 @@ class Cluster:
         def bundle_hash(cell: Cell) -> str | None:
             try:
                 return self._bundles.supply(cell).built.content_hash
-            except CellError:
+            except CellError as error:
+                raise_if_machine_fault(error)
                 return None
 
         return self._each(cells, bundle_hash)
