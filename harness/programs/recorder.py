@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from harness.programs import sources
 from harness.programs.sources import Surroundings, is_installed
@@ -38,7 +39,6 @@ class Recorder:
         self._around, self._getcwd, self._first_place = around, os.getcwd, sys.path[0]
         self._seen: set[tuple[str, str]] = set()
         self._written: set[str] = set()
-        self._sought_by_libraries: set[str] = set()
         self._cwd_is_known = False
         self._unwatched_threads: set[int] = set()
         # Forks, such as a DataLoader's workers, add to it too.
@@ -46,22 +46,26 @@ class Recorder:
         sys.addaudithook(self._audit)
         sys.meta_path.insert(0, self)
         self._before(type(os.environ), "__getitem__", self._variable)
-        self._before(os, "stat", self._stat)
+        self._before(type(os.environ), "__iter__", self._variables)
+        for name in ("stat", "lstat", "access"):
+            self._before(os, name, self._stat)
         self._before(os, "readlink", self._readlink)
         self._before(os, "getcwd", self._cwd)
 
     def save(self, directory: Path) -> None:
-        files = {name for kind, name in self._seen if kind == "file"}
-        # As when from_pretrained looks for several files, and takes the first that there is.
-        homes = {Path(name).parent for name in files if not name.endswith(".py")}
-        for name in sorted(self._sought_by_libraries):
-            if Path(name).parent in homes:
-                self._note("exists", name)
         self._unwatched_threads.add(threading.get_ident())
         self._journal.seek(0)
-        reads = map(json.loads, self._journal.read().splitlines())
-        kept = (r for r in reads if r[0] != "status" or r[1] not in files | self._written)
-        sources.save(kept, directory)
+        reads = list(map(json.loads, self._journal.read().splitlines()))
+        known = self._written | {name for kind, name, _ in reads if kind == "file"}
+        made = (Path(self._around.cwd, name) for name in self._written)
+        gone = {path for path in made if not os.path.lexists(path)}
+
+        def matters(kind: str, name: str) -> bool:
+            path = Path(self._around.cwd, name)
+            was_temporary = not gone.isdisjoint([path, *path.parents])
+            return not was_temporary and not (kind == "status" and name in known)
+
+        sources.save((read for read in reads if matters(*read[:2])), directory)
 
     def note_file(self, name: str) -> None:
         name = self._from_the_start(name)
@@ -84,7 +88,7 @@ class Recorder:
         for place in sys.path if path is None else path:
             is_settled &= path is not None or place != self._first_place
             stem = self._from_the_start(str(Path(place, name.rpartition(".")[2])))
-            is_found = any(ending != os.sep for ending in sources.modules_at(stem))
+            is_found = bool(set(self._unwatched(sources.modules_at, stem)) - {os.sep})
             if not is_installed(stem) or (is_the_cases and not is_found):
                 self._note("module", stem)
             if is_found:
@@ -101,24 +105,36 @@ class Recorder:
             return function(*args, **options)
 
         setattr(owner, name, watched)
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if function in able:
+                able.add(watched)
 
     def _variable(self, _environ: object, name: object) -> None:
         if isinstance(name, str) and self._asked_by_the_case():
             self._note("variable", name)
 
-    def _stat(self, path: Any, dir_fd: int | None = None, **_: Any) -> None:
+    def _variables(self, _environ: object) -> None:
+        if self._asked_by_the_case():
+            self._note("variables", "")
+
+    def _stat(self, path: Any, *_: Any, dir_fd: int | None = None, **_options: Any) -> None:
         if isinstance(path, int) or dir_fd is not None:
             return
         name = self._from_the_start(os.fsdecode(path))
-        if self._asked_by_the_case():
+        is_data = not name.startswith(_NOT_DATA) and not is_installed(name)
+        # Libraries look at source files for their tracebacks.
+        if self._asked_by_the_case() or (is_data and not name.endswith(".py")):
             self._note("exists", name)
-        elif name.endswith(".py"):  # for a traceback
-            return
-        else:
-            self._sought_by_libraries.add(name)
-        # Its time may be what was wanted, or native code may be about to read it.
-        if not name.startswith(_NOT_DATA) and not is_installed(name) and self._is_file(name):
-            self._note("status", name)
+            # Its time may be what was wanted, or native code may be about to read it.
+            if is_data and self._is_file(name):
+                self._note("status", name)
+
+    def _list(self, name: str) -> None:
+        # Libraries list the import path to find modules, and `find_spec` knows which are wanted.
+        is_import = self._asker().startswith("<frozen importlib") or name in (".", *sys.path)
+        is_data = not name.startswith(_NOT_DATA) and not is_installed(name) and not is_import
+        if is_data or self._asked_by_the_case():
+            self._note("directory", self._from_the_start(name))
 
     def _readlink(self, path: Any, dir_fd: int | None = None) -> None:
         name = self._from_the_start(os.fsdecode(path))
@@ -137,8 +153,10 @@ class Recorder:
             if not isinstance(args[0], int):
                 self._open(os.fsdecode(args[0]), args[2])
         elif event in ("os.listdir", "os.scandir"):
-            if not isinstance(args[0], int) and self._asked_by_the_case():
-                self._note("directory", self._from_the_start(os.fsdecode(args[0] or ".")))
+            if not isinstance(args[0], int):
+                self._list(os.fsdecode(args[0] or "."))
+        elif event == "os.mkdir":
+            self._written.add(self._from_the_start(os.fsdecode(args[0])))
         elif event == "os.chdir":
             if isinstance(args[0], int) or not Path(os.fsdecode(args[0])).is_absolute():
                 self._note("cwd", "")
@@ -157,12 +175,14 @@ class Recorder:
             self.note_file(name)
         elif is_installed(name):
             self.note_file(importlib.util.source_from_cache(name))
-        else:
+        elif self._asker().startswith("<frozen importlib"):
             # Bytecode goes stale unnoticed when a file is edited twice in a second. This makes
             # Python read the source instead.
             raise FileNotFoundError(name)
 
     def _note_if_file(self, name: object) -> None:
+        if isinstance(name, str) and name.startswith("file:"):
+            name = unquote(urlsplit(name).path)
         if isinstance(name, str | bytes | os.PathLike) and self._is_file(os.fsdecode(name)):
             self.note_file(os.fsdecode(name))
 
@@ -194,11 +214,14 @@ class Recorder:
 
     def _asked_by_the_case(self, through: tuple[str, ...] = _FILE_SYSTEM) -> bool:
         """False for what libraries and the import system look up for their own use."""
+        file = self._asker(through)
+        return not file.startswith("<frozen") and not is_installed(file)
+
+    def _asker(self, through: tuple[str, ...] = _FILE_SYSTEM) -> str:
         frame = sys._getframe()
         while frame.f_back and _passes_on(frame.f_globals.get("__name__", ""), through):
             frame = frame.f_back
-        file = frame.f_code.co_filename
-        return not file.startswith("<frozen") and not is_installed(file)
+        return frame.f_code.co_filename
 
 
 def _passes_on(module: str, through: tuple[str, ...]) -> bool:

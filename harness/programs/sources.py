@@ -49,6 +49,8 @@ class Surroundings:
 def fingerprint(kind: str, name: str, around: Surroundings) -> str | None:
     if kind == "variable":
         return key_of(around.env.get(name))
+    if kind == "variables":
+        return key_of(sorted(around.env))
     if kind == "cwd":
         return around.cwd
     if kind == "import":

@@ -114,6 +114,7 @@ def save_link(number):
 
 IN_A_WORKER = "torch.utils.data.DataLoader([0], num_workers=1, collate_fn=lambda _: {})"
 READ = "open('data').read()"
+DATABASE = "sqlite3.connect('file:data?mode=ro', uri=True)"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +127,7 @@ READ = "open('data').read()"
         (save_text, "os.chdir('cases') or open('../data').read()", ""),
         (
             save_database,
-            "sqlite3.connect('data').execute('pragma user_version').fetchone()[0]",
+            f"{DATABASE}.execute('pragma user_version').fetchone()[0]",
             "import sqlite3",
         ),
         (save_time, "os.path.getmtime('data')", ""),
@@ -140,13 +141,52 @@ def test_data_is_seen_however_it_is_read(value_of, save, expression, imports):
         assert value_of(expression, imports) == number
 
 
+@pytest.mark.parametrize(
+    ("expression", "imports"),
+    [
+        ("len(glob.glob('*/new.py'))", "import glob"),
+        ("os.access('plugins/new.py', os.R_OK)", ""),
+        ("len(list(pkgutil.iter_modules(['plugins'])))", "import pkgutil"),
+        ("numpy.lib.npyio.DataSource().exists('plugins/new.txt')", "import numpy"),
+        ("len(os.environ.copy().get('NEW', ''))", ""),
+    ],
+    ids=["glob", "access", "listed by a library", "sought by a library", "variable"],
+)
+def test_so_is_what_was_not_there(value_of, monkeypatch, expression, imports):
+    Path("plugins").mkdir()
+    assert value_of(expression, imports) == 0
+    write("plugins/new.py", "")
+    write("plugins/new.txt", "")
+    if "environ" in expression:
+        monkeypatch.setenv("NEW", "x")
+    assert value_of(expression, imports) == 1
+
+
+def test_being_watched_changes_nothing_for_a_case(value_of):
+    write("package/__pycache__/old.pyc", "")
+    Path("link").symlink_to("package")
+    write(
+        "cases/busy.py",
+        """
+import os, shutil, sys, tempfile, torch
+from safetensors import safe_open
+
+def work(handle: safe_open | None = None):
+    sys.stdout.close()
+    with tempfile.TemporaryDirectory() as place:
+        os.makedirs(f"{place}/a/b")
+        shutil.copytree("package", f"{place}/package")
+        shutil.copy2("link", f"{place}/link", follow_symlinks=False)
+        torch.save(torch.ones(1), f"{place}/x.pt")
+        return torch.load(f"{place}/x.pt")
+""",
+    )
+    assert value_of("busy.work()", "import busy") == 1
+
+
 def test_a_name_that_is_made_from_the_working_directory(value_of, monkeypatch):
     for number in (1, 2):
         write(f"{number}/data", str(number))
         with monkeypatch.context() as patch:
             patch.chdir(str(number))
             assert value_of("open(os.path.abspath('data')).read()") == number
-
-
-def test_a_case_may_close_its_output(value_of):
-    assert value_of("sys.stdout.close() or 1", "import sys") == 1

@@ -1,5 +1,6 @@
 """The jobs of the builder process. Each fills a directory, or says there why it could not."""
 
+import abc
 import contextlib
 import json
 import os
@@ -75,13 +76,13 @@ def _watch_native_readers(recorder: Recorder) -> None:
 
         return noting
 
-    readers = [
-        (torch.UntypedStorage, "from_file"),
-        (torch, "from_file"),
-        (safetensors, "safe_open"),
-    ]
-    for owner, name in readers:
-        setattr(owner, name, watched(getattr(owner, name)))
+    for owner in (torch, torch.UntypedStorage):
+        setattr(owner, "from_file", watched(owner.from_file))  # noqa: B010
+    # Still a class, for annotations and isinstance. The real one cannot be derived from.
+    real, noting = safetensors.safe_open, watched(safetensors.safe_open)
+    stand_in = abc.ABCMeta(real.__name__, (), {"__new__": lambda _, *a, **k: noting(*a, **k)})
+    stand_in.register(real)
+    setattr(safetensors, real.__name__, stand_in)
 
 
 def _list(job: Job, directory: Path) -> None:

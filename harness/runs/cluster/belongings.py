@@ -97,7 +97,7 @@ def as_the_user_knows_them(reads: Sequence[Read], copy: Path) -> list[Read]:
                 named.append((_LIBRARY, path.relative_to(home).as_posix(), _hash(path)))
         elif path.is_relative_to(copy):
             named.append((kind, str(path.anchor / path.relative_to(copy)), found))
-        elif not _is_harness(path):
+        elif not _is_harness(path) and path not in copy.parents:  # which `resolve` looks at
             named.append((kind, name, found))
     return named
 
