@@ -123,3 +123,19 @@ def test_git_bisect_run_lands_on_the_commit(numerics):
     assert numerics(*step, broken).status == 125
     assert numerics(*step, "source", "--build", "false").status == 125
     assert numerics(*step, "source", "--no-such-option").status == 255
+
+
+def test_a_fault_of_the_machine_is_never_taken_for_an_answer(numerics):
+    guilty, innocent = HARMLESS[:2]
+    short = numerics.directory / "short"
+    script = when(f"*program.mlir*{innocent}*", "OTHER=1") + "\n"
+    script += when(
+        f"*program.mlir*{guilty}*",
+        f'[ -z "$OTHER" ] && [ -s {short} ] && sed -i 1d {short} && echo std::bad_alloc; exit 1',
+    )
+    words = ["smoke_slot_write", "--iree", build_tree(Path("build"), compiler=script)]
+    short.write_text("once\ntwice\n")
+    stopped = bisect(numerics, "flags", *words, flags=[guilty, innocent])
+    assert (stopped["found"], "the machine is at fault" in str(stopped)) == (False, True)
+    short.write_text("once\n")
+    assert bisect(numerics, "flags", *words, flags=[guilty, innocent])["culprit"] == [guilty]

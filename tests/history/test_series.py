@@ -1,6 +1,7 @@
 import pytest
 
 from harness.questions.history.flag_effects import flag_tables
+from harness.system.faults import MachineFault
 from harness.values.errors import UsageError
 from tests.history.synthetic import COMPILED, LAVAPIPE, RADEON, UNCOMPILABLE, WRONG, cell, trials
 
@@ -24,6 +25,13 @@ def test_a_machine_without_the_device_does_not_stop_anothers_cells(nights):
     nights.add(cell(**RADEON), host="rig")
     nights.add(cell(**RADEON | COMPILED), host="laptop")
     assert nights.told() == []
+
+
+def test_a_seed_that_the_machine_lost_is_not_mended_by_the_others(nights):
+    lost = COMPILED | {"status": "unsupported", "cause": MachineFault("a disk is full").cause}
+    for first_seed in (WRONG, lost, WRONG):
+        nights.add(cell(**first_seed), cell(seed=1))
+    assert nights.told() == [(1, "fails"), (2, "stopped executing")]
 
 
 def test_hosted_runners_are_one_machine_whatever_their_names(nights):

@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.questions.bisect.probing import NoAnswer, Prober
 from harness.runs.scheduling import in_parallel
+from harness.system.faults import MachineFault
 from harness.system.files import relative_to_here
 from harness.values.cell import Cell
 from harness.values.errors import CellError
@@ -73,6 +74,8 @@ class Graph:
             try:
                 bundle = evaluator.bundle(cell)
                 outputs = enumerate(evaluator.outputs(cell, bundle))
+            except MachineFault as error:
+                raise NoAnswer(f"The search stops, since {error.cause}.") from None
             except CellError:
                 return {}
             pairs = ((actual, bundle.expected(index)) for index, actual in outputs)

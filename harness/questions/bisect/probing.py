@@ -11,6 +11,7 @@ from harness.pipeline.evaluator import Evaluator
 from harness.questions.bisect.fault import Fault, Seen, can_be_judged, describe
 from harness.runs.scheduling import in_parallel
 from harness.system.cache import key_of
+from harness.system.faults import is_machine_fault
 from harness.values.cell import Cell
 from harness.values.errors import UsageError
 from harness.values.result import Result
@@ -46,12 +47,18 @@ class Prober:
         """How many different cells have been evaluated."""
         return len(self._known)
 
-    def results(self, cells: Sequence[Cell], label: Callable[[Cell], str]) -> list[Result]:
+    def results(
+        self, cells: Sequence[Cell], label: Callable[[Cell], str], *, can_skip: bool = False
+    ) -> list[Result]:
+        """A search that cannot skip a probe would take a fault of the machine for an answer."""
         new = {_key(cell): cell for cell in cells if _key(cell) not in self._known}
         for cell, result in in_parallel([*new.values()], self._evaluate, self.evaluator, self.jobs):
             self._known[_key(cell)] = result
             self.say(f"[{self.count}] {label(cell)}: {describe(result)}")
-        return [self._known[_key(cell)] for cell in cells]
+        results = [self._known[_key(cell)] for cell in cells]
+        if not can_skip and (lost := next(filter(is_machine_fault, results), None)):
+            raise NoAnswer(f"The search stops, since {lost.cause}.")
+        return results
 
     def result(self, cell: Cell, label: str) -> Result:
         return self.results([cell], lambda _: label)[0]
@@ -59,7 +66,8 @@ class Prober:
     def _evaluate(self, cell: Cell) -> Result:
         find_toolchain(cell.toolchain)  # a release that cannot be fetched stops the search
         try:
-            return self.evaluator.evaluate(cell).result
+            result = self.evaluator.evaluate(cell).result
+            return self.evaluator.evaluate(cell).result if is_machine_fault(result) else result
         except UsageError as error:  # a flag or target that this release does not know
             return Result(
                 case=cell.case.name,
@@ -85,7 +93,7 @@ class Prober:
         results: list[Result] = []
         for start in range(0, len(cells), self.jobs):
             batch = cells[start : start + self.jobs]
-            results += self.results(batch, cell_name)
+            results += self.results(batch, cell_name, can_skip=True)
             for cell, result in zip(batch, results[start:], strict=True):
                 if result.status.failed and can_be_judged(result):
                     self.confirm(Fault(result), cell)

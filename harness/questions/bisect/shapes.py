@@ -64,7 +64,8 @@ class _Search:
         def label(cell: Cell) -> str:
             return f"{size[0]}={as_literal(cell.case.params[size[0]])}"
 
-        results = self._prober.results([self._with(size, number) for number in numbers], label)
+        cells = [self._with(size, number) for number in numbers]
+        results = self._prober.results(cells, label, can_skip=True)
         answers = {Seen.PRESENT: True, Seen.ABSENT: False, Seen.OTHER: False, Seen.UNKNOWN: None}
         return [answers[self._fault.seen_in(result)] for result in results]
 

@@ -66,7 +66,7 @@ class _Search:
         def label(cell: Cell) -> str:
             return f"{cell_name(cell)} with {cell.toolchain or find_toolchain(None).version}"
 
-        return self._prober.results([self._at(position) for position in positions], label)
+        return self._prober.results(list(map(self._at, positions)), label, can_skip=True)
 
     def ends(self) -> tuple[int, int]:
         """The oldest and newest releases that know the cell's flags and operations."""

@@ -13,6 +13,7 @@ from harness.questions.history.records import PastRun
 from harness.questions.text import brief
 from harness.runs.baseline import Entry, three_digits
 from harness.runs.store import RESULTS
+from harness.system.faults import is_machine_fault
 from harness.values.errors import UsageError
 from harness.values.result import RESULT_FORMAT, Result
 from harness.values.status import Status
@@ -135,11 +136,16 @@ def pooled(seeds: Sequence[tuple[Line, bytes]]) -> tuple[Line, bytes]:
     """As in a baseline: the worst seed stands for all, and a pass has their mean error ratio."""
     if len(seeds) == 1:
         return seeds[0]
-    worst, text = max(seeds, key=lambda pair: (pair[0].status.failed, pair[0].rms_error or 0))
+    worst, text = max(seeds, key=lambda pair: _badness(pair[0]))
     logs = [math.log(line.error_ratio) for line, _ in seeds if line.error_ratio]
     if worst.status is Status.PASS and logs:
         worst = msgspec.structs.replace(worst, error_ratio=math.exp(statistics.fmean(logs)))
     return worst, text
+
+
+def _badness(line: Line) -> tuple[bool, bool, float]:
+    """The seed that the machine lost may be the one that fails, so a pass cannot speak for it."""
+    return line.status.failed, is_machine_fault(cast(Result, line)), line.rms_error or 0
 
 
 def point_of(run: PastRun, line: Line) -> Point:
