@@ -155,8 +155,11 @@ def summary(run: Run) -> list[str]:
         "known to fail" if r.baseline == Standing.KNOWN else str(r.status) for r in results
     )
     parts = ", ".join(f"{count} {word}" for word, count in counts.most_common())
-    lines = [f"{counted(len(results), 'cell')}: {parts}."]
-    if not run.complete:
+    lines = [f"{counted(len(results), 'cell')}{': ' if parts else ''}{parts}."]
+    is_shard = bool(run.shard) and run.did_its_part and not run.complete
+    if is_shard:
+        lines.append(f"This is only shard {run.shard}. `numerics merge` joins the shards.")
+    elif not run.complete:
         lines.append("INCOMPLETE: this run was stopped before its end.")
     standings = Counter(result.baseline for result in results)
     notes = {
@@ -165,7 +168,7 @@ def summary(run: Run) -> list[str]:
         Standing.DRIFT: "drifted",
     }
     news = [f"{counted(standings[s], 'cell')} {note}" for s, note in notes.items() if standings[s]]
-    if news:
+    if news and not is_shard:
         command = run.record.get("record_command") or host.quote(
             ["numerics", "golden", "update", str(run.directory)]
         )

@@ -75,6 +75,7 @@ def test_the_merge_notices_what_is_wrong(numerics, shards):
 
 
 def test_a_shard_alone_is_not_a_complete_run(numerics, shards):
+    assert "0 cells. This is only shard 3/3." in numerics("show", "s3").text
     assert "only shard 1/3" in numerics("golden", "update", "s1").err
     assert numerics("compare", "s1", "s1").status == 1
     shutil.copytree("s1", "history/s1")
