@@ -49,7 +49,7 @@ def test_the_other_variants_on_both_executing_backends(numerics, vulkan_device):
         ("padded_with_a_value", "compile-error", None),
         ("unflatten_to_one", "compile-error", None),
         ("rms_norm_of_small_values", "mismatch", "miscompile"),
-        ("to_uint8", "mismatch", "miscompile"),
+        ("to_uint8 --flag=--iree-llvmcpu-target-cpu=x86-64-v2", "mismatch", "miscompile"),
         ("long_linear", "pass", None),
         ("long_linear --iree 3.10.0", "mismatch", "accumulation"),
     ],
