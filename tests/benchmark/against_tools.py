@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from harness.backends import emulated
@@ -23,6 +24,7 @@ class Round:
 
     whole: float
     limit: float
+    alone: float
     tools: float
     torch: float
     reference: float
@@ -48,6 +50,7 @@ def cold(directory):
     for number, one in enumerate(rounds, 1):
         yield f"round {number}, less the reference", one.whole - one.reference, "limit", one.limit
         yield f"round {number}, less export too", one.whole - one.torch, "limit", one.limit
+        yield f"round {number}, the tools alone on all cores", one.alone, "limit", one.limit
     serial = by_hand(Request(), middle.results, directory)
     yield "the serial script, on those cells", serial, "cold", middle.whole
 
@@ -57,14 +60,32 @@ def cold_round(directory, name):
         shutil.rmtree(cache_directory() / kind, ignore_errors=True)
     harness, results = run(directory, name)
     # The very commands of each cell, one at a time, so that nothing competes with them.
-    limit = sum(taken(c, shell=True).cpu for result in results for c in result.commands)
+    limit = sum(map(replay, results))
+    alone = on_all_cores(results)
     tools = sum((r.compile_seconds or 0) + (r.execute_seconds or 0) for r in results)
     # A builder's first bundle includes the time that it took to load.
     torch = sum({(r.case_id, r.variant): r.build_seconds for r in results}.values())
     cores = host.cpu_count()
     loading = median([sys.executable, "-c", _LOAD_TORCH], times=3).wall
     reference = loading + references() / cores
-    return Round(harness.wall, limit / cores, tools / cores, torch / cores, reference, results)
+    return Round(
+        harness.wall, limit / cores, alone, tools / cores, torch / cores, reference, results
+    )
+
+
+def replay(result):
+    return sum(taken(command, shell=True).cpu for command in result.commands)
+
+
+def on_all_cores(results):
+    """The least that any harness could take here, since busy cores slow each other down."""
+    longest_first = sorted(
+        results, key=lambda r: -(r.compile_seconds or 0) - (r.execute_seconds or 0)
+    )
+    started = time.perf_counter()
+    with ThreadPoolExecutor(host.cpu_count()) as pool:
+        list(pool.map(replay, longest_first))
+    return time.perf_counter() - started
 
 
 _LOAD_TORCH = "import gc, os; gc.disable(); import torch; os._exit(0)"
