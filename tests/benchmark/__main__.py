@@ -6,6 +6,7 @@ docs/speed.md has the method and the figures. Run it on an otherwise idle machin
 import argparse
 import compileall
 import os
+import re
 import sys
 import tempfile
 import tracemalloc
@@ -21,6 +22,12 @@ from tests.benchmark.against_tools import cold, warm
 from tests.benchmark.measure import NUMERICS, median, run
 
 CATALOGUE_CELLS = 1400
+# The peak that `wait` reports starts from the parent's.
+_TELLING_PEAK = [
+    sys.executable,
+    "-c",
+    "from harness.cli.main import main; main(); print(open('/proc/self/status').read())",
+]
 _SMALL_PROGRAM = """func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
   %y = arith.addf %x, %x : tensor<64xf32>
   return %y : tensor<64xf32>
@@ -61,14 +68,14 @@ def scale(directory):
 
     def with_cells(count):
         seeds = [f"--seed={n}..{min(n + 1000, count) - 1}" for n in range(0, count, 1000)]
-        measured, results = run(directory, f"scale{count}", *words, *seeds)
+        measured, results = run(directory, f"scale{count}", *words, *seeds, numerics=_TELLING_PEAK)
         assert [result.status for result in results] == ["pass"] * count
-        return measured
+        return measured.wall, int(re.search(r"VmHWM:\s*(\d+)", measured.out)[1]) * 1024 / 1e6
 
     one, ten = with_cells(CATALOGUE_CELLS), with_cells(10 * CATALOGUE_CELLS)
     name, beside = f"{10 * CATALOGUE_CELLS:,} cells", f"{CATALOGUE_CELLS:,} cells"
-    yield name, ten.wall, beside, one.wall
-    yield f"MB for {name}", ten.peak_bytes / 1e6, beside, one.peak_bytes / 1e6
+    yield name, ten[0], beside, one[0]
+    yield f"MB for {name}", ten[1], beside, one[1]
 
 
 PARTS = {part.__name__: part for part in (cold, warm, start, judging, scale)}

@@ -15,7 +15,6 @@ NUMERICS = [sys.executable, "-m", "harness"]
 class Taken:
     wall: float
     cpu: float
-    peak_bytes: int  # of its largest process
     out: str
 
 
@@ -34,15 +33,15 @@ def taken(command, env=None, shell=False):
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     wall = time.perf_counter() - started
-    return Taken(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, out)
+    return Taken(wall, usage.ru_utime + usage.ru_stime, out)
 
 
 def median(command, env=None, times=5):
     return sorted((taken(command, env) for _ in range(times)), key=lambda t: t.wall)[times // 2]
 
 
-def run(directory, name, *words):
-    measured = taken([*NUMERICS, "run", *words, "--out", directory / name])
+def run(directory, name, *words, numerics=NUMERICS):
+    measured = taken([*numerics, "run", *words, "--out", directory / name])
     finished = open_run(directory / name)
     assert finished.complete
     return measured, finished.results
