@@ -42,7 +42,7 @@ def install():
     say(f"installing PyTorch, IREE and the harness in {VENV}; the first time takes a minute or two")
     pip = [BIN / "python", "-m", "pip", "install", "--quiet", "--constraint", CONSTRAINTS]
     answer = subprocess.run(
-        [*map(str, pip), "--editable", ".[cluster,dev,lavapipe,models]"],
+        [*map(str, pip), "--no-compile", "--editable", ".[cluster,dev,lavapipe,models]"],
         cwd=ROOT,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -51,6 +51,8 @@ def install():
     )
     if answer.returncode != 0:
         sys.exit(f"{answer.stdout}\nset-up: pip failed; its own words are above.")
+    # pip would use one core. Some packages ship files that are not meant to compile.
+    succeeds(BIN / "python", "-m", "compileall", "-qq", "-j0", VENV, stderr=subprocess.DEVNULL)
     stamp.write_text(digest)
 
 

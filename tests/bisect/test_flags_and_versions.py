@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import SAMPLES
 from tests.toolchains import build_tree, when
 
@@ -35,6 +37,7 @@ def bisect(numerics, kind, selector, *words, flags=(), backend="llvm-cpu"):
     return found
 
 
+@pytest.mark.long
 def test_the_culprit_among_fifteen_flags(numerics):
     flags = [*HARMLESS[:9], f"{REASSOCIATE}=false", *HARMLESS[9:]]
     found = bisect(numerics, "flags", f"{FAULTS}::layer_norm", "--iree=3.10.0", flags=flags)
@@ -79,6 +82,7 @@ def test_the_release_that_broke_it(numerics):
     assert found["link"].startswith("https://github.com/iree-org/iree/compare/")
 
 
+@pytest.mark.long
 def test_the_release_that_mended_it(numerics):
     ends = ["--old=3.0.0", "--new=3.1.0"]
     found = bisect(numerics, "versions", "sd3_attention", *ends, backend="rocm:gfx1103")

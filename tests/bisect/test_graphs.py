@@ -2,6 +2,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from harness.iree.toolchain import find_toolchain
 from tests.bisect.test_flags_and_versions import FAULTS, bisect
@@ -16,6 +17,7 @@ def line_at(source):
     return Path(file).read_text().splitlines()[int(line) - 1]
 
 
+@pytest.mark.long
 def test_the_wrong_operation_is_named_and_not_a_milder_one_before_it(numerics):
     found = bisect(numerics, "nodes", *MODEL)
     assert found["culprit"]["module"] == "1.attention"
@@ -86,6 +88,7 @@ def test_making_error_amplifying_it_and_the_fewest_operations_to_upcast(numerics
     assert (roles["layer_norm"], roles["sin"], roles["tanh"]) == ("makes error", "amplifies", "")
 
 
+@pytest.mark.long
 def test_the_boundary_of_a_shape(numerics):
     found = bisect(numerics, "shapes", f"{FAULTS}::wide_attention", "--set=tokens=4")
     assert found["smallest"]["head_dim"] == 129

@@ -1,6 +1,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import SAMPLES
 
 CASES = [f"faults.py::{name}" for name in ("wide_attention", "layer_norm", "long_linear")]
@@ -10,6 +12,7 @@ def standings(answer):
     return {(result["case"], result["baseline"]) for result in answer.results}
 
 
+@pytest.mark.long
 def test_a_baseline_across_releases(numerics):
     shutil.copy(SAMPLES / "faults.py", ".")
     old = numerics.run(*CASES, "--iree", "3.10.0")

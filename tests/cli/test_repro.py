@@ -38,6 +38,7 @@ def test_the_script_fails_only_while_the_fault_is_there(numerics, case, bad, goo
     assert script_with(good).returncode == 0
 
 
+@pytest.mark.long
 def test_a_fault_that_no_single_threshold_shows_gets_a_check_of_its_own(numerics):
     file = numerics.write("""
         @harness.case
