@@ -80,9 +80,10 @@ def _record(directory: Path) -> Finished:
 
 
 def _would_happen_again(directory: Path) -> bool:
-    """A module or a diagnostic is kept. A crash, timeout or failed link may be the machine's."""
+    """A module or a diagnostic is kept, but for what may be the machine's doing."""
     finished = _record(directory)
-    if finished.timed_out or finished.signal or "Linking failed" in finished.output:
+    is_doubtful = any(words in finished.output for words in ("No space left", "Linking failed"))
+    if finished.timed_out or finished.signal or is_doubtful:
         return False
     if finished.returncode == 0:
         return (directory / _MODULE).is_file()

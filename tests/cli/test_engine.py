@@ -81,6 +81,15 @@ def test_compiling_is_cached_by_all_that_it_depends_on_and_executing_never(numer
     assert calls() == "cx"
 
 
+def test_a_module_that_was_written_to_a_full_disk_is_not_kept(numerics):
+    log = numerics.directory / "calls"
+    script = when(COMPILING, f"printf c >> {log}; echo No space left on device")
+    tree = build_tree(Path("build"), compiler=script)
+    for _ in range(2):
+        numerics.run(CASE, "--iree", tree)
+    assert log.read_text() == "cc"
+
+
 def test_damaged_entries_of_a_real_run_are_rebuilt(numerics, monkeypatch):
     monkeypatch.setenv("NUMERICS_CACHE", "own-cache")
     first = numerics.run(CASE).result
