@@ -122,6 +122,7 @@ DATABASE = "sqlite3.connect('file:data?mode=ro', uri=True)"
     [
         (save_safetensors, "load_file('data')['n'][0]", "from safetensors.numpy import load_file"),
         (save_text, "torch.from_file('data', size=1, dtype=torch.uint8) - ord('0')", ""),
+        (save_text, "torch.UntypedStorage().from_file('data', False, 1)[0] - ord('0')", ""),
         (save_text, f"next(iter({IN_A_WORKER.format(READ)}))", ""),
         (save_text, "subprocess.check_output(['cat', 'data'])", ""),
         (save_text, "os.chdir('cases') or open('../data').read()", ""),
@@ -133,7 +134,7 @@ DATABASE = "sqlite3.connect('file:data?mode=ro', uri=True)"
         (save_time, "os.path.getmtime('data')", ""),
         (save_link, "pathlib.Path('data/n').resolve().read_text()", ""),
     ],
-    ids=["safetensors", "mapped", "fork", "command", "chdir", "sqlite", "time", "link"],
+    ids=["safetensors", "mapped", "storage", "fork", "command", "chdir", "sqlite", "time", "link"],
 )
 def test_data_is_seen_however_it_is_read(value_of, save, expression, imports):
     for number in (1, 2):

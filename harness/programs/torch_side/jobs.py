@@ -77,7 +77,7 @@ def _watch_native_readers(recorder: Recorder) -> None:
         return noting
 
     for owner in (torch, torch.UntypedStorage):
-        setattr(owner, "from_file", watched(owner.from_file))  # noqa: B010
+        setattr(owner, "from_file", staticmethod(watched(owner.from_file)))  # noqa: B010
     # Still a class, for annotations and isinstance. The real one cannot be derived from.
     real, noting = safetensors.safe_open, watched(safetensors.safe_open)
     stand_in = abc.ABCMeta(real.__name__, (), {"__new__": lambda _, *a, **k: noting(*a, **k)})
