@@ -121,24 +121,22 @@ class Recorder:
         if isinstance(path, int) or dir_fd is not None:
             return
         name = self._from_the_start(os.fsdecode(path))
-        is_data = not name.startswith(_NOT_DATA) and not is_installed(name)
         # Libraries look at source files for their tracebacks.
-        if self._asked_by_the_case() or (is_data and not name.endswith(".py")):
+        if self._asked_by_the_case() or (_is_data(name) and not name.endswith(".py")):
             self._note("exists", name)
             # Its time may be what was wanted, or native code may be about to read it.
-            if is_data and self._is_file(name):
+            if _is_data(name) and self._is_file(name):
                 self._note("status", name)
 
     def _list(self, name: str) -> None:
         # Libraries list the import path to find modules, and `find_spec` knows which are wanted.
         is_import = self._asker().startswith("<frozen importlib") or name in (".", *sys.path)
-        is_data = not name.startswith(_NOT_DATA) and not is_installed(name) and not is_import
-        if is_data or self._asked_by_the_case():
+        if (_is_data(name) and not is_import) or self._asked_by_the_case():
             self._note("directory", self._from_the_start(name))
 
     def _readlink(self, path: Any, dir_fd: int | None = None) -> None:
         name = self._from_the_start(os.fsdecode(path))
-        if dir_fd is None and not name.startswith(_NOT_DATA) and not is_installed(name):
+        if dir_fd is None and _is_data(name):
             self._note("link", name)
 
     def _cwd(self) -> None:
@@ -222,6 +220,10 @@ class Recorder:
         while frame.f_back and _passes_on(frame.f_globals.get("__name__", ""), through):
             frame = frame.f_back
         return frame.f_code.co_filename
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith(_NOT_DATA) and not is_installed(name)
 
 
 def _passes_on(module: str, through: tuple[str, ...]) -> bool:
