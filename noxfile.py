@@ -57,13 +57,13 @@ def long(session):
 @nox.session
 def prove(session):
     """Score the verdict on faults injected into real outputs, and on sound cells."""
-    session.run("python", "-m", "tests.proof", *session.posargs)
+    session.run("python", "-m", "benchmarks.proof", *session.posargs)
 
 
 @nox.session
 def benchmark(session):
     """Measure the harness beside IREE's tools alone and beside a serial script."""
-    session.run("python", "-m", "tests.benchmark", *session.posargs)
+    session.run("python", "-m", "benchmarks.speed", *session.posargs)
 
 
 @nox.session
@@ -76,11 +76,11 @@ def models(session):
 @nox.session
 def emulator(session):
     """Execute the catalogue on the emulator at reduced size, and measure the emulator's speed."""
-    session.run("python", "-m", "tests.emulator.catalogue", *session.posargs)
-    session.run("python", "-m", "tests.emulator.speed")
+    session.run("python", "-m", "benchmarks.emulator.catalogue", *session.posargs)
+    session.run("python", "-m", "benchmarks.emulator.speed")
 
 
 @nox.session
 def history(session):
     """Back-fill IREE 3.7.1 to 3.14.0 into reports/history, and check the story that it shows."""
-    session.run("python", "-m", "tests.history.backfill", *session.posargs)
+    session.run("python", "-m", "benchmarks.history.backfill", *session.posargs)

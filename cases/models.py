@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 import harness
-from harness.values.errors import CellError
-from harness.values.status import Status
+from harness.core.errors import CellError
+from harness.core.status import Status
 
 VAE, LLM = "stabilityai/sdxl-vae", "HuggingFaceTB/SmolLM2-135M-Instruct"
 _VAE_LAYOUT = {

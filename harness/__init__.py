@@ -1,6 +1,29 @@
 """Compile PyTorch programs with IREE and find out whether the numbers are right."""
 
-from harness.programs.declare import case, dynamic, per_step
-from harness.testing.assertion import assert_matches
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from harness.frontend.declare import case, dynamic, per_step
 
 __all__ = ["assert_matches", "case", "dynamic", "per_step"]
+
+
+def assert_matches(
+    program: Callable[..., Any],
+    inputs: Sequence[Any],
+    *,
+    backend: str = "llvm-cpu",
+    variant: str = "f16",
+    flags: Sequence[str] = (),
+) -> None:
+    """Raises AssertionError unless `program(*inputs)`, compiled by IREE, matches PyTorch.
+
+    Where the program compiles but cannot be executed, it raises unittest.SkipTest, which pytest
+    reports as a skip. A wrong request raises ValueError. The arguments are left unchanged.
+    """
+    __tracebackhide__ = True
+    from harness.pytest_plugin.inline import check  # here, so that `import harness` is quick
+
+    caller = sys._getframe(1)
+    check(program, inputs, backend, variant, flags, (caller.f_code.co_filename, caller.f_lineno))

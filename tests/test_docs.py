@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.values.result import Result
+from harness.core.result import Result
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

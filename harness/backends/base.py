@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.core.errors import CellError, UsageError
 from harness.iree import runtime
 from harness.iree.toolchain import Toolchain
-from harness.values.errors import CellError, UsageError
 
 
 @dataclass(frozen=True)

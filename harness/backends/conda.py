@@ -8,9 +8,9 @@ from pathlib import Path
 
 import platformdirs
 
+from harness.core.errors import UsageError
 from harness.system import host
 from harness.system.cache import locked
-from harness.values.errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from harness.backends.base import Device
 from harness.backends.conda import PrivateCopy
+from harness.core.errors import CellError
+from harness.core.status import Status
 from harness.emulator import build
 from harness.emulator.chips import CHIPS
 from harness.emulator.reports import report_in
 from harness.system import host, processes
 from harness.system.cache import cache_directory, locked
-from harness.values.errors import CellError
-from harness.values.status import Status
 
 URI = "hip://emulated"
 _DRIVER = "the numerics emulator"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from harness.backends.base import Backend, Device, Target
+from harness.core.errors import UsageError
 from harness.iree.toolchain import Toolchain
 from harness.system import host
-from harness.values.errors import UsageError
 
 
 class LlvmCpu(Backend):

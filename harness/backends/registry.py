@@ -7,7 +7,7 @@ from harness.backends.cuda import Cuda
 from harness.backends.llvm_cpu import LlvmCpu
 from harness.backends.rocm import Rocm
 from harness.backends.vulkan import Vulkan
-from harness.values.errors import UsageError, suggestion
+from harness.core.errors import UsageError, suggestion
 
 BACKENDS: tuple[Backend, ...] = (LlvmCpu(), Vulkan(), Rocm(), Cuda())
 DEFAULT_BACKENDS = ("llvm-cpu", "vulkan", "rocm:gfx942", "rocm:gfx1100")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from harness.backends import emulated
 from harness.backends.base import Backend, Device, Target, listed_devices
+from harness.core.errors import UsageError
 from harness.iree.runtime import ListedDevice
 from harness.iree.toolchain import Toolchain
-from harness.values.errors import UsageError
 
 DEFAULT_CHIP = "gfx942"
 # IREE also takes product names, while a device reports its chip.

@@ -13,24 +13,24 @@ from pathlib import Path
 
 from rich.text import Text
 
+from harness.bisect import frozen
+from harness.bisect.dispatches import bisect_dispatches
+from harness.bisect.flags import bisect_flags
+from harness.bisect.nodes import bisect_nodes
+from harness.bisect.overview import bisect_all
+from harness.bisect.probing import Answer, Command, NoAnswer, Prober
+from harness.bisect.shapes import bisect_shapes
+from harness.bisect.versions import bisect_versions, releases_between
 from harness.cli import options, terminal
+from harness.core.cell import Cell
+from harness.core.errors import UsageError, suggestion
+from harness.core.result import strict_json
 from harness.iree.toolchain import find_toolchain
-from harness.questions.bisect import source_builds
-from harness.questions.bisect.dispatches import bisect_dispatches
-from harness.questions.bisect.flags import bisect_flags
-from harness.questions.bisect.nodes import bisect_nodes
-from harness.questions.bisect.overview import bisect_all
-from harness.questions.bisect.probing import Answer, NoAnswer, Prober
-from harness.questions.bisect.shapes import bisect_shapes
-from harness.questions.bisect.versions import bisect_versions, releases_between
-from harness.questions.report import wrapped
-from harness.questions.text import one_line
+from harness.reporting.report import wrapped
+from harness.reporting.text import one_line
 from harness.runs import planning, store
 from harness.runs.request import Request, make_request
 from harness.system import host
-from harness.values.cell import Cell
-from harness.values.errors import UsageError, suggestion
-from harness.values.result import strict_json
 
 KINDS = ("flags", "versions", "nodes", "dispatches", "shapes")
 _OWN_OPTIONS = {"old": "versions", "new": "versions", "freeze": "versions", "upcast": "nodes"}
@@ -113,23 +113,13 @@ def _search(
 
 def _freeze(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) -> Answer:
     directory = Path(arguments.freeze).resolve()
-    cell, fault, mended = source_builds.fault_to_freeze(cells, prober, arguments.old, arguments.new)
-    source_builds.freeze(cell, fault, prober.evaluator, directory)
-    step = host.quote(
-        [
-            "git",
-            "bisect",
-            "run",
-            "numerics",
-            "bisect",
-            "step",
-            str(directory),
-            *["--mended"] * mended,
-        ]
-    )
+    cell, fault, mended = frozen.fault_to_freeze(cells, prober, arguments.old, arguments.new)
+    frozen.freeze(cell, fault, prober.evaluator, directory)
+    step = f"git bisect run numerics bisect step {host.quote([str(directory)])}"
+    step += " --mended" * mended + " --iree BUILD_DIR --build 'cmake --build BUILD_DIR'"
     return Answer(
         f"Froze {fault.example.cell_name}, which gives {fault}.",
-        [f"In IREE's checkout: {step} --iree BUILD_DIR --build 'cmake --build BUILD_DIR'"],
+        [Command("In IREE's checkout", step)],
         {"directory": str(directory)},
     )
 
@@ -148,7 +138,8 @@ def _say(line: str) -> None:
 
 
 def _as_json(answer: Answer) -> dict[str, object]:
-    return {"found": answer.found, **answer.data, "explanation": [answer.headline, *answer.details]}
+    explanation = [answer.headline, *map(str, answer.details)]
+    return {"found": answer.found, **answer.data, "explanation": explanation}
 
 
 def _as_text(answers: dict[str, Answer], width: int) -> Iterator[Text]:
@@ -160,8 +151,10 @@ def _as_text(answers: dict[str, Answer], width: int) -> Iterator[Text]:
             yield Text()
         yield from wrapped(answer.headline, 0, width, "bold" if len(answers) == 1 else "")
         for line in answer.details:
-            is_command = line.startswith(("To ", "In IREE's"))
-            yield from [Text(f"  {one_line(line)}")] if is_command else wrapped(line, 2, width)
+            if isinstance(line, Command):
+                yield Text(f"  {one_line(str(line))}")
+            else:
+                yield from wrapped(line, 2, width)
         if len(answers) > 1:
             yield Text()
     if len(answers) > 1:

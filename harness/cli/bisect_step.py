@@ -7,13 +7,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from harness.questions.bisect.fault import Seen
-from harness.questions.bisect.source_builds import Frozen
-from harness.questions.text import one_line
+from harness.bisect.fault import Seen
+from harness.bisect.frozen import Frozen
+from harness.core.errors import UsageError
+from harness.reporting.text import one_line
 from harness.runs import planning
 from harness.runs.request import make_request
 from harness.system import host
-from harness.values.errors import UsageError
 
 SKIP = 125
 

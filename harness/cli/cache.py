@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from harness.core.errors import UsageError
 from harness.system import eviction
 from harness.system.cache import cache_directory, size_limit_bytes
-from harness.values.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,17 +7,17 @@ from pathlib import Path
 from rich.text import Text
 
 from harness.cli import terminal
-from harness.given.tensor_spec import TensorSpec, parse_spec
-from harness.programs.builder import Builder
-from harness.questions import differences
-from harness.questions.cell_view import evidence_view, figure_rows, labelled
-from harness.questions.report import wrapped
-from harness.questions.tensor_files import compare_files
+from harness.core.cell import Settings
+from harness.core.errors import UsageError
+from harness.core.status import Status
+from harness.frontend.builder import Builder
+from harness.importers.tensor_spec import TensorSpec, parse_spec
+from harness.reporting import differences
+from harness.reporting.cell_view import evidence_view, figure_rows, labelled
+from harness.reporting.report import wrapped
+from harness.reporting.tensor_comparison import compare_files
 from harness.runs.store import is_run, open_run
 from harness.system.cache import Cache, cache_directory
-from harness.values.cell import Settings
-from harness.values.errors import UsageError
-from harness.values.status import Status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,17 +9,17 @@ import pandas as pd
 from harness.backends import emulated
 from harness.backends.registry import parse_backend
 from harness.cli import options, terminal
+from harness.core.cell import Cell
+from harness.core.errors import UsageError
+from harness.core.result import Result
+from harness.core.status import Status
 from harness.emulator.chips import CHIPS
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
-from harness.questions.text import brief, counted, one_line
+from harness.reporting.text import brief, counted, one_line
 from harness.runs import planning
 from harness.runs.request import Request, make_request
 from harness.runs.scheduling import in_parallel
-from harness.values.cell import Cell
-from harness.values.errors import UsageError
-from harness.values.result import Result
-from harness.values.status import Status
 
 SAME_BITS, AGREE, DIFFER, NOT_COMPARED = "same bits", "agree", "DIFFER", "not compared"
 # Matrix and transcendental instructions round differently on silicon, but no worse than this.

@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from harness.questions.dashboard.site import write_site
-from harness.questions.text import counted, one_line
+from harness.dashboard.site import write_site
+from harness.reporting.text import counted, one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 from harness.backends import emulated, lavapipe
 from harness.backends.conda import PrivateCopy
 from harness.backends.registry import BACKENDS, parse_backend
+from harness.core.cell import Cell
+from harness.core.status import Status
+from harness.frontend.builder import installed_version
+from harness.frontend.catalogue import catalogue
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
-from harness.programs.builder import installed_version
-from harness.programs.catalogue import catalogue
 from harness.runs import planning
 from harness.runs.presets import all_presets
 from harness.runs.request import make_request
-from harness.values.cell import Cell
-from harness.values.status import Status
 
 _TRIAL_CASE = "smoke_batched_matmul"
 

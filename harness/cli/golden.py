@@ -4,15 +4,16 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from harness.baselines import update
+from harness.baselines.file import Baseline, Entry, baseline_file
 from harness.cli import options, terminal
-from harness.questions.publishing import publish
-from harness.questions.text import brief, counted, one_line
-from harness.runs import golden, runner, store
-from harness.runs.baseline import Baseline, Entry, baseline_file
+from harness.core.errors import UsageError
+from harness.dashboard.site import publish
+from harness.reporting.text import brief, counted, one_line
+from harness.runs import runner, store
 from harness.runs.request import Request, make_request
 from harness.system.cache import cache_directory, key_of, locked
 from harness.system.files import relative_to_here
-from harness.values.errors import UsageError
 
 _CHOOSING_CELLS = (
     *("suites", "sets", "backends", "variants", "seeds", "iree", "devices", "compile_only"),
@@ -43,8 +44,8 @@ def main(arguments: argparse.Namespace) -> int:
 
     with locked(cache_directory() / "locks" / key_of(str(path.resolve()))):
         baseline = Baseline.load(path) if path.exists() else Baseline()
-        baseline, edits = golden.updated(baseline, run.results, arguments.reason, arguments.link)
-        stale = golden.stale(baseline, run.results, request.root)
+        baseline, edits = update.updated(baseline, run.results, arguments.reason, arguments.link)
+        stale = update.stale(baseline, run.results, request.root)
         for edit in edits:
             print(one_line(_describe(edit)))
         _point_out(stale, pruning=arguments.prune)
@@ -75,7 +76,7 @@ def _run(request: Request, arguments: argparse.Namespace) -> store.Run:
     return run
 
 
-def _describe(edit: golden.Edit) -> str:
+def _describe(edit: update.Edit) -> str:
     before, after = edit.before, edit.after
     line = f"  + {edit.result.cell_name}: {brief(edit.result)}"
     if before:

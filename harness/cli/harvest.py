@@ -2,14 +2,14 @@
 
 import argparse
 import collections
-import re
+import json
 import shutil
 from pathlib import Path
 
 from harness.cli.one_case import add_case_options, built
+from harness.core.graph import HARVEST_CASES, HARVEST_FAMILIES, HARVEST_TENSORS
 from harness.runs.store import refuse_if_used, writing_to
 from harness.system import host
-from harness.values.graph import HARVEST_CASES, HARVEST_TENSORS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +27,7 @@ def main(arguments: argparse.Namespace) -> int:
         out.mkdir(parents=True, exist_ok=True)
         for name in (HARVEST_TENSORS, HARVEST_CASES):
             shutil.copyfile(directory / name, out / name)
-    text = (out / HARVEST_CASES).read_text("utf-8")
-    families = collections.Counter(re.findall(r"^@harness.case\(tags=\['(\w+)", text, re.MULTILINE))
+        families = collections.Counter(json.loads((directory / HARVEST_FAMILIES).read_bytes()))
     counts = ", ".join(f"{count} {family}" for family, count in families.most_common())
     print(f"Harvested {counts}. To run them:")
     print(f"  {host.quote(['numerics', 'run', str(out / HARVEST_CASES)])}")

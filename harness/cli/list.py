@@ -3,9 +3,8 @@
 import argparse
 
 from harness.cli import options
-from harness.programs import selection
-from harness.programs.catalogue import catalogue
-from harness.values.cell import Case, Settings, as_literal
+from harness.core.cell import Case, Settings, as_literal
+from harness.frontend.catalogue import catalogue, in_catalogue, select
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +16,8 @@ def main(arguments: argparse.Namespace) -> int:
     selectors, suites = tuple(arguments.selectors), tuple(arguments.suites or ())
     if not selectors and not suites:
         cases = list(catalogue())
-    elif all(map(selection.in_catalogue, selectors)):
-        cases = selection.select(selectors, suites, lambda _: {})
+    elif all(map(in_catalogue, selectors)):
+        cases = select(selectors, suites, in_catalogue)
     else:
         cases = _with_files(selectors, suites)
     width = max(len(case.name) for case in cases)
@@ -32,10 +31,11 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _with_files(selectors: tuple[str, ...], suites: tuple[str, ...]) -> list[Case]:
     # These take ten times as long to import as the catalogue takes to list.
-    from harness.programs.builder import Builder
-    from harness.runs import planning
+    from harness.frontend.builder import Builder
+    from harness.runs import selection
     from harness.runs.request import Request
     from harness.system.cache import Cache, cache_directory
 
     builder = Builder(Cache(cache_directory()), Settings())
-    return planning.select(Request(selectors, suites), builder)
+    programs, files = selection.select(Request(selectors, suites), builder.declared_in)
+    return [*programs, *files]

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from harness.values.errors import UsageError, suggestion
+from harness.core.errors import UsageError, suggestion
+from harness.system import step_log
 
 VERBS = {
     "run": "evaluate cells, print the table and write a run",
@@ -114,9 +115,12 @@ def _dispatch(words: list[str]) -> int:
         prog=f"numerics {' '.join(named)}", description=module.__doc__, allow_abbrev=False
     )
     module.add_arguments(parser)
+    text = "log each step of each cell to standard error, with its command and its time"
+    parser.add_argument("-v", "--verbose", action="store_true", help=text)
     arguments = parser.parse_intermixed_args(_with_flag_values_joined(words[len(named) :]))
     arguments.command = ["numerics", *words]
-    return int(module.main(arguments))
+    with step_log.shown() if arguments.verbose else contextlib.nullcontext():
+        return int(module.main(arguments))
 
 
 def _with_flag_values_joined(words: list[str]) -> list[str]:

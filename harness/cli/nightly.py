@@ -8,18 +8,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness.cli import options, terminal
-from harness.iree.releases import is_release
-from harness.questions.dashboard import output, site
-from harness.questions.history import regressions, summary
-from harness.questions.history.records import release_order
-from harness.questions.history.review import Review, shortfalls
-from harness.questions.history.series import read_history
-from harness.questions.publishing import publish
+from harness.core.errors import UsageError
+from harness.dashboard import output, site
+from harness.history import regressions, summary
+from harness.history.review import Review, shortfalls
+from harness.history.series import read_history
+from harness.iree.releases import is_release, version_key
 from harness.runs import runner, store
 from harness.runs.request import Request, make_request
 from harness.runs.store import Run
 from harness.system.files import write_atomically
-from harness.values.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
     added = []
     for own in _requests(request, history, arguments.backfill):
         run = runner.run(own, arguments.command, terminal.progress)
-        publish(run)
+        site.publish(run)
         added.append((own, run))
         print(f"Added {run.directory}", file=sys.stderr)
     if arguments.bisect:
@@ -85,7 +83,7 @@ def _requests(request: Request, history: Path, backfill: str | None) -> Iterator
     releases = list(dict.fromkeys(name.strip() for name in backfill.split(",")))
     if wrong := [name for name in releases if not is_release(name)]:
         raise UsageError(f"--backfill takes releases, as in 3.10.0,3.11.0, not '{wrong[0]}'.")
-    for release in sorted(releases, key=release_order):
+    for release in sorted(releases, key=version_key):
         yield replace(request, iree=release, standing_out=str(history / f"iree-{release}"))
 
 

@@ -5,13 +5,14 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.programs import selection
-from harness.programs.sweep import parse_assignments
-from harness.runs import planning
+from harness.core.cell import Cell
+from harness.core.errors import CellError, UsageError
+from harness.core.variant import variant_named
+from harness.frontend.cases import job_for
+from harness.frontend.sweep import parse_assignments
+from harness.runs import planning, selection
 from harness.runs.request import make_request
 from harness.system.files import relative_to_here
-from harness.values.errors import CellError, UsageError
-from harness.values.variant import variant_named
 
 
 def add_case_options(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,7 @@ def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
     variant, seeds = variant_named(arguments.variant), planning.seeds_of(request)
     with planning.open_evaluator(request, concurrent=1) as evaluator:
         builder = evaluator.builder
-        cases = selection.select([arguments.selector], (), builder.declared_in)
+        cases = selection.python_cases(arguments.selector, builder.declared_in)
         cases = selection.swept(cases, parse_assignments(request.sets), builder.declared_in)
         if len(cases) * len(seeds) > 1:
             raise UsageError(
@@ -39,7 +40,9 @@ def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
                 f"in {cases[0].id}, and give --set and --seed one value each."
             )
         try:
-            directory = builder.product(job, cases[0], variant.name, seeds[0])
+            directory = builder.run_job(
+                job_for(job, Cell(cases[0], variant.name, "", seed=seeds[0]))
+            )
         except CellError as error:
             where = f" ({relative_to_here(error.source)})" if error.source else ""
             raise UsageError(f"{cases[0].name}: {error.cause}{where}") from None

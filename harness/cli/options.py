@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from harness.values.cell import REQUIREMENTS, Settings
-from harness.values.variant import VARIANTS
+from harness.core.cell import REQUIREMENTS, Settings
+from harness.core.variant import VARIANTS
 
 
 def _repeatable(group: Any, option: str, metavar: str, text: str, name: str | None = None) -> None:

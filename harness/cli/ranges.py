@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 from harness.cli import terminal
 from harness.cli.one_case import add_case_options, built
-from harness.questions.ranges import range_report
-from harness.values.ranges import RANGES_FILE, Range
-from harness.values.result import strict_json
+from harness.core.ranges import RANGES_FILE, Range
+from harness.core.result import strict_json
+from harness.reporting.ranges import range_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,15 +5,15 @@ import re
 import sys
 from pathlib import Path
 
+from harness.bisect.probing import NoAnswer, Prober
 from harness.cli import options
-from harness.questions.bisect.probing import NoAnswer, Prober
-from harness.questions.repro.directory import write_repro
-from harness.questions.text import one_line
+from harness.core.errors import UsageError
+from harness.core.status import Status
+from harness.reporting.text import one_line
+from harness.repro.directory import write_repro
 from harness.runs import planning, store
 from harness.runs.diagnosis import Diagnostician
 from harness.runs.request import make_request
-from harness.values.errors import UsageError
-from harness.values.status import Status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

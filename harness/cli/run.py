@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from harness.cli import options, terminal
-from harness.questions.publishing import publish
-from harness.questions.report import terminal_report
+from harness.dashboard.site import publish
+from harness.reporting.report import terminal_report
 from harness.runs import runner
 from harness.runs.request import make_request
 from harness.runs.store import Run

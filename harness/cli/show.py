@@ -8,14 +8,14 @@ from rich.text import Text
 
 from harness.backends.registry import parse_backend
 from harness.cli import terminal
-from harness.questions.cell_view import cell_view, evidence_for
-from harness.questions.picture import error_map_svg
-from harness.questions.report import terminal_report
+from harness.core.errors import UsageError, suggestion
+from harness.core.result import Result
+from harness.core.variant import variant_named
+from harness.reporting.cell_view import cell_view, evidence_for
+from harness.reporting.picture import error_map_svg
+from harness.reporting.report import terminal_report
 from harness.runs import store
 from harness.system.files import write_atomically
-from harness.values.errors import UsageError, suggestion
-from harness.values.result import Result
-from harness.values.variant import variant_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,10 +10,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 from rich.text import Text
 
-from harness.questions.report import WIDTH
-from harness.questions.text import counted, one_line
-from harness.system.faults import is_machine_fault
-from harness.values.result import Result
+from harness.core.result import Result
+from harness.reporting.report import WIDTH
+from harness.reporting.text import counted, one_line
+from harness.system import step_log
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -28,7 +28,7 @@ def show(lines: Iterable[Text]) -> None:
 
 def warn_of_machine_faults(results: Iterable[Result]) -> bool:
     """Whether there are any."""
-    if lost := list(filter(is_machine_fault, results)):
+    if lost := [result for result in results if result.is_machine_fault]:
         print(
             f"numerics: {counted(len(lost), 'cell')} went unchecked, one because "
             f"{one_line(str(lost[0].cause))}. With --resume, a run tries them again.",
@@ -42,7 +42,7 @@ def progress(total: int) -> Iterator[Callable[[Result], None]]:
     """A bar on a terminal, and a line now and then in a log."""
     last_cell = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
     columns = BarColumn(30), MofNCompleteColumn(), TimeElapsedColumn(), last_cell
-    is_terminal = sys.stderr.isatty()
+    is_terminal = sys.stderr.isatty() and not step_log.logger.handlers
     bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_terminal)
     task = bar.add_task("starting", total=total)
     last_line = time.monotonic()

@@ -11,12 +11,12 @@ from pathlib import Path
 from rich.text import Text
 
 from harness.cli import terminal
+from harness.core.errors import UsageError
 from harness.iree.toolchain import find_toolchain
-from harness.questions.report import wrapped
-from harness.questions.text import one_line
-from harness.questions.triage.advice import Advice, advise
+from harness.reporting.report import wrapped
+from harness.reporting.text import one_line
 from harness.system.files import decode_text, read_bytes
-from harness.values.errors import UsageError
+from harness.triage.advice import Advice, advise
 
 MAX_LOG_BYTES = 8 * 2**20
 # IR can put megabytes on one line, and nothing of use lies that far along it.

@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.core.cell import Settings
+from harness.core.errors import CellError, UsageError
+from harness.core.status import Status
 from harness.iree import diagnostics
 from harness.iree.flags import fingerprint, has_side_effects
 from harness.iree.toolchain import Toolchain
-from harness.system import host, processes
+from harness.system import host, step_log
 from harness.system.cache import Cache, key_of
 from harness.system.faults import MachineFault
 from harness.system.processes import Finished
-from harness.values.cell import Settings
-from harness.values.errors import CellError, UsageError
-from harness.values.status import Status
 
 LONE_EXECUTABLE = "--compile-mode=hal-executable"
 _MODULE = "module.vmfb"
 _RECORD = "compile.json"
-_SMALLEST_PROGRAM = """func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %y = arith.addf %x, %x : tensor<4xf32>
-  return %y : tensor<4xf32>
+TRIVIAL_PROGRAM = """func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = arith.addf %x, %x : tensor<8xf32>
+  return %y : tensor<8xf32>
 }
 """
 
@@ -54,25 +54,41 @@ def compile_program(
     # Threads only get in each other's way when every core has a cell of its own.
     threading = ["--mlir-disable-threading"] if settings.threads == 1 else []
 
-    def command(directory: Path) -> list[str]:
-        output = ["-o", str(directory / _MODULE)]
-        return [str(toolchain.compiler), str(program), *threading, *flags, *output]
+    def arguments(directory: Path) -> list[str]:
+        return [str(program), *threading, *flags, "-o", str(directory / _MODULE)]
+
+    def command(directory: Path) -> str:
+        return host.quote([str(toolchain.compiler), *arguments(directory)])
 
     def make(directory: Path) -> None:
-        env = host.plain_temporary_directory()
-        finished = processes.run(command(directory), timeout=settings.timeout, env=env)
+        step_log.note_command(command(directory))
+        finished = toolchain.compile(arguments(directory), settings.timeout)
         if finished.returncode and (hindrance := diagnostics.hindrance(finished.output)):
             raise MachineFault(hindrance, log=finished.output)
         (directory / _RECORD).write_text(json.dumps(vars(finished)))
 
     directory = cache.entry("modules", key, make, is_current=_would_happen_again)
+    step_log.note_command(command(directory))
     finished, module = _record(directory), directory / _MODULE
     failure = None
     if finished.returncode != 0 or finished.timed_out:
         failure = diagnostics.compile_failure(finished, settings.timeout)
     elif not module.is_file() or module.stat().st_size == 0:
         failure = CellError(Status.COMPILE_ERROR, "the compiler exited with 0 but wrote no module")
-    return Compilation(module, host.quote(command(directory)), finished, failure)
+    return Compilation(module, command(directory), finished, failure)
+
+
+def compile_text(
+    mlir: str, flags: Sequence[str], toolchain: Toolchain, cache: Cache, settings: Settings
+) -> Compilation:
+    name = "trivial.mlir" if mlir == TRIVIAL_PROGRAM else "program.mlir"
+
+    def write(directory: Path) -> None:
+        (directory / name).write_text(mlir, "utf-8")
+
+    key = key_of(mlir)
+    program = cache.entry("bundles", key, write) / name
+    return compile_program(program, key, flags, toolchain, cache, settings)
 
 
 def _record(directory: Path) -> Finished:
@@ -94,14 +110,8 @@ def check_request(
     backend: str, flags: Sequence[str], toolchain: Toolchain, cache: Cache, settings: Settings
 ) -> None:
     """Tries the flags on a trivial program, so that a bad value is never a `compile-error`."""
-
-    def write(directory: Path) -> None:
-        (directory / "trivial.mlir").write_text(_SMALLEST_PROGRAM)
-
-    key = key_of(_SMALLEST_PROGRAM)
-    program = cache.entry("bundles", key, write) / "trivial.mlir"
     quiet = [flag for flag in flags if not has_side_effects(flag)]
-    trial = compile_program(program, key, quiet, toolchain, cache, settings)
+    trial = compile_text(TRIVIAL_PROGRAM, quiet, toolchain, cache, settings)
     if complaint := diagnostics.usage_complaint(trial.finished.output):
         raise UsageError(
             f"IREE {toolchain.version} refuses the request for {backend}: {complaint}. "

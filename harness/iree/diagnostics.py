@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from harness.core.errors import CellError, timed_out
+from harness.core.status import FailureKind, Status
 from harness.system.processes import Finished
-from harness.values.errors import CellError
-from harness.values.status import Status
 
 _MAX_LINE = 240
 # Errors that only say that an earlier step failed.
@@ -29,8 +29,7 @@ _USAGE = re.compile(
     r"|Failed to load .* from .*|.*could not open .*|missing GPU target"
 )
 _UNKNOWN_OPERATION = re.compile(
-    r"IREE does not know the operation|custom op '.*' is unknown|"
-    r"unregistered operation|legalize operation 'torch\.operator'"
+    r"custom op '.*' is unknown|unregistered operation|legalize operation 'torch\.operator'"
 )
 # The shell that starts the linker reports SIGKILL as 9 or 35072, and no such program as the others.
 _LINKER_STOPPED = re.compile(r"Linking failed; .* exit code (9|35072|32256|32512):")
@@ -46,6 +45,7 @@ class Diagnostic:
     message: str
     operation: str | None = None
     source: str | None = None
+    kind: FailureKind | None = None
 
 
 def first_diagnostic(log: str) -> Diagnostic | None:
@@ -62,18 +62,11 @@ def first_diagnostic(log: str) -> Diagnostic | None:
         # All of ONNX arrives in this form, and stays in it where an attribute is not supported.
         is_onnx = unknown[1].startswith("onnx.")
         lack = "cannot lower this use of" if is_onnx else "does not know the operation"
-        return Diagnostic(f"IREE {lack} {unknown[1]}", unknown[1], source)
-    return Diagnostic(
-        _without_ir(first[1]),
-        operation[operation.lastindex or 0] if operation else None,
-        source,
-    )
-
-
-def program_line(log: str) -> str | None:
-    """The line of the MLIR itself that the first error points at."""
-    found = re.search(r"program\.mlir:([1-9]\d*):\d+: error", log)
-    return found[1] if found else None
+        kind = None if is_onnx else FailureKind.UNKNOWN_OPERATION
+        return Diagnostic(f"IREE {lack} {unknown[1]}", unknown[1], source, kind)
+    message = _without_ir(first[1])
+    kind = FailureKind.UNKNOWN_OPERATION if _UNKNOWN_OPERATION.search(message) else None
+    return Diagnostic(message, operation and operation[operation.lastindex or 0], source, kind)
 
 
 def _without_ir(message: str) -> str:
@@ -100,9 +93,16 @@ def hindrance(log: str) -> str | None:
 
 
 def compile_failure(finished: Finished, timeout: float) -> CellError:
+    error = _compile_failure(finished, timeout)
+    line = re.search(r"program\.mlir:([1-9]\d*):\d+: error", finished.output)
+    error.program_line = int(line[1]) if line else None
+    return error
+
+
+def _compile_failure(finished: Finished, timeout: float) -> CellError:
     log = finished.output
     if finished.timed_out:
-        return _timeout("the compiler", timeout, log)
+        return timed_out("the compiler was still running", timeout, log)
     diagnostic = first_diagnostic(log)
     if finished.signal:
         reason = _CRASH_REASON.search(log) or _CRASH_FRAME.search(log)
@@ -117,6 +117,7 @@ def compile_failure(finished: Finished, timeout: float) -> CellError:
     return CellError(
         Status.COMPILE_ERROR,
         diagnostic.message,
+        kind=diagnostic.kind,
         log=log,
         operation=diagnostic.operation,
         source=diagnostic.source,
@@ -126,7 +127,7 @@ def compile_failure(finished: Finished, timeout: float) -> CellError:
 def runtime_failure(finished: Finished, timeout: float) -> CellError:
     log = finished.output
     if finished.timed_out:
-        return _timeout("the runtime", timeout, log)
+        return timed_out("the runtime was still running", timeout, log)
     if finished.signal:
         return CellError(Status.CRASH, f"the runtime crashed ({finished.signal})", log=log)
     return CellError(Status.RUN_ERROR, runtime_complaint(finished), log=log)
@@ -139,26 +140,6 @@ def runtime_complaint(finished: Finished) -> str:
     return _last_words(finished, "the runtime")
 
 
-def _timeout(tool: str, timeout: float, log: str) -> CellError:
-    cause = f"{tool} was still running after {timeout:g} s; --timeout gives it longer"
-    return CellError(Status.TIMEOUT, cause, log=log)
-
-
 def _last_words(finished: Finished, tool: str) -> str:
     last = finished.output.strip().split("\n")[-1]
     return _without_ir(last) or f"{tool} exited with status {finished.returncode} and no message"
-
-
-def signature(text: str) -> str:
-    """The same for two reports of one fault: no paths, value names, dispatch numbers or sizes."""
-    text = re.sub(r"""(?:[A-Za-z]:)?[\w.~$@-]*(?:[/\\][\w.~$@+-]+){2,}(?::\d+)*""", "PATH", text)
-    text = re.sub(r"[\w.$-]+\.(?:mlir|py|vmfb)(?::\d+)*", "PATH", text)
-    text = re.sub(r"%[\w.$#-]+", "%V", text)
-    text = re.sub(r"@?[\w$]*dispatch_\d+\w*", "DISPATCH", text)
-    text = re.sub(r"0x[0-9a-f]{6,}|(?<![A-Za-z\d])\d+(?:\.\d+)?|(?<=\dx)\d+", "N", text)
-    return " ".join(text.split())
-
-
-def is_unknown_operation(cause: str) -> bool:
-    """Whether a release is too old for the program, as against failing on it."""
-    return _UNKNOWN_OPERATION.search(cause) is not None

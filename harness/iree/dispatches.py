@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.values.graph import NODE_MARK
+from harness.core.graph import NODE_MARK
 
 _VALUE = r"%[\w$.#-]+"
 _CALL = re.compile(

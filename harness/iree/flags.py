@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from harness.core.errors import UsageError, suggestion
 from harness.iree.spellings import RETIRED, SPELLINGS, flag_name, respell
 from harness.iree.toolchain import Toolchain
 from harness.system.files import file_hash, file_stamp, read_text
-from harness.values.errors import UsageError, suggestion
 
 MAX_FLAGFILE_BYTES = 2**20
 _AROUND_A_PATH, _MOST_MARKS_IN_A_PATH = re.compile(r"""[\s,=(){}@"']"""), 16

@@ -4,12 +4,11 @@ import re
 import tempfile
 from pathlib import Path
 
+from harness.core.errors import UsageError
 from harness.iree import diagnostics
 from harness.iree.toolchain import Toolchain, find_toolchain
 from harness.system import host, processes
-from harness.system.cache import Cache
 from harness.system.files import read_bytes, read_text, relative_to_here
-from harness.values.errors import UsageError
 
 MAX_PROGRAM_BYTES = 2**30
 _BYTECODE = b"ML\xefR"
@@ -22,32 +21,32 @@ _GENERIC = (
 )
 
 
-def program_text(path: Path, toolchain: Toolchain, cache: Cache) -> str:
+def program_text(path: Path, toolchain: Toolchain, scratch: Path) -> str:
     """Bytecode is printed as text, which more releases can read."""
     shown = Path(relative_to_here(path))
     data = read_bytes(shown, "MLIR file", MAX_PROGRAM_BYTES)
     if data.startswith(_BYTECODE):
-        return _reprinted(data, path, toolchain, cache, "--mlir-print-debuginfo")
+        return _reprinted(data, path, toolchain, scratch, "--mlir-print-debuginfo")
     del data
     return read_text(shown, "MLIR file", MAX_PROGRAM_BYTES)
 
 
-def generic_form(text: str, path: Path, toolchain: Toolchain, cache: Cache) -> str:
+def generic_form(text: str, path: Path, toolchain: Toolchain, scratch: Path) -> str:
     """One layout for every dialect: no aliases, no comments and no large constants."""
-    return _reprinted(text.encode(), path, toolchain, cache, *_GENERIC)
+    return _reprinted(text.encode(), path, toolchain, scratch, *_GENERIC)
 
 
-def _reprinted(data: bytes, path: Path, toolchain: Toolchain, cache: Cache, *flags: str) -> str:
+def _reprinted(data: bytes, path: Path, toolchain: Toolchain, scratch: Path, *flags: str) -> str:
     name = f"iree-opt{host.EXECUTABLE_SUFFIX}"
     if not toolchain.compiler.with_name(name).is_file():  # a build need not have every tool
         toolchain = find_toolchain(None)
     command = [str(toolchain.compiler.with_name(name)), "program.mlir", "-o", "printed.mlir"]
     command += ["--mlir-disable-threading", "--mlir-print-op-on-diagnostic=false", *flags]
-    with tempfile.TemporaryDirectory(dir=cache.scratch) as scratch:
-        Path(scratch, "program.mlir").write_bytes(data)
-        finished = processes.run(command, timeout=_SECONDS, cwd=Path(scratch))
+    with tempfile.TemporaryDirectory(dir=scratch) as directory:
+        Path(directory, "program.mlir").write_bytes(data)
+        finished = processes.run(command, timeout=_SECONDS, cwd=Path(directory))
         if finished.returncode == 0:
-            return Path(scratch, "printed.mlir").read_text("utf-8", "replace")
+            return Path(directory, "printed.mlir").read_text("utf-8", "replace")
     cause = diagnostics.compile_failure(finished, _SECONDS).cause
     place = re.search(r"^program\.mlir(:[1-9]\d*:\d+): error", finished.output, re.MULTILINE)
     raise UsageError(

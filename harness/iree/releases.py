@@ -7,10 +7,10 @@ import shutil
 import sys
 from pathlib import Path
 
+from harness.core.errors import UsageError
 from harness.system import processes
 from harness.system.cache import cache_directory, locked
 from harness.system.files import file_hash
-from harness.values.errors import UsageError
 
 # Compilers that were released without a runtime of the same number.
 _RUNTIME_OF = {"3.7.1": "3.7.0"}
@@ -93,10 +93,13 @@ def _install(prefix: str, version: str, directory: Path) -> None:
     )
 
 
-def version_key(version: str) -> tuple[bool, tuple[int, ...]]:
-    """Dated builds came before numbered releases."""
-    numbers = tuple(map(int, re.findall(r"\d+", version.partition("rc")[0])))
-    return not _is_dated(version), numbers
+def version_key(version: str) -> tuple[float, ...]:
+    """Dated releases come first, a candidate before its release, and a source build last."""
+    match = re.fullmatch(r"v?(\d+)\.(\d+)(?:\.(\d+))?(?:rc(\d+))?", version)
+    if not match:
+        return (float("inf"),)
+    major, minor, patch, candidate = match.groups()
+    return not _is_dated(major), int(major), int(minor), int(patch or 0), float(candidate or "inf")
 
 
 def released(*, with_dated: bool) -> list[str]:

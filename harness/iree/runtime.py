@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.core.bundle import Bundle
+from harness.core.errors import CellError, UsageError
+from harness.core.expected import Array
+from harness.core.status import Status
 from harness.iree import diagnostics
 from harness.iree.flags import with_absolute_path
 from harness.iree.toolchain import Toolchain, with_variables
-from harness.system import host, processes
+from harness.system import host, step_log
 from harness.system.cache import Cache
 from harness.system.processes import Finished
-from harness.values.bundle import Bundle
-from harness.values.errors import CellError, UsageError
-from harness.values.expected import Array
-from harness.values.status import Status
 
 _QUERY_SECONDS = 60
 
@@ -40,7 +40,7 @@ def execute(
     # Fresh names, so that no earlier output can be read as this one.
     stem = uuid.uuid4().hex[:12]
     files = [cache.scratch / f"{stem}_{i}{t.suffix}" for i, t in enumerate(bundle.outputs)]
-    start = [*toolchain.runtime_command(env), *map(with_absolute_path, flags)]
+    own_flags = list(map(with_absolute_path, flags))
     settings = [] if toolchain.launcher else with_variables(env)
     shown = [host.quote(["cd", str(cache.root)])]
     outputs: list[Array] = []
@@ -48,8 +48,11 @@ def execute(
     try:
         # The tool misreads an @ in a path, so it sees only paths relative to the cache.
         for call in calls(bundle, module, files, lambda p: p.relative_to(cache.root).as_posix()):
-            shown.append(host.quote([*settings, *start, *call]))
-            finished = processes.run([*start, *call], timeout=timeout, env=env, cwd=cache.root)
+            shown.append(
+                host.quote([*settings, *toolchain.runtime_command(env), *own_flags, *call])
+            )
+            step_log.note_command(f"{shown[0]} && {shown[-1]}")
+            finished = toolchain.run([*own_flags, *call], timeout, env, cache.root)
             log, seconds = log + finished.output, seconds + finished.seconds
             if failure := _failure(finished, len(files) // bundle.steps.count, timeout):
                 break
@@ -93,9 +96,7 @@ def _failure(finished: Finished, outputs: int, timeout: float) -> CellError | No
 
 
 def query(toolchain: Toolchain, *options: str, env: Mapping[str, str] | None = None) -> Finished:
-    return processes.run(
-        [*toolchain.runtime_command(env), *options], timeout=_QUERY_SECONDS, env=env
-    )
+    return toolchain.run(options, _QUERY_SECONDS, env)
 
 
 def check_flag_values(flags: Sequence[str], toolchain: Toolchain) -> None:

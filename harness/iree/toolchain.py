@@ -3,15 +3,16 @@
 import importlib.util
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from harness.core.errors import UsageError
 from harness.iree import builds, releases
 from harness.system import host, processes
 from harness.system.files import file_stamp
-from harness.values.errors import UsageError
+from harness.system.processes import Finished
 
 # Where the real binaries lie. bin/ comes last: in a `pip install --target` directory it holds
 # wrappers that run the environment's version instead.
@@ -22,12 +23,28 @@ _QUERY_SECONDS = 120
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The harness reaches IREE through `compile`, `run` and the two lists of flags."""
+
     compiler: Path
     runtime: Path
     version: str
     commit: str | None
     fingerprint: str  # changes when the compiler is rebuilt in place
     launcher: tuple[str, ...] = ()
+
+    def compile(self, arguments: Sequence[str], timeout: float) -> Finished:
+        command = [str(self.compiler), *arguments]
+        return processes.run(command, timeout=timeout, env=host.plain_temporary_directory())
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> Finished:
+        command = [*self.runtime_command(env), *arguments]
+        return processes.run(command, timeout=timeout, env=env, cwd=cwd)
 
     def runtime_command(self, env: Mapping[str, str] | None = None) -> list[str]:
         """A container or a job need not inherit the environment, so a launcher is told it."""
@@ -43,12 +60,18 @@ class Toolchain:
         return _listed_flags(self.runtime, "--help", file_stamp(self.runtime))
 
 
+# Toolchains that take the place of a name that --iree accepts, such as the tests' scripted ones.
+SUBSTITUTES: dict[str | None, Toolchain] = {}
+
+
 def with_variables(env: Mapping[str, str]) -> list[str]:
     return ["env", *(f"{name}={value}" for name, value in env.items())] if env else []
 
 
 def find_toolchain(name: str | None) -> Toolchain:
     """`name` is what --iree was given. A release is fetched on first use."""
+    if name in SUBSTITUTES:
+        return SUBSTITUTES[name]
     if name is None:
         compiler, runtime = _installed()
     elif Path(name).expanduser().is_dir():

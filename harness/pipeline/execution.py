@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.backends.base import Device
+from harness.core.bundle import Bundle
+from harness.core.cell import Cell, Settings
+from harness.core.errors import CellError
+from harness.core.number_types import BY_NAME
+from harness.core.status import Status
 from harness.iree import runtime
 from harness.pipeline import gpus, health, launcher
 from harness.pipeline.preparation import Prepared
 from harness.system.cache import Cache
 from harness.system.faults import MachineFault, check_room
-from harness.values.bundle import Bundle
-from harness.values.cell import Cell, Settings
-from harness.values.errors import CellError
-from harness.values.expected import dtype_named
-from harness.values.status import Status
 
 # Cards that failed their last check. Each is read and changed only under that card's lock.
 _ailing: set[str] = set()
@@ -60,7 +60,7 @@ class Executor:
             self._settings.timeout,
         )
         if [output.shape for output in executed.outputs] != [t.shape for t in bundle.outputs]:
-            sizes = (math.prod(t.shape) * dtype_named(t.dtype).itemsize for t in bundle.outputs)
+            sizes = (math.prod(t.shape) * BY_NAME[t.dtype].bytes for t in bundle.outputs)
             check_room(self._cache.scratch, sum(sizes))
         failure = device.failure_in(executed.finished.output)
         if failure and failure.status is Status.COMPILED:

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from harness.backends.base import Device, bare_uuid
 from harness.backends.registry import backend_of_device, parse_backend
+from harness.core.cell import Settings
+from harness.core.errors import UsageError
 from harness.iree.toolchain import Toolchain
 from harness.pipeline.preparation import Prepared
 from harness.system import host, locks
-from harness.values.cell import Settings
-from harness.values.errors import UsageError
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 _PATIENCE_SECONDS = 60

@@ -3,25 +3,18 @@
 import contextlib
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from harness.backends.base import Device
+from harness.core.cell import Settings
+from harness.core.errors import CellError, UsageError
+from harness.core.status import Status
 from harness.iree import compiler, diagnostics
 from harness.iree.spellings import respell
 from harness.iree.toolchain import Toolchain, find_toolchain
 from harness.pipeline.preparation import Prepared
-from harness.system import processes
-from harness.system.cache import Cache, key_of
+from harness.system.cache import Cache
 from harness.system.faults import MachineFault
-from harness.values.cell import Settings
-from harness.values.errors import CellError, UsageError
-from harness.values.status import Status
 
-_DOUBLING = """func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %y = arith.addf %x, %x : tensor<8xf32>
-  return %y : tensor<8xf32>
-}
-"""
 _CALL = ("--function=main", "--input=8xf32=1", "--expected_output=8xf32=2")
 _LEAST_SECONDS, _MOST_SECONDS = 10, 60
 _DEVICE_TROUBLE = re.compile(
@@ -51,22 +44,15 @@ def complaint(device: Device, prepared: Prepared, cache: Cache, settings: Settin
 def _try(
     device: Device, prepared: Prepared, toolchain: Toolchain, cache: Cache, settings: Settings
 ) -> str | None:
-    def write(directory: Path) -> None:
-        (directory / "doubling.mlir").write_text(_DOUBLING)
-
-    key, patient = key_of(_DOUBLING), replace(settings, timeout=Settings.timeout)
+    patient = replace(settings, timeout=Settings.timeout)
     flags = [*filter(None, (respell(f, toolchain.compiler_flags) for f in prepared.target.flags))]
     seconds = min(max(settings.timeout, _LEAST_SECONDS), _MOST_SECONDS)
     try:
-        program = cache.entry("bundles", key, write) / "doubling.mlir"
-        compiled = compiler.compile_program(program, key, flags, toolchain, cache, patient)
+        compiled = compiler.compile_text(compiler.TRIVIAL_PROGRAM, flags, toolchain, cache, patient)
         if compiled.failure:
             return compiled.failure.cause
-        command = [*toolchain.runtime_command(device.env), f"--device={device.uri}", *_CALL]
-        command.append(f"--module={compiled.module.name}")
-        finished = processes.run(
-            command, timeout=seconds, env=device.env, cwd=compiled.module.parent
-        )
+        call = [f"--device={device.uri}", *_CALL, f"--module={compiled.module.name}"]
+        finished = toolchain.run(call, seconds, device.env, compiled.module.parent)
     except MachineFault as fault:
         return fault.reason
     if finished.timed_out:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from harness.backends.base import Target
+from harness.core.cell import Settings
 from harness.iree import runtime
 from harness.iree.toolchain import Toolchain
 from harness.system import host
-from harness.values.cell import Settings
 
 
 def complaint(toolchain: Toolchain) -> str | None:

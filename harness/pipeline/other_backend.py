@@ -1,44 +1,34 @@
-"""The reference for a given case that has no expected values: what another backend computes."""
+"""The reference for an MLIR file that has no expected values: what another backend computes."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 
 from harness.backends.registry import parse_backend
-from harness.given.bundles import GivenBuilder
-from harness.values.bundle import Bundle
-from harness.values.cell import Cell
-from harness.values.errors import CellError
-from harness.values.expected import Array
-
-DEFAULT = "llvm-cpu"
+from harness.core.bundle import Bundle
+from harness.core.cell import BuildTools, Cell
+from harness.core.errors import CellError
+from harness.core.expected import Array
+from harness.importers.bundles import with_reference
+from harness.system.locks import Once
 
 
 class OtherBackend:
-    def __init__(self, given: GivenBuilder, outputs: Callable[[Cell, Bundle], list[Array]]) -> None:
-        self._given, self._outputs = given, outputs
-        self._locks: dict[object, threading.Lock] = {}
-        self._known: dict[object, Bundle] = {}
+    def __init__(self, tools: BuildTools, outputs: Callable[[Cell, Bundle], list[Array]]) -> None:
+        self._tools, self._outputs = tools, outputs
+        self._bundles = Once[Bundle]()
 
     def with_reference(self, cell: Cell, bundle: Bundle) -> Bundle:
         """Where none can be had, the bundle says why."""
-        given = cell.case.given
-        if given is None or bundle.why_no_reference is None or bundle.why_not_execute:
+        needs_one = bundle.why_no_reference and not bundle.why_not_execute
+        if not needs_one or not (other := cell.case.reference_cell(cell)):
             return bundle
         if not bundle.outputs:
             return replace(bundle, why_no_reference=f"@{bundle.entry} returns nothing to judge")
-        name = given.against or DEFAULT
-        if parse_backend(name)[0] is parse_backend(cell.backend)[0]:
-            why = f"{bundle.why_no_reference}, and {name} cannot be its own reference"
+        if parse_backend(other.backend)[0] is parse_backend(cell.backend)[0]:
+            why = f"{bundle.why_no_reference}, and {other.backend} cannot be its own reference"
             return replace(bundle, why_no_reference=f"{why}; --against names another backend")
-        # It stays put while flags and releases are bisected, but for how the program is read.
-        flags = tuple(flag for flag in cell.flags if flag.startswith("--iree-input-"))
-        key = (bundle.directory, name, flags)
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._known:
-                other = Cell(cell.case, cell.variant, name, flags, (), given.toolchain, cell.seed)
-                self._known[key] = self._computed_by(other, bundle)
-        return self._known[key]
+        key = bundle.directory, other.backend, other.flags
+        return self._bundles.get(key, lambda: self._computed_by(other, bundle))
 
     def _computed_by(self, other: Cell, bundle: Bundle) -> Bundle:
         try:
@@ -47,4 +37,4 @@ class OtherBackend:
             why = f"the reference, {other.backend}, gave {error.status}: {error.cause}"
             return replace(bundle, why_no_reference=why)
         whose = f"the outputs of {other.backend}, which may be the one at fault"
-        return self._given.with_reference(bundle, outputs, whose)
+        return with_reference(bundle, outputs, whose, self._tools)

@@ -1,21 +1,19 @@
 """Resolves a cell's names to this machine's tools and devices, and refuses a wrong request."""
 
-import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from harness.backends.base import Backend, Device, Target
 from harness.backends.registry import backend_of_device, parse_backend
+from harness.core.cell import Cell, Settings
+from harness.core.errors import UsageError
 from harness.iree import compiler, flags, runtime
 from harness.iree.spellings import respell
 from harness.iree.toolchain import Toolchain, find_toolchain
 from harness.pipeline import launcher
 from harness.system.cache import Cache
-from harness.values.cell import Cell, Settings
-from harness.values.errors import UsageError
-
-_Answer = TypeVar("_Answer")
+from harness.system.locks import Once
 
 
 @dataclass(frozen=True)
@@ -27,24 +25,14 @@ class Prepared:
 
 
 class Preparer:
-    """Threads that ask for the same thing wait for one answer. Others do not wait."""
-
     def __init__(self, cache: Cache, settings: Settings) -> None:
         self._cache = cache
         self._settings = settings
-        self._locks: dict[Hashable, threading.Lock] = {}
-        self._answers: dict[Hashable, Any] = {}
+        self._once = Once[Any]().get
 
     def prepare(self, cell: Cell) -> Prepared:
         key = (cell.backend, cell.flags, cell.runtime_flags, cell.toolchain)
-        return self._once(key, lambda: self._prepare(cell))
-
-    def _once(self, key: Hashable, find: Callable[[], _Answer]) -> _Answer:
-        if key not in self._answers:
-            with self._locks.setdefault(key, threading.Lock()):
-                if key not in self._answers:
-                    self._answers[key] = find()
-        return cast(_Answer, self._answers[key])
+        return cast(Prepared, self._once(key, lambda: self._prepare(cell)))
 
     def _prepare(self, cell: Cell) -> Prepared:
         backend, named = parse_backend(cell.backend)

@@ -1,18 +1,20 @@
 """The pytest plugin. Until a project uses it, it adds options and imports nothing more."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from harness.programs.declare import declaration_of
-from harness.testing import provide
+from harness.frontend.declare import declaration_of
 
 if TYPE_CHECKING:
     from harness.pytest_plugin.cells import Cells
+    from harness.pytest_plugin.session import Session
     from harness.pytest_plugin.summary import Summary
 
+# While pytest runs, the last of these gives `assert_matches` its session.
+session_providers: "list[Callable[[], Session]]" = []
 _CELLS = pytest.StashKey["Cells"]()
 _RUNNING = pytest.StashKey[pytest.Item]()
 _LISTS = {
@@ -74,8 +76,8 @@ def _cells(config: pytest.Config) -> "Cells":
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    provide.append(lambda: _cells(config).session_for(config.stash.get(_RUNNING, None)))
-    config.add_cleanup(provide.pop)  # type: ignore[arg-type]
+    session_providers.append(lambda: _cells(config).session_for(config.stash.get(_RUNNING, None)))
+    config.add_cleanup(session_providers.pop)  # type: ignore[arg-type]
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Controller(config), "numerics-controller")
 
@@ -83,10 +85,10 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     # Only on request: such files belong to other plugins too, the suite's own among them.
     if any(parent.config.getoption(f"--numerics-{name}") for name in _FOR_FILES):
-        from harness.pytest_plugin.items import GivenFile, is_given_file
+        from harness.pytest_plugin.items import MlirFile, is_mlir_file
 
-        if is_given_file(file_path, parent.session):
-            return GivenFile.from_parent(parent, path=file_path, cells=_cells(parent.config))
+        if is_mlir_file(file_path, parent.session):
+            return MlirFile.from_parent(parent, path=file_path, cells=_cells(parent.config))
     if file_path.suffix != ".toml" or file_path.parent.name != "cases":
         return None
     from harness.pytest_plugin.items import CatalogueFile, is_catalogue_file

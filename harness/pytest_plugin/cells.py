@@ -9,19 +9,19 @@ from typing import Any
 
 import pytest
 
-from harness.given.cases import is_of_a_suite
-from harness.programs.selection import id_in_file
-from harness.runs import given_cells, planning, record, store
-from harness.runs.baseline import baseline_in_force
-from harness.runs.changes import Standing, unmet_requirement
+from harness.baselines.changes import Standing, unmet_requirement
+from harness.baselines.file import baseline_in_force
+from harness.core.cell import Cell
+from harness.core.errors import UsageError
+from harness.core.result import Result
+from harness.core.status import Status
+from harness.importers.cases import MlirCase, SuiteCase
+from harness.pytest_plugin.session import RunningTest, Session
+from harness.runs import file_cells, planning, record, store
 from harness.runs.request import make_request
+from harness.runs.selection import id_in_file
 from harness.system import host
 from harness.system.files import relative_to_here
-from harness.testing.session import RunningTest, Session
-from harness.values.cell import Case, Cell
-from harness.values.errors import UsageError
-from harness.values.result import Result
-from harness.values.status import Status
 
 
 class DriftWarning(UserWarning):
@@ -52,11 +52,11 @@ class Cells:
         with as_pytest_usage_error():
             return self.session.templates
 
-    def of_given(self, case: Case) -> list[Cell]:
+    def of_mlir(self, case: MlirCase) -> list[Cell]:
         session = self.session
-        cells = planning.cells_of_given([case], session.request, session.evaluator)
-        if not is_of_a_suite(case):
-            given_cells.check_files(cells, session.evaluator)
+        cells = planning.cells_of_mlir([case], session.request, session.evaluator)
+        if not isinstance(case, SuiteCase):
+            file_cells.check_files(cells, session.evaluator)
         return cells
 
     def check_request(self) -> None:

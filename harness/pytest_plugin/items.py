@@ -9,18 +9,18 @@ from typing import Any
 
 import pytest
 
-from harness.given.cases import MANIFESTS
-from harness.given.onnx_ops import PROGRAM_SUFFIXES
-from harness.programs.catalogue import read_catalogue_file
-from harness.programs.declared import declared
-from harness.programs.selection import case_in_file
-from harness.programs.sweep import is_plain
+from harness.core.cell import Case, Cell, as_literal
+from harness.core.errors import UsageError
+from harness.frontend.catalogue import read_catalogue_file
+from harness.frontend.declared import declared
+from harness.frontend.sweep import is_plain
+from harness.importers.cases import MlirCase
+from harness.importers.discovery import MANIFESTS
+from harness.importers.onnx_ops import PROGRAM_SUFFIXES
 from harness.pytest_plugin.cells import Cells
-from harness.runs import given_cells
 from harness.runs.planning import cells_of
+from harness.runs.selection import case_in_file, mlir_cases
 from harness.system.files import shipped
-from harness.values.cell import Case, Cell, as_literal
-from harness.values.errors import UsageError
 
 
 class CellItem(pytest.Item):
@@ -55,7 +55,7 @@ class CellItem(pytest.Item):
 def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Iterator[CellItem]:
     for tag in case.tags:
         parent.config.addinivalue_line("markers", f"{tag}: cases with this tag")
-    peers = cells.of_given(case) if case.given else cells_of([case], cells.templates)
+    peers = cells.of_mlir(case) if isinstance(case, MlirCase) else cells_of([case], cells.templates)
     for cell in peers:
         swept = "".join(f"-{as_literal(case.params[key])}" for key in case.overridden)
         name = f"{case.name}[{cell.backend}-{cell.variant}{swept}]"
@@ -108,12 +108,12 @@ def _sweep(argnames: Any, argvalues: Any, **_: Any) -> list[tuple[dict[str, Any]
     return [(dict(zip(names, entry.values, strict=True)), entry.marks) for entry in entries]
 
 
-def is_given_file(path: Path, session: pytest.Session) -> bool:
+def is_mlir_file(path: Path, session: pytest.Session) -> bool:
     is_program = path.suffix.lower() in PROGRAM_SUFFIXES
     return path.name in MANIFESTS or (is_program and session.isinitpath(path))
 
 
-class GivenFile(pytest.File):
+class MlirFile(pytest.File):
     """An MLIR file, or the file that describes a case of iree-test-suites."""
 
     def __init__(self, *, cells: Cells, **arguments: Any) -> None:
@@ -122,7 +122,7 @@ class GivenFile(pytest.File):
 
     def collect(self) -> Iterator[CellItem]:
         try:
-            (case,) = given_cells.select([str(self.path)], self._cells.session.request)
+            (case,) = mlir_cases([str(self.path)], self._cells.session.request)
             yield from _items(self, case, 0, self._cells)
         except UsageError as error:
             raise self.CollectError(f"numerics: {error}") from None

@@ -8,14 +8,14 @@ from typing import Any
 
 import pytest
 
+from harness.core.result import Result
+from harness.core.stored_results import result_from_json
+from harness.dashboard.site import publish
 from harness.pytest_plugin.cells import Cells, as_pytest_usage_error
-from harness.questions import findings
-from harness.questions.dashboard.site import write_run_page
-from harness.questions.report import WIDTH, terminal_report, write_reports
+from harness.reporting.report import WIDTH, terminal_report
 from harness.runs import runner, store
 from harness.system import host
 from harness.system.files import relative_to_here
-from harness.values.result import Result
 
 _KEPT_RUNS = 5
 
@@ -49,7 +49,7 @@ class Summary:
         for result, files, machine in json.loads(results):
             backends = self._writer.record["backends"] | machine["backends"]
             self._writer.note({**machine, "backends": backends})
-            self._writer.add(Result.from_json(result), files)
+            self._writer.add(result_from_json(result), files)
 
     def finish(self, *, complete: bool) -> None:
         """Workers finish in any order."""
@@ -65,14 +65,11 @@ class Summary:
         results = sorted(self._writer.results, key=position)
         self._writer.note({"cells": len(results) if complete else None})
         self._run = self._writer.finish(results, complete=complete)
-        write_reports(self._run)
-        write_run_page(self._run)
+        publish(self._run)
 
     def show(self, terminal: pytest.TerminalReporter) -> None:
         if self._run:
             terminal.section("numerics")
-            # pytest has already told of each failure and skip.
-            only = ("Mended", "Drifted", "Own bounds", findings.REFERENCE, findings.FIGURES)
-            for line in terminal_report(self._run, WIDTH, only=only):
+            for line in terminal_report(self._run, WIDTH, in_pytest=True):
                 terminal.line(line.plain)
             terminal.line(f"Results: {relative_to_here(self._run.directory)}")

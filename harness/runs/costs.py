@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 
+from harness.core.bundle import Bundle
+from harness.core.cell import Cell
 from harness.pipeline.evaluator import Evaluator
-from harness.values.bundle import Bundle
-from harness.values.cell import Cell
 
 # A compiler or a builder that has next to nothing to do.
 _PROCESS_BYTES = 300e6

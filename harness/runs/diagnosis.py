@@ -5,13 +5,15 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harness.core.bundle import Bundle
+from harness.core.cell import Cell, canonical
+from harness.core.errors import CellError
+from harness.core.result import Result
+from harness.core.status import Status
+from harness.core.variant import ALL_VARIANTS, WIDER
+from harness.frontend.cases import job_for
+from harness.importers.paired import PairedCase
 from harness.pipeline.evaluator import Evaluator, Outcome, judge_bundle
-from harness.values.bundle import Bundle
-from harness.values.cell import Cell, canonical
-from harness.values.errors import CellError
-from harness.values.result import Result
-from harness.values.status import Status
-from harness.values.variant import ALL_VARIANTS, WIDER
 from harness.verdict.cause import Witnesses, name_cause
 
 _WAS_JUDGED = (Status.PASS, Status.MISMATCH)
@@ -49,8 +51,9 @@ class Diagnostician:
             if can_execute and self._result(peer).status in _WAS_JUDGED:
                 judged[name] = peer
         backends = {name: self._result(peer).status for name, peer in judged.items()}
-        if cell.case.is_mlir:
-            return Witnesses(backends=backends, is_exported_elsewhere=bool(cell.case.shipped))
+        if not cell.case.has_graph:
+            is_paired = isinstance(cell.case, PairedCase)
+            return Witnesses(backends=backends, is_exported_elsewhere=is_paired)
         # If any backend got it right, export did.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
 
@@ -83,9 +86,10 @@ class Diagnostician:
 
     def _exported_graph(self, cell: Cell, bundle: Bundle) -> Status | None:
         try:
-            outputs = self._evaluator.builder.exported_outputs(cell.case, cell.variant, cell.seed)
+            twin = Bundle.open(self._evaluator.builder.run_job(job_for("exported-outputs", cell)))
         except CellError:
             return None
+        outputs = [twin.expected(index).yardstick for index in range(len(twin.outputs))]
         return judge_bundle(bundle, outputs).status
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from harness.core.errors import UsageError
 from harness.runs import store
 from harness.runs.store import Run, RunWriter
-from harness.values.errors import UsageError
 
 _MOST_NAMED = 8
 # Where shards executed a backend differently, the run is headed by the least of them.

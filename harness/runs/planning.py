@@ -9,21 +9,20 @@ from functools import partial
 from pathlib import Path
 
 from harness.backends.registry import DEFAULT_BACKENDS, backend_of_device, parse_backend
-from harness.given.cases import is_given
+from harness.core.cell import NO_CASE, Case, Cell, Settings
+from harness.core.errors import UsageError
+from harness.core.variant import DEFAULT_VARIANTS, variant_named
+from harness.frontend.sweep import parse_assignments, parse_values
+from harness.importers.cases import MlirCase
+from harness.importers.discovery import names_mlir
 from harness.iree.flags import read_flagfile
 from harness.pipeline.evaluator import Evaluator
-from harness.programs import selection
-from harness.programs.builder import Builder
-from harness.programs.sweep import parse_assignments, parse_values
-from harness.runs import given_cells
+from harness.runs import file_cells, selection
 from harness.runs.presets import preset_flags
 from harness.runs.request import Request
 from harness.runs.scheduling import prepare_all
 from harness.system import host
 from harness.system.cache import Cache, cache_directory, size_limit_bytes
-from harness.values.cell import Case, Cell, Settings
-from harness.values.errors import UsageError
-from harness.values.variant import DEFAULT_VARIANTS, variant_named
 
 MAX_CELLS = 100_000
 _MAX_SEED = 2**63
@@ -98,47 +97,31 @@ def seeds_of(request: Request) -> list[int]:
 def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     """Checks the whole request, so that a mistake shows before any cell has run."""
     sweeps = parse_assignments(request.sets)
-    has_files = any(map(is_given, request.selectors))
+    has_files = any(map(names_mlir, request.selectors))
     # Listing a case file takes torch's seconds, so mistakes in the options come first.
     templates = [] if has_files else cell_templates(request, evaluator)
-    selected = select(request, evaluator.builder)
-    programs = selection.swept(
-        [c for c in selected if not c.given], sweeps, evaluator.builder.declared_in
-    )
-    given = [case for case in selected if case.given]
-    if request.asks_for_variants and all(case.is_mlir for case in selected):
-        fixed = {c.shipped.variant if c.shipped else given_cells.VARIANT for c in selected}
-        if fixed != set(variants_of(request)):
-            raise UsageError(
-                "MLIR is compiled as it is written, so its one variant is "
-                f"{' or '.join(sorted(fixed))}. Drop --variant."
-            )
+    programs, files = selection.select(request, evaluator.builder.declared_in)
+    programs = selection.swept(programs, sweeps, evaluator.builder.declared_in)
+    fixed = {case.fixed_variant or "" for case in (*programs, *files)}
+    if request.asks_for_variants and all(fixed) and fixed != set(variants_of(request)):
+        raise UsageError(
+            "MLIR is compiled as it is written, so its one variant is "
+            f"{' or '.join(sorted(fixed))}. Drop --variant."
+        )
     cells = []
     if programs:
         templates = templates or cell_templates(request, evaluator)
         cells += _of_programs(programs, templates, request, evaluator)
-    if given:
-        own = cells_of_given(given, request, evaluator)
+    if files:
+        own = cells_of_mlir(files, request, evaluator)
         _check_count(len(cells) + len(own))
-        given_cells.check_files(own, evaluator)
+        file_cells.check_files(own, evaluator)
         cells += own
     return cells
 
 
-def select(request: Request, builder: Builder) -> list[Case]:
-    files = [selector for selector in request.selectors if is_given(selector)]
-    others = [selector for selector in request.selectors if selector not in files]
-    if not files:
-        given_cells.refuse_their_options(request)
-        return selection.select(others, request.suites, builder.declared_in)
-    if request.suites:
-        raise UsageError(f"{files[0]} is in no suite of the catalogue. Drop --suite.")
-    programs = selection.select(others, (), builder.declared_in) if others else []
-    return programs + given_cells.select(files, request)
-
-
-def cells_of_given(cases: Sequence[Case], request: Request, evaluator: Evaluator) -> list[Cell]:
-    return given_cells.cells_of(
+def cells_of_mlir(cases: Sequence[MlirCase], request: Request, evaluator: Evaluator) -> list[Cell]:
+    return file_cells.cells_of(
         cases, request, evaluator, partial(cell_templates, evaluator=evaluator)
     )
 
@@ -164,9 +147,9 @@ def cells_of(cases: Sequence[Case], templates: Sequence[Cell]) -> list[Cell]:
 
 
 def _suited(case: Case, templates: Sequence[Cell]) -> Iterable[Cell]:
-    if case.shipped is None:
+    if not (variant := case.fixed_variant):
         return templates
-    return dict.fromkeys(replace(template, variant=case.shipped.variant) for template in templates)
+    return dict.fromkeys(replace(template, variant=variant) for template in templates)
 
 
 def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
@@ -175,7 +158,7 @@ def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
     from_files = [flag for name in request.flagfiles for flag in read_flagfile(Path(name))]
     per_backend = []
     for backend in backends:
-        cell = Cell(Case("", "", "", ""), "", backend, toolchain=request.iree)
+        cell = Cell(NO_CASE, "", backend, toolchain=request.iree)
         flags = []
         for name in request.presets:
             bare = evaluator.prepare(cell)

@@ -6,8 +6,8 @@ from typing import Any
 
 import harness.iree
 from harness.backends.registry import parse_backend
+from harness.core.errors import UsageError, suggestion
 from harness.system.files import read_toml
-from harness.values.errors import UsageError, suggestion
 
 
 def all_presets(own: Mapping[str, Any]) -> dict[str, Any]:

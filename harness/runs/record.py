@@ -2,18 +2,17 @@
 
 import platform
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from harness.given.cases import arguments_of
+from harness.core.cell import Cell, Settings
+from harness.frontend.builder import installed_version
+from harness.importers.cases import MlirCase
 from harness.iree import builds, flags
 from harness.pipeline.evaluator import Evaluator
-from harness.programs.builder import installed_version
 from harness.runs.software import software
+from harness.runs.store import cell_key
 from harness.system import host
 from harness.system.cache import key_of
-from harness.system.files import file_hash, relative_to_here
-from harness.values.cell import Cell, Settings, as_literal, canonical
 
 _LIBRARIES = ("numerics-harness", "torch", "numpy", "iree-base-compiler")
 
@@ -56,26 +55,15 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
     """Equal for two requests only if their results could belong to one run."""
     settings, toolchain = evaluator.settings, evaluator.prepare(cells[0]).toolchain
     every_flag = {flag for cell in cells for flag in (*cell.flags, *cell.runtime_flags)}
-    given = dict.fromkeys(cell.case for cell in cells if cell.case.given)
+    cases = dict.fromkeys(cell.case for cell in cells)
     return key_of(
-        [
-            (
-                c.case.id,
-                canonical(c.case.params),
-                c.variant,
-                c.backend,
-                c.seed,
-                c.flags,
-                c.runtime_flags,
-            )
-            for c in cells
-        ],
-        [file_hash(Path(file)) for file in sorted({cell.case.file for cell in cells})],
+        [(*cell_key(cell), cell.runtime_flags) for cell in cells],
+        [case.fingerprint() for case in cases],
         [flags.fingerprint(flag) for flag in sorted(every_flag)],
         describe_machine(cells, evaluator)["backends"],
         (toolchain.fingerprint, builds.of_runtime(toolchain.runtime), software()),
         (settings.compile_only, str(settings.budget), *settings.launcher),
-        *((repr(case.given), evaluator.given.fingerprint(case)) for case in given),
+        [repr(case) for case in cases if isinstance(case, MlirCase)],  # with its config
     )
 
 
@@ -85,17 +73,7 @@ def command_for(cell: Cell, evaluator: Evaluator) -> str:
 
 def _cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
     """What selects exactly this cell on the command line."""
-    case, settings = cell.case, evaluator.settings
-    if case.given:
-        # A config would bring back the flags that a trial leaves out.
-        words = arguments_of(case, with_config=cell.flag_trial is None)
-    elif not case.function:
-        words = [relative_to_here(case.file)]
-    else:
-        words = [f"{relative_to_here(case.file)}::{case.function}" if "::" in case.id else case.id]
-    for name in case.overridden:
-        words += ["--set", f"{name}={as_literal(case.params[name])}"]
-    words += ["--backend", cell.backend, *([] if case.given else ["--variant", cell.variant])]
+    settings, words = evaluator.settings, cell.case.arguments(cell)
     words += [f"--flag={flag}" for flag in cell.flags]
     words += [f"--runtime-flag={flag}" for flag in cell.runtime_flags]
     drivers = evaluator.prepare(cell).backend.drivers

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from harness.given.config import read_config
+from harness.core.cell import REQUIREMENTS, Settings
+from harness.core.errors import UsageError, suggestion
+from harness.importers.config import read_config
 from harness.system.files import project_root, read_toml
-from harness.values.cell import REQUIREMENTS, Settings
-from harness.values.errors import UsageError, suggestion
 
 
 @dataclass(frozen=True)

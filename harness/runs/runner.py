@@ -1,62 +1,35 @@
 """A run, from its request to its directory."""
 
-import base64
 import contextlib
-import json
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from harness.baselines.changes import against, is_new_failure, unmet_requirement
+from harness.baselines.file import Baseline, baseline_in_force
+from harness.core.cell import Cell
+from harness.core.errors import CellError, UsageError
+from harness.core.result import Result
+from harness.core.status import Status
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import planning, record, store
-from harness.runs.baseline import Baseline, baseline_in_force
-from harness.runs.changes import against, is_new_failure, unmet_requirement
-from harness.runs.diagnosis import Diagnostician
+from harness.runs.reporter import Reported, Reporter
 from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
 from harness.runs.shards import Shard
 from harness.runs.store import Run, RunWriter, cell_key, result_key
 from harness.system import host
-from harness.system.faults import MachineFault, is_machine_fault, raise_if_machine_fault
-from harness.values.cell import Cell
-from harness.values.errors import CellError, UsageError
-from harness.values.result import Result, strict_json
-from harness.values.status import Status
+from harness.system.faults import MachineFault
+
+_Answer = TypeVar("_Answer")
 
 
 class Progress(Protocol):
     def __call__(
         self, total: int
     ) -> contextlib.AbstractContextManager[Callable[[Result], None]]: ...
-
-
-@dataclass(frozen=True)
-class Reported:
-    """A result as it is stored, with its logs and evidence by file name; pictures in base64."""
-
-    result: Result
-    files: dict[str, str]
-
-
-class Reporter:
-    """Evaluates a cell and adds what a reader needs: the cause, the standing, the command."""
-
-    def __init__(self, evaluator: Evaluator, peers: Sequence[Cell], baseline: Baseline) -> None:
-        self._evaluator = evaluator
-        self._diagnostician = Diagnostician(evaluator, peers)
-        self._baseline = baseline
-
-    def report(self, cell: Cell) -> Reported:
-        outcome = self._diagnostician.evaluate(cell)
-        command = record.command_for(cell, self._evaluator)
-        files = {f"{step}.log": text for step, text in outcome.logs.items() if text.strip()}
-        if outcome.verdict and outcome.verdict.evidence:
-            files[store.EVIDENCE] = json.dumps(strict_json(outcome.verdict.evidence))
-        for name, picture in outcome.verdict.pictures.items() if outcome.verdict else ():
-            files[name] = base64.b64encode(picture).decode()
-        return Reported(against(self._baseline, replace(outcome.result, reproduce=command)), files)
 
 
 class Machines(Protocol):
@@ -67,14 +40,14 @@ class Machines(Protocol):
     def describe(self) -> dict[str, Any]:
         """What they add to run.json."""
 
-    def bundle_hashes(
-        self, cells: Sequence[Cell]
-    ) -> Generator[tuple[Cell, str | None], None, None]:
-        """None for a case that no longer builds. Raises where the machine is why."""
+    def bundle_hash(self, cell: Cell) -> str: ...
 
-    def reports(
-        self, cells: Sequence[Cell], peers: Sequence[Cell], baseline: Baseline
-    ) -> Generator[tuple[Cell, Reported], None, None]: ...
+    def each(
+        self, cells: Sequence[Cell], work: Callable[[Cell], _Answer]
+    ) -> Generator[tuple[Cell, _Answer], None, None]:
+        """Calls `work` for as many cells at once as the machines can take."""
+
+    def reporter(self, peers: Sequence[Cell], baseline: Baseline) -> Callable[[Cell], Reported]: ...
 
 
 @dataclass
@@ -85,23 +58,16 @@ class _ThisMachine:
     def describe(self) -> dict[str, Any]:
         return {}
 
-    def bundle_hashes(
-        self, cells: Sequence[Cell]
-    ) -> Generator[tuple[Cell, str | None], None, None]:
-        def bundle_hash(cell: Cell) -> str | None:
-            try:
-                return self.evaluator.bundle(cell).content_hash
-            except CellError as error:
-                raise_if_machine_fault(error)
-                return None
+    def bundle_hash(self, cell: Cell) -> str:
+        return self.evaluator.bundle(cell).content_hash
 
-        return in_parallel(cells, bundle_hash, self.evaluator, self.jobs)
+    def each(
+        self, cells: Sequence[Cell], work: Callable[[Cell], _Answer]
+    ) -> Generator[tuple[Cell, _Answer], None, None]:
+        return in_parallel(cells, work, self.evaluator, self.jobs)
 
-    def reports(
-        self, cells: Sequence[Cell], peers: Sequence[Cell], baseline: Baseline
-    ) -> Generator[tuple[Cell, Reported], None, None]:
-        reporter = Reporter(self.evaluator, peers, baseline)
-        return in_parallel(cells, reporter.report, self.evaluator, self.jobs)
+    def reporter(self, peers: Sequence[Cell], baseline: Baseline) -> Callable[[Cell], Reported]:
+        return Reporter(self.evaluator, peers, baseline).report
 
 
 @contextlib.contextmanager
@@ -110,7 +76,7 @@ def _open_machines(request: Request) -> Iterator[Machines]:
         if request.scheduler is None:
             yield _ThisMachine(evaluator, planning.job_count(request))
             return
-        from harness.runs.cluster.client import open_cluster  # which imports this module
+        from harness.runs.cluster.client import open_cluster  # slow to import
 
         with open_cluster(request, evaluator) as cluster:
             yield cluster
@@ -148,7 +114,7 @@ def run(
             done = _still_current(writer.results, cells, machines, baseline)
             writer.keep_only(list(done.values()))
             remaining = [cell for cell in cells if cell_key(cell) not in done]
-            finishing = machines.reports(remaining, every, baseline)
+            finishing = machines.each(remaining, machines.reporter(every, baseline))
             with progress(len(remaining)) as advance, contextlib.closing(finishing):
                 for cell, reported in finishing:
                     done[cell_key(cell)] = writer.add(reported.result, reported.files)
@@ -181,14 +147,20 @@ def _still_current(
     results: list[Result], cells: list[Cell], machines: Machines, baseline: Baseline
 ) -> dict[tuple[object, ...], Result]:
     """A case's helper or data, or --timeout, may have changed since the run was interrupted."""
-    limit = f" after {machines.evaluator.settings.timeout:g} s"
+
+    def bundle_hash(cell: Cell) -> str | None:
+        try:
+            return machines.bundle_hash(cell)
+        except MachineFault:
+            raise
+        except CellError:
+            return None
+
+    limits = (None, machines.evaluator.settings.timeout)
     earlier = {
-        result_key(result): result
-        for result in results
-        if not is_machine_fault(result)
-        and (result.status is not Status.TIMEOUT or limit in str(result.cause))
+        result_key(r): r for r in results if not r.is_machine_fault and r.time_limit in limits
     }
-    checked = machines.bundle_hashes([cell for cell in cells if cell_key(cell) in earlier])
+    checked = machines.each([cell for cell in cells if cell_key(cell) in earlier], bundle_hash)
     with contextlib.closing(checked):
         hashes = {cell_key(cell): now for cell, now in checked if now}
     return {
@@ -214,5 +186,5 @@ def succeeded(run: Run) -> bool:
         run.did_its_part
         and not is_void
         and not any(is_new_failure(r) or unmet_requirement(r, require) for r in results)
-        and not any(map(is_machine_fault, results))
+        and not any(result.is_machine_fault for result in results)
     )

@@ -10,12 +10,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from harness.pipeline.evaluator import Evaluator, bundle_key
+from harness.core.cell import Cell, canonical
+from harness.core.errors import CellError, UsageError
+from harness.pipeline.evaluator import Evaluator
 from harness.runs import costs
 from harness.runs.costs import Cost
 from harness.system import processes
-from harness.values.cell import Cell, canonical
-from harness.values.errors import CellError, UsageError
 
 _Answer = TypeVar("_Answer")
 # Only a bundle says how long its cells will take. With this many ready for each job, the short
@@ -38,7 +38,7 @@ class Agenda:
     def __init__(self, cells: Sequence[Cell], jobs: int, memory: float) -> None:
         groups: dict[object, list[Cell]] = {}
         for cell in cells:
-            groups.setdefault(bundle_key(cell), []).append(cell)
+            groups.setdefault(cell.bundle_key, []).append(cell)
         cases: dict[object, list[list[Cell]]] = {}
         for group in groups.values():
             cases.setdefault(_case_key(group[0]), []).append(group)
@@ -83,7 +83,7 @@ class Agenda:
 
 
 def _case_key(cell: Cell) -> object:
-    return cell.case.id, canonical(cell.case.params), cell.case.part
+    return cell.case, canonical(cell.case.params)
 
 
 def prepare_all(cells: Sequence[Cell], evaluator: Evaluator, jobs: int) -> None:

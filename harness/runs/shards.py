@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.core.cell import Cell, canonical
+from harness.core.errors import UsageError
 from harness.iree.flags import named_files
 from harness.pipeline.evaluator import Evaluator
 from harness.runs.software import software
 from harness.runs.store import cell_key
 from harness.system.cache import key_of
 from harness.system.files import file_hash
-from harness.values.cell import Cell, canonical
-from harness.values.errors import UsageError
 
 MAX_SHARDS = 10_000
 
@@ -45,11 +45,11 @@ class Shard:
         flags = {flag for cell in cells for flag in (*cell.flags, *cell.runtime_flags)}
         named = [Path(name) for flag in flags for name in named_files(flag)]
         within = [file for path in named if path.is_dir() for file in path.iterdir()]
-        given = dict.fromkeys(cell.case for cell in cells if cell.case.given)
+        cases = dict.fromkeys(cell.case for cell in cells)
         whole = {
             "cells": key_of([(*cell_key(cell), cell.runtime_flags) for cell in cells]),
             "case files": _contents([Path(file) for file in {cell.case.file for cell in cells}]),
-            "tensor files": key_of([evaluator.given.fingerprint(case) for case in given]),
+            "tensor files": key_of([case.fingerprint() for case in cases]),
             "files that flags name": _contents([*named, *within]),
             "IREE": key_of(toolchain.version, toolchain.commit),
             "harness or libraries": key_of(software()),

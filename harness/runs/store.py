@@ -13,13 +13,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
+from harness.core.cell import Cell, canonical
+from harness.core.errors import UsageError
+from harness.core.result import RESULT_FORMAT, Result, strict_json
+from harness.core.stored_results import result_from_line
 from harness.runs.request import make_request
 from harness.system import locks
 from harness.system.cache import key_of
 from harness.system.files import read_text, relative_to_here, write_atomically
-from harness.values.cell import Cell, canonical
-from harness.values.errors import UsageError
-from harness.values.result import RESULT_FORMAT, Result, strict_json
 
 RUN_FORMAT = 1
 RECORD, RESULTS, EVIDENCE = "run.json", "results.jsonl", "evidence.json"
@@ -77,22 +78,22 @@ def open_run(path: Path) -> Run:
         raise UsageError(f"{directory / RECORD} is damaged. Restore it, or run again.") from None
     if record.get("format") != RUN_FORMAT:
         raise UsageError(f"{directory} has run format {record.get('format')}. Upgrade numerics.")
-    return Run(directory, record, list(_read_results(directory / RESULTS)))
+    return Run(directory, record, list(read_results(directory / RESULTS)))
 
 
-def _read_results(path: Path) -> Iterator[Result]:
+def read_results(path: Path) -> Iterator[Result]:
     lines = read_text(path, "results file", _MAX_RESULTS_BYTES).split("\n")
     for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
         try:
-            data = json.loads(line)
-            if data["format"] > RESULT_FORMAT:
-                raise UsageError(f"{path} has result format {data['format']}. Upgrade numerics.")
-            yield Result.from_json(data)
-        except (ValueError, TypeError, KeyError, RecursionError):
-            if number < len(lines):  # a last line without its end is a write that was cut short
+            result = result_from_line(line)
+        except (ValueError, RecursionError):
+            # A last line without its end is a write that was cut short.
+            if line.strip() and number < len(lines):
                 raise UsageError(f"{path}:{number} is not a result. Remove that line.") from None
+            continue
+        if result.format > RESULT_FORMAT:
+            raise UsageError(f"{path} has result format {result.format}. Upgrade numerics.")
+        yield result
 
 
 def files_of(run: Run, result: Result) -> dict[str, str]:

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import platformdirs
 
-from harness.system import eviction, locks
+from harness.core.errors import UsageError
+from harness.system import eviction, locks, step_log
 from harness.system.faults import MachineFault, check_room, shortage_in
 from harness.system.files import file_hash, file_stamp
 from harness.system.memory import gigabytes_in
-from harness.values.errors import UsageError
 
 _SEAL = "seal.json"
 DEFAULT_LIMIT_GB = 20.0
@@ -103,8 +103,10 @@ class Cache:
                     break
                 if self._is_whole(directory):
                     os.utime(directory)
+                    step_log.note_cache(hit=True)
                     return directory
                 break
+            step_log.note_cache(hit=False)
             self._make(directory, make)
         return directory
 

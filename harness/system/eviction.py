@@ -12,7 +12,8 @@ from pathlib import Path
 
 from harness.system import locks
 
-KINDS = ("bundles", "modules", "listings", "parcels", "scratch")
+# Older releases kept a cluster's transfers under "parcels".
+KINDS = ("bundles", "modules", "listings", "transfers", "parcels", "scratch")
 # NUMERICS_CACHE may name a directory with other things in it, so only these names are ever removed:
 # an entry, an output of the runtime, and a temporary directory.
 _OURS = re.compile(r"[0-9a-f]{32}(-\d+)?|[0-9a-f]{12}_\d+\.\w+|tmp[a-z0-9_]{8}")

@@ -4,11 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
-from harness.values.errors import CellError
-from harness.values.result import Result
-from harness.values.status import Status
+from harness.core.errors import CellError
+from harness.core.status import FailureKind, Status
 
-_BLAME = "the machine is at fault: "
 # With less than this free, a write that failed is put down to the disk.
 _LAST_BYTES = 2**18
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
@@ -25,18 +23,9 @@ class MachineFault(CellError, OSError):
     """Costs one cell. Outside a cell it ends the command, like any other error of the system."""
 
     def __init__(self, reason: str, *, log: str = "") -> None:
-        super().__init__(Status.UNSUPPORTED, _BLAME + reason, log=log)
+        cause = f"the machine is at fault: {reason}"
+        super().__init__(Status.UNSUPPORTED, cause, kind=FailureKind.MACHINE, log=log)
         self.reason = reason
-
-
-def is_machine_fault(result: Result) -> bool:
-    return result.status is Status.UNSUPPORTED and (result.cause or "").startswith(_BLAME)
-
-
-def raise_if_machine_fault(error: CellError) -> None:
-    """Also one that has come from another machine."""
-    if error.cause.startswith(_BLAME):
-        raise MachineFault(error.cause.removeprefix(_BLAME), log=error.log)
 
 
 def shortage_in(output: str) -> str | None:

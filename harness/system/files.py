@@ -6,11 +6,13 @@ import hashlib
 import os
 import tomllib
 import uuid
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from harness.values.errors import UsageError
+from harness.core.errors import UsageError
 
+PACKAGE = Path(__file__).parents[1]
 MAX_TEXT_BYTES = 32 * 2**20
 
 
@@ -66,6 +68,27 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def content_hash(path: Path) -> str:
+    """As `file_hash`, but a process reads each version of a file only once."""
+    status = path.stat()
+    return _hash_of_version(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _hash_of_version(path: Path, *_version: int) -> str:
+    return file_hash(path)
+
+
+def code_hashes(*packages: str) -> dict[str, str]:
+    """Of the harness's own source in those packages, for the key of what that code makes."""
+    hashes: dict[str, str] = {}
+    for package in packages:
+        files = [file for file in (PACKAGE / package).rglob("*") if file.suffix in (".py", ".toml")]
+        assert files, f"there is no package {package}, so its code would never look changed"
+        hashes |= {file.relative_to(PACKAGE).as_posix(): file_hash(file) for file in files}
+    return {name: digest for name, digest in hashes.items() if not name.startswith("shipped/")}
+
+
 def file_stamp(path: Path) -> str:
     """Stands in for the hash of files too large or too many to read on every run."""
     status = path.stat()
@@ -74,9 +97,8 @@ def file_stamp(path: Path) -> str:
 
 def shipped(name: str) -> Path:
     """`cases` or `golden`: beside the package in a checkout, inside it in a wheel."""
-    package = Path(__file__).parents[1]
-    inside = package / "shipped" / name
-    return inside if inside.is_dir() else package.parent / name
+    inside = PACKAGE / "shipped" / name
+    return inside if inside.is_dir() else PACKAGE.parent / name
 
 
 def project_root(start: Path) -> Path | None:
@@ -85,6 +107,12 @@ def project_root(start: Path) -> Path | None:
         if (directory / "pyproject.toml").is_file() or (directory / ".git").exists():
             return directory
     return None
+
+
+def id_of_path(path: Path) -> str:
+    """The path from the project's root, which names a case in baselines and histories."""
+    root = project_root(Path.cwd()) or Path.cwd()
+    return Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()
 
 
 def relative_to_here(path: Path | str) -> str:

@@ -1,14 +1,31 @@
 """Locks that hold across threads and processes, and that a killed process does not keep."""
 
 import contextlib
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from harness.system import processes
 
 _POLL_SECONDS = 0.02
 Release = Callable[[], None]
+_Answer = TypeVar("_Answer")
+
+
+class Once(Generic[_Answer]):
+    """Threads that ask for the same key wait for one answer. Others do not wait."""
+
+    def __init__(self) -> None:
+        self._locks: dict[Hashable, threading.Lock] = {}
+        self._answers: dict[Hashable, _Answer] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], _Answer]) -> _Answer:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._answers:
+                self._answers[key] = compute()
+            return self._answers[key]
 
 
 def try_lock(path: Path, *, for_all_users: bool = False) -> Release | None:

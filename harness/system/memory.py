@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import psutil
 
-from harness.values.errors import UsageError
+from harness.core.errors import UsageError
 
 _MOST_RESERVED = 2**30
 

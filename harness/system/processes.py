@@ -16,6 +16,7 @@ from typing import IO
 
 from harness.system import host, memory, reaper
 from harness.system.faults import MachineFault, shortage_in
+from harness.system.files import PACKAGE
 
 # A tool that floods its output keeps this many bytes at each end.
 KEPT_BYTES = 2 * 2**20
@@ -42,7 +43,7 @@ class Finished:
 
 def python_module(name: str) -> list[str]:
     """The command that runs a module of this very copy of the harness."""
-    root = str(Path(__file__).parents[2])
+    root = str(PACKAGE.parent)
     load = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]"
     start = f"{load}; runpy.run_module({name!r}, None, '__main__')"
     # -P keeps the user's files from shadowing the standard library.

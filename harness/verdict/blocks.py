@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.values.expected import Array
+from harness.core.expected import Array
 
 _ELEMENTS = 2**15
 

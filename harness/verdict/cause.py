@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from harness.values.bundle import Facts
-from harness.values.expected import dtype_named, float_limits, short_type_name
-from harness.values.status import Status
-from harness.values.variant import Variant
+from harness.core.bundle import Facts
+from harness.core.number_types import FLOAT16, FLOAT32
+from harness.core.status import Status
+from harness.core.variant import ALL_VARIANTS, Variant
 from harness.verdict.checks import times
 from harness.verdict.judge import Verdict
 
@@ -74,7 +74,7 @@ def _likeliest(
         return "scale", f"a constant scale: the output is {pattern.scale:.5g} × the reference"
     if pattern.offset is not None:
         return "offset", f"a constant offset of {pattern.offset:.4g} from the reference"
-    is_wide = variant.upcast or variant.storage == "float32"
+    is_wide = variant.upcast or variant.storage == FLOAT32
     persists = is_wide or (not mended_by and Status.MISMATCH in witnesses.variants.values())
     if pattern.region:
         what = "NaN or infinity in" if pattern.not_finite else "a wrong region:"
@@ -90,12 +90,12 @@ def _narrow_cause(
     verdict: Verdict, variant: Variant, facts: Facts, wider: str
 ) -> tuple[str, str] | None:
     """More precision also picks other kernels, so that it mends a fault does not settle it."""
-    pattern, storage = verdict.pattern, variant.storage or "float16"
-    limits, narrow = float_limits(dtype_named(storage)), short_type_name(storage)
+    pattern, limits = verdict.pattern, variant.storage or FLOAT16
+    narrow = limits.mlir
     if verdict.check == "exactness":
         return None
     is_gross = pattern.not_finite or pattern.relative_error > _GROSS
-    if facts.largest_sum > float(limits.max) and is_gross:
+    if facts.largest_sum > limits.largest and is_gross:
         reach = f"a sum inside {facts.largest_sum_in} reaches {facts.largest_sum:.3g}"
         return "overflow", f"overflow in {narrow}: {reach}"
     if pattern.unwritten or (pattern.region and is_gross):
@@ -104,9 +104,9 @@ def _narrow_cause(
         return "overflow", f"overflow in {narrow}: {verdict.messages[0]}"
     # Rounding every partial sum costs at worst an epsilon a term. Beyond a tenth, only a sum that
     # has stalled explains the error, and that takes many more terms.
-    worst = facts.longest_sum * float(limits.eps)
+    worst = facts.longest_sum * limits.eps
     is_plausible = pattern.relative_error <= max(min(worst, 0.1), min(worst / 16, 0.99))
-    if wider.endswith("f32-accum") and is_plausible:
+    if ALL_VARIANTS[wider].wide_sums and is_plausible:
         ratio = verdict.figures.error_ratio
         size = f"error {times(ratio)} PyTorch's" if ratio and ratio > 2 else verdict.messages[0]
         return "accumulation", f"accumulation in {narrow}, not a miscompile: {size}"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.values.bundle import TensorType
-from harness.values.expected import Array, Bound, Expected
+from harness.core.bundle import TensorType
+from harness.core.expected import Array, Bound, Expected
 from harness.verdict.blocks import elementwise, rms
 from harness.verdict.comparison import Comparison
 from harness.verdict.limits import RMS_LIMIT, allowed_errors
@@ -24,7 +24,7 @@ class Finding:
 
 
 def structure(actual: Array, expected: Expected) -> Finding | None:
-    got, wanted = (TensorType(a.shape, a.dtype.name) for a in (actual, expected.yardstick))
+    got, wanted = TensorType.of(actual), TensorType.of(expected.yardstick)
     if got == wanted:
         return None
     what = "shape" if got.shape != wanted.shape else "type"
@@ -72,7 +72,7 @@ def rms_error(c: Comparison) -> Finding | None:
     if c.ratio <= _rms_limit(c):
         return None
     own = rms(c.yardstick_error, c.finite)
-    size = f"{times(rms(c.error, c.finite) / own)} PyTorch's own" if own else "beyond rounding"
+    size = f"{times(rms(c.error, c.finite) / own)} {c.own_error_name}" if own else "beyond rounding"
     return Finding("rms", f"RMS error of {c.expected.name} is {size}")
 
 

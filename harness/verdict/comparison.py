@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.values.expected import Array, Expected, float_limits, is_floating
+from harness.core.expected import Array, Expected
+from harness.core.number_types import BY_NAME, FLOAT32, is_floating
 from harness.verdict.blocks import blocks, elementwise, rms, wide
 
 # One rounding's RMS error, in units in the last place.
@@ -54,7 +55,9 @@ class Comparison:
         )
         self.shape = self.actual.shape
         # Errors need few digits. Their sums are taken in float64.
-        self.error_type = np.float32 if self.floating and self.dtype.itemsize <= 4 else np.float64
+        self.error_type = (
+            np.float32 if self.floating and self.dtype.itemsize <= FLOAT32.bytes else np.float64
+        )
         if expected.choice_indices is not None and expected.choice_values is not None:
             self._take_nearest_choices(expected.choice_indices, expected.choice_values)
         self.exact = self._or_zeros(expected.exact, np.bool_)
@@ -64,14 +67,13 @@ class Comparison:
 
     def ulp(self, reference: Array) -> Array:
         """The spacing of the output's type at each value of a block of the reference."""
-        limits = float_limits(self.dtype)
-        smallest = float(limits.smallest_normal)
+        limits = BY_NAME[self.dtype.name]
+        smallest = limits.smallest_normal
         bits = reference.astype(np.float64, copy=False).view(np.int64)
         power = (bits & _EXPONENT_BITS).view(np.float64)
         power[(power < smallest) | (power == np.inf)] = smallest
-        power *= float(limits.eps)
-        # Devices may flush the subnormals of types with float32's range, but not those of f16.
-        return power if self.dtype == np.float16 else np.maximum(power, smallest, out=power)
+        power *= limits.eps
+        return np.maximum(power, smallest, out=power) if limits.flushes_subnormals else power
 
     @cached_property
     def reference_rms(self) -> float:
@@ -178,9 +180,20 @@ class Comparison:
         part.exact, part.finite = self.exact | ~kept, self.finite & kept
         return part
 
+    @property
+    def own_error_name(self) -> str:
+        return "one rounding's" if self.expected.stand_in else "PyTorch's own"
+
+    @property
+    def own_result_name(self) -> str:
+        return "the rounded reference" if self.expected.stand_in else "PyTorch's own result"
+
     def place(self, flat_index: int | np.integer[Any]) -> str:
+        return self.expected.name + self.index_text(flat_index)
+
+    def index_text(self, flat_index: int | np.integer[Any]) -> str:
         index = np.unravel_index(flat_index, self.shape) if self.expected.reference.ndim else ()
-        return f"{self.expected.name}[{','.join(map(str, index))}]"
+        return f"[{','.join(map(str, index))}]"
 
     def _error_of(self, values: Array) -> tuple[Array, Array]:
         """Against the reference, and where both are finite. Elsewhere the error is zero."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.values.expected import Array
+from harness.core.expected import Array
 from harness.verdict.blocks import blocks, elementwise
 from harness.verdict.comparison import Comparison
 
@@ -23,15 +23,16 @@ def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
     for (part,) in blocks(size):
         counts -= np.diff([part.size, *(np.count_nonzero(part >= edge) for edge in _UPPER_EDGES)])
     worst = _largest(size, wrong if wrong.any() else None)
+    own = [] if c.expected.stand_in else ["pytorch"]
     return {
         "output": c.expected.name,
         "shape": list(c.expected.reference.shape),
         "worst": [
             {
-                "at": c.place(index).removeprefix(c.expected.name),
+                "at": c.index_text(index),
                 "actual": f"{c.actual.flat[index].item():.7g}",
                 "reference": f"{c.reference.flat[index].item():.7g}",
-                "pytorch": f"{c.yardstick.flat[index].item():.7g}",
+                **{name: f"{c.yardstick.flat[index].item():.7g}" for name in own},
                 "size": float(size.flat[index]),
             }
             for index in worst

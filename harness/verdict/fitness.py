@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.values.expected import short_type_name
+from harness.core.number_types import mlir_name
 from harness.verdict.blocks import elementwise, rms
 from harness.verdict.comparison import (
     RMS_ULPS,
@@ -24,7 +24,8 @@ def unsound_reference(c: Comparison) -> str | None:
     inf = not c.expected.given_inf and (np.isinf(c.reference) & computed).any()
     if nan or inf or not (c.exact.any() or np.isfinite(c.reference).any()):
         kind = "NaN" if np.isnan(c.reference).any() else "infinity"
-        return f"the float64 reference itself has {kind} in {c.expected.name}"
+        which = "reference" if c.expected.stand_in else "float64 reference"
+        return f"the {which} itself has {kind} in {c.expected.name}"
     return None
 
 
@@ -32,7 +33,7 @@ def overflowed_yardstick(c: Comparison) -> str | None:
     lost = np.isfinite(c.reference) & ~np.isfinite(c.yardstick)
     if lost.any():
         count = f"{np.count_nonzero(lost):,} of {lost.size:,} elements"
-        return f"{_misfit(c)}: PyTorch's own result is not finite in {count}"
+        return f"{_misfit(c)}: {c.own_result_name} is not finite in {count}"
     return None
 
 
@@ -40,7 +41,7 @@ def useless_yardstick(c: Comparison) -> str | None:
     computed = np.isfinite(c.reference) & ~c.exact
     share = np.count_nonzero(c.unsteady & computed) / max(int(computed.sum()), 1)
     if share > _UNSTEADY_SHARE:
-        return f"{_misfit(c)}: rounding alone upsets {share:.0%} of PyTorch's own result"
+        return f"{_misfit(c)}: rounding alone upsets {share:.0%} of {c.own_result_name}"
     error = rms(c.yardstick_error, computed) if c.floating else 0.0
     if error > USELESS_SHARE / 2 * c.reference_rms and (
         error
@@ -48,10 +49,10 @@ def useless_yardstick(c: Comparison) -> str | None:
         * RMS_ULPS
         * rms(elementwise(c.ulp, c.error_type, c.reference), computed)
     ):
-        return f"{_misfit(c)}: PyTorch's own RMS error is {error:.2g} on {c.reference_rms:.2g}"
+        return f"{_misfit(c)}: {c.own_error_name} RMS error is {error:.2g} on {c.reference_rms:.2g}"
     return None
 
 
 def _misfit(c: Comparison) -> str:
-    type_name = short_type_name(c.dtype.name) if c.floating else "its type"
+    type_name = mlir_name(c.dtype.name) if c.floating else "its type"
     return f"the program does not fit {type_name}"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.values.expected import Array, Bound, Expected
-from harness.values.status import Status
+from harness.core.expected import Array, Bound, Expected
+from harness.core.status import Status, Symptom
 from harness.verdict import checks, fitness
 from harness.verdict.blocks import rms
 from harness.verdict.checks import Finding
@@ -17,13 +17,12 @@ from harness.verdict.figures import Figures, figures_of, worst_of
 from harness.verdict.measures import pictures_of, with_measures
 from harness.verdict.patterns import Pattern, pattern_of
 
-# Which check objects first to an error that is too large depends on the seed, so those are one.
-TOO_LARGE, NOT_FINITE = "error too large", "not finite"
-_KINDS = {
-    "structure": "wrong shape or type",
-    "finiteness": NOT_FINITE,
-    "exactness": "not exact",
-    "fitness": "no yardstick",
+# Which check objects first to an error that is too large depends on the seed, so the rest are one.
+_SYMPTOMS = {
+    "structure": Symptom.STRUCTURE,
+    "finiteness": Symptom.NOT_FINITE,
+    "exactness": Symptom.NOT_EXACT,
+    "fitness": Symptom.NO_YARDSTICK,
 }
 # Of a model's many caches, which ones fail depends on the seed.
 _MOST_NAMED = 16
@@ -35,6 +34,7 @@ class Verdict:
     status: Status
     check: str | None = None  # the first that failed
     signature: str | None = None  # how each output fails
+    symptoms: tuple[Symptom, ...] = ()
     messages: tuple[str, ...] = ()
     figures: Figures = field(default_factory=Figures)
     pattern: Pattern = field(default_factory=Pattern)
@@ -46,24 +46,24 @@ class Verdict:
 def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None) -> Verdict:
     """The verdict on the worst output, with the worst figures of all."""
     with np.errstate(all="ignore"):
-        named = [(e.name, _judge_one(actual, e, bound)) for actual, e in outputs]
-    verdicts = [verdict for _, verdict in named]
+        judged = [(e.name, e.stand_in, _judge_one(actual, e, bound)) for actual, e in outputs]
+    verdicts = [verdict for *_, verdict in judged]
     worst = max(verdicts, key=lambda v: (_GRAVITY[v.status], v.figures.error_ratio or 0))
-    kinds = [
-        _KINDS.get(verdict.check, TOO_LARGE) + f" in {name}" * (len(named) > 1)
-        for name, verdict in named
-        if verdict.check
+    failing = [
+        (_SYMPTOMS.get(v.check, Symptom.TOO_LARGE), name) for name, _, v in judged if v.check
     ]
-    if len(kinds) > _MOST_NAMED:
-        kinds = [f"{kind} in many outputs" for kind in sorted(kinds_in("; ".join(kinds)))]
+    symptoms = tuple(symptom for symptom in Symptom if symptom in dict(failing))
+    parts = [symptom + f" in {name}" * (len(judged) > 1) for symptom, name in failing]
+    if len(parts) > _MOST_NAMED:
+        parts = [f"{symptom} in many outputs" for symptom in sorted(symptoms)]
     pictures = next((v.pictures for v in (worst, *verdicts) if v.pictures), worst.pictures)
     figures = worst_of([verdict.figures for verdict in verdicts])
-    return replace(worst, signature="; ".join(kinds) or None, figures=figures, pictures=pictures)
-
-
-def kinds_in(signature: str | None) -> set[str]:
-    """A verdict's signature without the names of the outputs."""
-    return {part.partition(" in ")[0] for part in (signature or "").split("; ")}
+    if any(stand_in for _, stand_in, _ in judged):  # a ratio would claim that PyTorch was asked
+        figures = replace(figures, error_ratio=None, ratio_noise=None)
+    signature = "; ".join(parts) or None
+    return replace(
+        worst, signature=signature, symptoms=symptoms, figures=figures, pictures=pictures
+    )
 
 
 def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdict:

@@ -5,7 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from harness.values.expected import Array, Bound
+from harness.core.expected import Array, Bound
+from harness.core.number_types import BY_NAME
 from harness.verdict.blocks import elementwise
 from harness.verdict.comparison import Comparison
 
@@ -63,7 +64,7 @@ def _row_excess(c: Comparison) -> Array:
     rows show how widely. A matmul rounds once or twice, and nothing is forgiven.
     """
     rows, total = c.rows, c.total
-    rounds_inside = c.expected.fused or c.dtype.itemsize > 2
+    rounds_inside = c.expected.fused or not BY_NAME[c.dtype.name].is_narrow
     inherits = total.spread > FEW_ROUNDINGS**2 * total.rounding
     if c.ratio > RMS_LIMIT or not (rounds_inside or inherits):
         return np.ones_like(rows.error)

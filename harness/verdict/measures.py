@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.values.expected import Array
+from harness.core.expected import Array
 from harness.verdict.blocks import rms
 from harness.verdict.comparison import Comparison
 from harness.verdict.figures import Figures

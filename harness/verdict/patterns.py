@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.values.expected import Array
+from harness.core.expected import Array
 from harness.verdict.blocks import dot, rms
 from harness.verdict.comparison import Comparison
 

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.bisect.fault import Fault
+from harness.bisect.search import boundary, smallest_set
+from harness.core.status import FailureKind
 from harness.iree.pipelines import passes_in, with_only
-from harness.questions.bisect.fault import Fault
-from harness.questions.bisect.search import boundary, smallest_set
 from tests.runs.test_baseline import BROKEN, COMPILED, PASS, WRONG
 
 causes = st.lists(st.frozensets(st.integers(0, 14), min_size=1, max_size=4), min_size=1, max_size=3)
@@ -41,7 +42,7 @@ def test_a_boundary_is_as_close_as_the_skipped_probes_allow(first_bad, skipped, 
     assert set(range(low + 1, high)) <= skipped
 
 
-UNKNOWN_OPERATION = replace(BROKEN, cause="custom op 'torch.aten.rms_norm' is unknown")
+UNKNOWN_OPERATION = replace(BROKEN, failure_kind=FailureKind.UNKNOWN_OPERATION)
 
 
 @pytest.mark.parametrize(

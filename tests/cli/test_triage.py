@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.iree.toolchain import find_toolchain
-from harness.questions.triage.advice import advise
-from harness.questions.triage.commands import commands_in
+from harness.triage.advice import advise
+from harness.triage.commands import commands_in
 
 PIPELINE = "--iree-preprocessing-pass-pipeline=builtin.module(canonicalize, util.func(cse))"
 OLD = ["--iree-hal-target-backends=rocm", "--iree-rocm-target-chip=gfx940", PIPELINE]

@@ -89,7 +89,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     workers = json.loads(Path("there/run.json").read_text())["workers"]
     assert {w["name"]: w["lost"] for w in workers} == {"one": False, "two": True}
     # A worker cannot find the data by its relative path unless it was sent.
-    assert any(cluster.directory.glob("*/cache/parcels/*/**/data é/x.npy"))
+    assert any(cluster.directory.glob("*/cache/transfers/*/**/data é/x.npy"))
     assert str(cluster.directory) in log.read_text()
 
     stored = lines.read_text()
@@ -193,7 +193,7 @@ def test_refusals(numerics, monkeypatch):
 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        monkeypatch.setattr("harness.runs.cluster.roster.CONNECT_SECONDS", 0.5)
+        monkeypatch.setattr("harness.runs.cluster.membership.CONNECT_SECONDS", 0.5)
         scheduler = f"--scheduler=tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "no Dask scheduler answers" in refusal("run", scheduler)
         assert "--bisect" in refusal("nightly", scheduler, "--history=h", "--bisect")

@@ -2,7 +2,7 @@
 
 import math
 
-from harness.values.cell import Settings
+from harness.core.cell import Settings
 
 # A size over its limit keeps its remainder by 64, and with it the awkwardness of its tiles.
 _LIMITS = {"tokens": 128, "keys": 192, "features": 320, "out_features": 192}

@@ -12,11 +12,11 @@ import pytest
 from harness.backends import emulated
 from harness.backends.registry import parse_backend
 from harness.cli import crosscheck
+from harness.core.result import Result
+from harness.core.status import Status
 from harness.emulator import build
 from harness.iree.toolchain import find_toolchain
-from harness.pipeline.evaluator import Evaluator
-from harness.values.result import Result
-from harness.values.status import Status
+from harness.pipeline import steps
 from tests.emulator.assembly import CDNA, CHIPS, RDNA
 from tests.emulator.tools import disassembly, required_emulator
 from tests.toolchains import build_tree, gpu_listing
@@ -40,20 +40,20 @@ def run(numerics, case, *words, chip=RDNA, variant="f32"):
 @pytest.fixture
 def tamper(monkeypatch, tmp_path):
     """From then on, the first instruction of that name has another first dword in every binary."""
-    compile_it = Evaluator.compile
+    compile_it = steps.compile_program
 
     def start(mnemonic, changed):
-        def compile_and_change(evaluator, cell, bundle):
-            compiled = compile_it(evaluator, cell, bundle)
+        def compile_and_change(program, program_hash, flags, toolchain, cache, settings):
+            compiled = compile_it(program, program_hash, flags, toolchain, cache, settings)
             module = compiled.module.read_bytes()
             word = re.search(rf"\t{mnemonic}.*// \w+: (\w+)", disassembly(module, tmp_path))[1]
             old, new = (n.to_bytes(4, "little") for n in (int(word, 16), changed(int(word, 16))))
             assert module.count(old) == 1
-            copy = evaluator.cache.scratch / f"{tmp_path.name}.vmfb"
+            copy = cache.scratch / f"{tmp_path.name}.vmfb"
             copy.write_bytes(module.replace(old, new))
             return replace(compiled, module=copy)
 
-        monkeypatch.setattr(Evaluator, "compile", compile_and_change)
+        monkeypatch.setattr(steps, "compile_program", compile_and_change)
 
     return start
 

@@ -3,10 +3,10 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from harness.questions.history.review import Review
-from harness.questions.history.series import read_history
-from harness.values.result import Result
-from harness.values.status import Status
+from harness.core.result import Result
+from harness.core.status import Status
+from harness.history.review import Review
+from harness.history.series import read_history
 
 FIRST_NIGHT = datetime(2025, 1, 1, 2, tzinfo=UTC)
 _NO_FIGURES = dict.fromkeys(["error_ratio", "ratio_noise", "rms_error", "max_abs_error"])

@@ -10,7 +10,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from harness.questions.dashboard.site import write_run_page, write_site
+from harness.dashboard.site import write_run_page, write_site
 from harness.runs.store import open_run
 from tests.conftest import require
 from tests.history import browser as chromium

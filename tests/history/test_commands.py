@@ -9,7 +9,7 @@ import pytest
 
 from harness.cli import nightly
 from harness.cli.main import Parser
-from harness.questions.dashboard.site import write_run_page, write_site
+from harness.dashboard.site import write_run_page, write_site
 from harness.runs import runner
 from harness.runs.store import open_run
 from tests.history.synthetic import COMPILED, UNCOMPILABLE, WRONG, cell
@@ -85,7 +85,7 @@ def test_bisection_is_asked_once_a_case_and_its_answer_is_kept(tonight, nights, 
         asked.append((result.cell_name, old_iree))
         return ["It broke in <3.21>."]
 
-    monkeypatch.setattr("harness.questions.bisect.regression.explain_regression", explain)
+    monkeypatch.setattr("harness.bisect.regression.explain_regression", explain)
     tonight(lambda _: [cell(), cell(variant="f32")], "--bisect")
     answer = tonight(lambda _: [cell(**WRONG), cell(variant="f32", **WRONG)], "--bisect")
     assert asked == [("linear[llvm-cpu-f16]", "3.20.0")]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.history.simulation import alarms, nights_to_flag, noisy
+from benchmarks.history.simulation import alarms, nights_to_flag, noisy
 from tests.history.synthetic import COMPILED, UNCOMPILABLE, WRONG, cell
 
 RIGHT, BAD = cell(), cell(**WRONG)

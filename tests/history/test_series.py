@@ -1,8 +1,8 @@
 import pytest
 
-from harness.questions.history.flag_effects import flag_tables
+from harness.core.errors import UsageError
+from harness.history.flag_effects import flag_tables
 from harness.system.faults import MachineFault
-from harness.values.errors import UsageError
 from tests.history.synthetic import COMPILED, LAVAPIPE, RADEON, UNCOMPILABLE, WRONG, cell, trials
 
 BACKFILL = "numerics nightly --history h --backfill 3.9.0,3.10.0"

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.core.errors import signature_of
 from harness.iree import diagnostics
 from harness.iree.runtime import parse_device_dump
 from harness.system.processes import Finished
@@ -65,12 +66,12 @@ names = st.from_regex(r"[a-z][a-z_]{0,8}", fullmatch=True)
 @given(st.tuples(numbers, numbers, names, names), st.tuples(numbers, numbers, names, names))
 def test_a_signature_ignores_dispatch_numbers_value_names_and_paths(one, other):
     form = "main$async_dispatch_{0}_conv_{1}x8_f16 uses %{2} of {1}x{0}xf16 in /{3}/a.mlir:{0}"
-    assert diagnostics.signature(form.format(*one)) == diagnostics.signature(form.format(*other))
+    assert signature_of(form.format(*one)) == signature_of(form.format(*other))
 
 
 def test_a_signature_keeps_what_tells_faults_apart():
     texts = ["'a.b' op failed for f16", "'a.c' op failed for f16", "'a.b' op failed for f32"]
-    assert len(set(map(diagnostics.signature, texts))) == 3
+    assert len(set(map(signature_of, texts))) == 3
 
 
 def test_a_device_dump_is_read():

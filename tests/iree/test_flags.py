@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.core.errors import UsageError
 from harness.iree.flags import fingerprint, named_files, parse_flag_line, read_flagfile
 from harness.iree.spellings import respell
-from harness.values.errors import UsageError
 
 PIPELINE = "--iree-preprocessing-pass-pipeline=builtin.module(a, util.func(b{c=1 d=2}))"
 values = st.text("abcXYZ019(){},.= _/é", min_size=1).map(str.strip).filter(lambda v: "//" not in v)

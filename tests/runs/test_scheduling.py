@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.core.cell import Case, Cell
 from harness.runs.costs import Cost
 from harness.runs.scheduling import Agenda
-from harness.values.cell import Case, Cell
 
 GB = 1e9
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.values.expected import Expected
+from harness.core.expected import Expected
 from harness.verdict.judge import judge
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from harness.values.bundle import Facts
-from harness.values.status import Status
-from harness.values.variant import VARIANTS
+from harness.core.bundle import Facts
+from harness.core.status import Status
+from harness.core.variant import VARIANTS
 from harness.verdict.cause import Witnesses, name_cause
 from tests.verdict.arrays import moved, normal, rounded_once, verdict_on
 

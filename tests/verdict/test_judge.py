@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.values.expected import Bound, Expected
-from harness.values.result import strict_json
+from benchmarks.proof import faults
+from harness.core.expected import Bound, Expected
+from harness.core.result import strict_json
 from harness.verdict.judge import judge
-from tests.proof import faults
 from tests.verdict.arrays import moved, normal, rounded_once, verdict_on
 
 shapes = st.lists(st.integers(1, 12), max_size=4).map(tuple)

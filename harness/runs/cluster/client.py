@@ -7,32 +7,30 @@ import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from harness.backends.registry import backend_of_device
-from harness.given.cases import describe
+from harness.baselines.changes import against
+from harness.baselines.file import Baseline
+from harness.core.cell import Cell
+from harness.core.errors import CellError, UsageError
 from harness.iree.flags import writes_files
-from harness.pipeline.evaluator import Evaluator, bundle_key
+from harness.pipeline.evaluator import Evaluator
 from harness.pipeline.preparation import Prepared, Preparer
 from harness.runs import planning, record
-from harness.runs.baseline import Baseline
-from harness.runs.changes import against
-from harness.runs.cluster import belongings, tasks
+from harness.runs.cluster import tasks, uploads
 from harness.runs.cluster.bundles import Bundles
-from harness.runs.cluster.messages import Failure, Job, Order
-from harness.runs.cluster.parcels import Parcel
+from harness.runs.cluster.membership import Membership, connected
+from harness.runs.cluster.messages import CellTask, Job
 from harness.runs.cluster.pool import Lost, Needs, Pool
-from harness.runs.cluster.roster import Roster, connected
-from harness.runs.cluster.supplied import Supplied
+from harness.runs.cluster.transfer import FileSet
+from harness.runs.reporter import Reported, Reporter
 from harness.runs.request import Request
-from harness.runs.runner import Reported, Reporter
 from harness.runs.store import cell_key
 from harness.system import processes
-from harness.system.faults import raise_if_machine_fault
-from harness.system.files import file_hash, relative_to_here
-from harness.values.cell import Cell
-from harness.values.errors import CellError, UsageError
+from harness.system.files import relative_to_here
 
 _Answer = TypeVar("_Answer")
 _MOST_IN_FLIGHT = 1024
@@ -46,26 +44,31 @@ def open_cluster(request: Request, here: Evaluator) -> Iterator["Cluster"]:
     job = Job(uuid.uuid4().hex, request, str(Path.cwd()), import_path)
     with (
         connected(str(request.scheduler)) as client,
-        contextlib.closing(Roster(client, job)) as roster,
+        contextlib.closing(Membership(client, job)) as membership,
     ):
-        roster.gather()
-        yield Cluster(job, roster, here)
+        membership.gather()
+        yield Cluster(job, membership, here)
+
+
+def _raise(error: CellError, _cell: Cell) -> NoReturn:
+    raise error
 
 
 class Cluster:
-    def __init__(self, job: Job, roster: Roster, here: Evaluator) -> None:
-        self._job, self._roster, self._pool = job, roster, Pool(roster)
+    def __init__(self, job: Job, membership: Membership, here: Evaluator) -> None:
+        self._job, self._membership, self._pool = job, membership, Pool(membership)
         self._bundles = Bundles(self._pool, job, here, planning.job_count(job.request))
         self._deviceless = Preparer(here.cache, replace(here.settings, compile_only=True))
-        self.evaluator = Evaluator(here.cache, here.settings)
-        self.evaluator.prepare = self._prepare
+        self.evaluator = Evaluator(
+            here.cache, here.settings, replace(here.steps, prepare=self._prepare)
+        )
 
     def _prepare(self, cell: Cell) -> Prepared:
         for flag in (*cell.flags, *cell.runtime_flags):
             if writes_files(flag):
                 raise UsageError(f"{flag} would leave its files on a worker. Drop --scheduler.")
         backend = self._deviceless.prepare(cell).backend  # a mistake here is no worker's
-        offer, request = self._roster.offer_for(cell.backend), self._job.request
+        offer, request = self._membership.offer_for(cell.backend), self._job.request
         named = [uri for uri in request.devices if backend_of_device(uri) is backend]
         if named and not (offer.target.device or request.compile_only):
             raise UsageError(
@@ -87,49 +90,36 @@ class Cluster:
                     },
                     "lost": worker.is_lost,
                 }
-                for worker in self._roster.workers
+                for worker in self._membership.workers
             ]
         }
 
-    def bundle_hashes(
-        self, cells: Sequence[Cell]
-    ) -> Generator[tuple[Cell, str | None], None, None]:
-        def bundle_hash(cell: Cell) -> str | None:
-            try:
-                return self._bundles.supply(cell).built.content_hash
-            except CellError as error:
-                raise_if_machine_fault(error)
-                return None
+    def bundle_hash(self, cell: Cell) -> str:
+        return self._bundles.supply(cell).built.content_hash
 
-        return self._each(cells, bundle_hash)
-
-    def reports(
-        self, cells: Sequence[Cell], peers: Sequence[Cell], baseline: Baseline
-    ) -> Generator[tuple[Cell, Reported], None, None]:
+    def reporter(self, peers: Sequence[Cell], baseline: Baseline) -> Callable[[Cell], Reported]:
         # A witness takes only its backend and flags from a peer.
         few = list({(peer.backend, peer.flag_trial): peer for peer in peers}.values())
         flags = {flag for peer in peers for flag in (*peer.flags, *peer.runtime_flags)}
-        flag_files, moved = belongings.of_flags(flags)
+        flag_files, moved = uploads.of_flags(flags)
 
         def report(cell: Cell) -> Reported:
             try:
                 reported = self._report(cell, few, flag_files, moved)
             except CellError as error:
-                stopped = Supplied(self.evaluator, cell, error)
-                reported = Reporter(stopped, [], baseline).report(cell)
+                steps = replace(self.evaluator.steps, build=partial(_raise, error))
+                failing = Evaluator(self.evaluator.cache, self.evaluator.settings, steps)
+                reported = Reporter(failing, [], baseline).report(cell)
             return replace(reported, result=against(baseline, reported.result))
 
-        return self._each(cells, report)
+        return report
 
     def _report(
-        self, cell: Cell, peers: list[Cell], flag_files: Parcel, moved: dict[str, str]
+        self, cell: Cell, peers: list[Cell], flag_files: FileSet, moved: dict[str, str]
     ) -> Reported:
-        supply, offer = self._bundles.supply(cell), self._roster.offer_for(cell.backend)
-        case_files, variables = self._bundles.belongings(cell.case).packed
-        # The bundle has all of a given case, so a worker need not open the suite's manifest.
-        program = str(describe(cell.case).program) if cell.case.given else cell.case.file
-        sent = replace(cell, case=replace(cell.case, file=program))
-        order = Order(self._job, sent, variables, moved)
+        supply, offer = self._bundles.supply(cell), self._membership.offer_for(cell.backend)
+        case_files, variables = self._bundles.uploads(cell.case).packed
+        task = CellTask(self._job, replace(cell, case=cell.case.for_worker()), variables, moved)
         compiles = Needs(
             f"to compile for {cell.backend}",
             lambda worker: offer.cpu in (None, worker.machine["cpu_identity"]),
@@ -139,26 +129,25 @@ class Cluster:
             lambda worker: worker.offers[cell.backend] == offer,
         )
         step, call, bundle = cell_key(cell), self._pool.call, supply.files
-        module = call(step, compiles, tasks.compile_for, order, flag_files, bundle, offer)
+        module = call(step, compiles, tasks.compile_for, task, flag_files, bundle, offer)
         held = call(
-            step, executes, tasks.report, order, case_files, flag_files, bundle, module, peers
+            step, executes, tasks.report, task, case_files, flag_files, bundle, module, peers
         )
-        if isinstance(held.answer, Failure):
-            raise held.answer.error()
-        result, case = held.answer.result, cell.case
-        whole = self.evaluator.given.fingerprint(case) if case.given else file_hash(Path(case.file))
+        if isinstance(held.answer, CellError):
+            raise held.answer
+        result = held.answer.result
         # These depend on the user's files and directory, which the worker does not have.
         result = replace(
             result,
             machine=held.worker.name,
             build_seconds=supply.built.seconds,
-            case_hash=whole[:16],
+            case_hash=(cell.case.fingerprint() or "")[:16],
             source=result.source and relative_to_here(result.source),
             reproduce=record.command_for(cell, self.evaluator),
         )
         return Reported(result, held.answer.files)
 
-    def _each(
+    def each(
         self, cells: Sequence[Cell], work: Callable[[Cell], _Answer]
     ) -> Generator[tuple[Cell, _Answer], None, None]:
         """A thread here waits on each cell that is under way."""
@@ -170,24 +159,24 @@ class Cluster:
 
         groups: dict[object, list[Cell]] = {}
         for cell in cells:
-            groups.setdefault(bundle_key(cell), []).append(cell)
+            groups.setdefault(cell.bundle_key, []).append(cell)
         waiting = collections.deque(cell for group in groups.values() for cell in group)
-        unfinished = collections.Counter(map(bundle_key, cells))
+        unfinished = collections.Counter(cell.bundle_key for cell in cells)
         # Enough for every worker's thread to have a bundle of its own to build.
         per_thread = 1 + max(unfinished.values(), default=0)
         running: dict[Future[_Answer], Cell] = {}
-        self._roster.follow()
+        self._membership.follow()
         with ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
             try:
                 while waiting or running:
-                    room = per_thread * max(1, sum(w.threads for w in self._roster.present))
+                    room = per_thread * max(1, sum(w.threads for w in self._membership.present))
                     while waiting and len(running) < min(room, _MOST_IN_FLIGHT):
                         cell = waiting.popleft()
                         running[threads.submit(persist, cell)] = cell
                     for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                         cell = running.pop(future)
-                        unfinished[bundle_key(cell)] -= 1
-                        if not unfinished[bundle_key(cell)]:
+                        unfinished[cell.bundle_key] -= 1
+                        if not unfinished[cell.bundle_key]:
                             self._bundles.forget(cell)
                         yield cell, future.result()
             finally:

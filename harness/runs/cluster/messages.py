@@ -4,12 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from harness.backends.base import Target
+from harness.core.cell import Cell
 from harness.pipeline.preparation import Prepared
 from harness.runs.request import Request
-from harness.system.processes import Finished
-from harness.values.cell import Cell
-from harness.values.errors import CellError
-from harness.values.status import Status
 
 # Stands in a flag for the directory where a worker keeps its copy of the user's files.
 COPY = "\0"
@@ -24,7 +21,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Offer:
+class WorkerTarget:
     """What a backend comes to on a worker. Workers with equal offers can replace each other."""
 
     target: Target
@@ -39,7 +36,7 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Order:
+class CellTask:
     """One cell, named by the user's own paths."""
 
     job: Job
@@ -49,32 +46,8 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Failure:
-    status: Status
-    cause: str
-    log: str
-    operation: str | None
-    source: str | None
-
-    @classmethod
-    def of(cls, error: CellError) -> "Failure":
-        return cls(error.status, error.cause, error.log, error.operation, error.source)
-
-    def error(self) -> CellError:
-        return CellError(**vars(self))
-
-
-@dataclass(frozen=True)
 class Built:
     content_hash: str
     seconds: float
     # What the case read, to be checked against the user's machine; None if it cannot agree.
     reads: list[tuple[str, str, str | None]] | None
-
-
-@dataclass(frozen=True)
-class Compiled:
-    file: str  # the module's, in its parcel
-    command: str
-    finished: Finished
-    failure: Failure | None

@@ -13,13 +13,12 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from harness.core.errors import CellError, UsageError
 from harness.runs.cluster import tasks
-from harness.runs.cluster.messages import Failure
-from harness.runs.cluster.parcels import Parcel
-from harness.runs.cluster.roster import Roster, Worker
-from harness.system import processes
+from harness.runs.cluster.membership import Membership, Worker
+from harness.runs.cluster.transfer import FileSet
+from harness.system import processes, step_log
 from harness.system.faults import MachineFault
-from harness.values.errors import UsageError
 
 MOST_DEATHS = 3
 # How long a task waits for a worker that fits it to come back.
@@ -38,7 +37,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Held:
+class RemoteResult:
     """What a task answered, and the worker that holds what it made."""
 
     answer: Any
@@ -47,8 +46,8 @@ class Held:
 
 
 class Pool:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, membership: Membership) -> None:
+        self._membership = membership
         self._busy: collections.Counter[Worker] = collections.Counter()
         self._reserved: set[Worker] = set()
         self._deaths: collections.Counter[Hashable] = collections.Counter()
@@ -61,11 +60,11 @@ class Pool:
         needs: Needs,
         function: Callable[..., Any],
         *arguments: Any,
-    ) -> Held:
+    ) -> RemoteResult:
         """`step` is the same when a task is tried again."""
         if self._deaths[step] >= MOST_DEATHS:
             raise MachineFault(f"{MOST_DEATHS} workers in turn were lost while they had this cell")
-        holders = [argument.worker for argument in arguments if isinstance(argument, Held)]
+        holders = [argument.worker for argument in arguments if isinstance(argument, RemoteResult)]
         # A suspect gets a worker to itself, so that the next death is not laid at another's door.
         with self._turn(needs, holders, alone=self._deaths[step] > 0) as worker:
             try:
@@ -73,8 +72,8 @@ class Pool:
             except Lost:
                 self._deaths[step] += worker.is_lost
                 raise
-        if not isinstance(held.answer, Failure):
-            self._delivered.update((worker, a.key) for a in arguments if isinstance(a, Parcel))
+        if not isinstance(held.answer, CellError):
+            self._delivered.update((worker, a.key) for a in arguments if isinstance(a, FileSet))
         return held
 
     def _run(
@@ -83,7 +82,7 @@ class Pool:
         holders: list[Worker],
         function: Callable[..., Any],
         arguments: tuple[Any, ...],
-    ) -> Held:
+    ) -> RemoteResult:
         sent = [self._as_sent(argument, worker) for argument in arguments]
         with contextlib.ExitStack() as unless_done, self._explained(worker, holders):
             made = self._submit(worker, tasks.while_wanted, function, *sent)
@@ -97,13 +96,15 @@ class Pool:
                 # Without a limit, this waits for ever if the worker dies just after it answers.
                 with contextlib.suppress(TimeoutError):
                     if answer.done():
-                        held = Held(answer.result(timeout=_FETCH_SECONDS), worker, made)
+                        value, lines = answer.result(timeout=_FETCH_SECONDS)
                         unless_done.pop_all()
-                        return held
+                        for line in lines:
+                            step_log.logger.info("worker %s: %s", worker.name, line)
+                        return RemoteResult(value, worker, made)
 
     @contextlib.contextmanager
     def _explained(self, worker: Worker, holders: list[Worker]) -> Iterator[None]:
-        """Dask has many errors for a loss, and reports some before the roster knows of it."""
+        """Dask has many errors for a loss, and reports some before the membership knows of it."""
         try:
             yield
         except (Lost, ConnectionError):
@@ -122,23 +123,25 @@ class Pool:
 
     def _check(self, involved: list[Worker]) -> None:
         processes.stop_if_cancelled()
-        if self._roster.is_cut_off:
+        if self._membership.is_cut_off:
             raise ConnectionError("the scheduler has gone.")
         if any(worker.is_lost for worker in involved):
             raise Lost
 
     def _as_sent(self, argument: Any, worker: Worker) -> Any:
-        if isinstance(argument, Parcel) and (worker, argument.key) in self._delivered:
-            return Parcel(argument.key)
-        return argument.future if isinstance(argument, Held) else argument
+        if isinstance(argument, FileSet) and (worker, argument.key) in self._delivered:
+            return FileSet(argument.key)
+        return argument.future if isinstance(argument, RemoteResult) else argument
 
     def _submit(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
         key = f"numerics-{uuid.uuid4().hex}"
-        return self._roster.client.submit(function, *arguments, key=key, workers=[worker.address])
+        return self._membership.client.submit(
+            function, *arguments, key=key, workers=[worker.address]
+        )
 
     @contextlib.contextmanager
     def _turn(self, needs: Needs, holders: list[Worker], *, alone: bool) -> Iterator[Worker]:
-        changed = self._roster.changed
+        changed = self._membership.changed
         with changed:
             while not (free := self._free(needs, holders)):
                 changed.wait(_POLL_SECONDS)
@@ -161,9 +164,9 @@ class Pool:
 
     def _free(self, needs: Needs, holders: list[Worker]) -> list[Worker]:
         self._check(holders)
-        fitting = list(filter(needs.is_met_by, self._roster.present))
+        fitting = list(filter(needs.is_met_by, self._membership.present))
         now = time.monotonic()
-        if fitting or self._roster.arriving:
+        if fitting or self._membership.arriving:
             self._unmet_since.pop(needs.words, None)
         elif now - self._unmet_since.setdefault(needs.words, now) >= GRACE_SECONDS:
             raise MachineFault(f"no worker is left {needs.words}")

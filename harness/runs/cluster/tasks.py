@@ -6,29 +6,30 @@ import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from harness.backends.base import Device
 from harness.backends.registry import backend_of_device
+from harness.baselines.file import Baseline
+from harness.core.bundle import Bundle
+from harness.core.cell import NO_CASE, Cell
+from harness.core.errors import CellError
+from harness.core.status import Stage
+from harness.frontend import sources
 from harness.iree.compiler import Compilation
+from harness.iree.runtime import Execution
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline import gpus
-from harness.pipeline.evaluator import Evaluator
-from harness.programs import sources
-from harness.runs.baseline import Baseline
-from harness.runs.cluster import belongings
-from harness.runs.cluster.messages import Built, Compiled, Failure, Job, Offer, Order
-from harness.runs.cluster.parcels import Made, Parcel
-from harness.runs.cluster.supplied import Supplied
-from harness.runs.cluster.visits import visit_of
-from harness.runs.runner import Reported, Reporter
-from harness.system import host, processes
+from harness.runs.cluster import uploads
+from harness.runs.cluster.messages import Built, CellTask, Job, WorkerTarget
+from harness.runs.cluster.transfer import FileSet, TaskOutput
+from harness.runs.cluster.worker_state import state_of
+from harness.runs.reporter import Reported, Reporter
+from harness.system import host, processes, step_log
 from harness.system.cache import files_of, key_of
 from harness.system.files import file_hash
-from harness.values.bundle import Bundle
-from harness.values.cell import Case, Cell
-from harness.values.errors import CellError
 
 _Value = TypeVar("_Value")
 
@@ -38,21 +39,25 @@ async def aside(function: Callable[..., _Value], *arguments: Any) -> _Value:
     return await asyncio.to_thread(function, *arguments)
 
 
-def while_wanted(function: Callable[..., Made[Any]], *arguments: Any) -> Made[Any]:
+def while_wanted(function: Callable[..., TaskOutput[Any]], *arguments: Any) -> TaskOutput[Any]:
     """Dask lets a cancelled task run on. This ends its children, also if the command is killed."""
     worker = importlib.import_module("distributed").get_worker()
     task = worker.state.tasks[worker.get_current_task()]
+    lines: list[str] = []
+    token = step_log.collected.set(lines)
     try:
         with processes.cancelled_when(lambda: task.state == "cancelled"):
-            return function(*arguments)
+            return replace(function(*arguments), log=lines)
     except processes.Cancelled:
-        return Made(None)
+        return TaskOutput(None)
     except CellError as error:
-        return Made(Failure.of(error))
+        return TaskOutput(error, log=lines)
+    finally:
+        step_log.collected.reset(token)
 
 
-def answer_of(made: Made[_Value]) -> _Value:
-    return made.answer
+def answer_of(made: TaskOutput[_Value]) -> tuple[_Value, Sequence[str]]:
+    return made.answer, made.log
 
 
 def list_workers(dask_scheduler: Any) -> dict[str, dict[str, Any]]:
@@ -78,12 +83,12 @@ def describe_toolchain(name: str | None) -> str:
     return f"{toolchain.version}, built as {key_of([*map(file_hash, files)])[:12]}"
 
 
-def offer(job: Job, backend: str) -> Offer:
-    cell = Cell(Case("", "", "", ""), "", backend, toolchain=job.request.iree)
-    visit = visit_of(job)
-    prepared = visit.evaluator.prepare(cell)
-    device = gpus.device_for(prepared, visit.evaluator.settings)
-    if prepared.backend in map(backend_of_device, visit.absent_devices):
+def offer(job: Job, backend: str) -> WorkerTarget:
+    cell = Cell(NO_CASE, "", backend, toolchain=job.request.iree)
+    state = state_of(job)
+    prepared = state.evaluator.prepare(cell)
+    device = gpus.device_for(prepared, state.evaluator.settings)
+    if prepared.backend in map(backend_of_device, state.absent_devices):
         device = "this worker lacks the device that was named"
     if isinstance(device, str):
         target = replace(prepared.target, device=None, why_no_device=device)
@@ -93,81 +98,83 @@ def offer(job: Job, backend: str) -> Offer:
         kind = Device(driver, device.name, device.executed_on, driver=device.driver)
         target = replace(prepared.target, device=kind)
     is_for_host = any(flag.endswith("=host") for flag in prepared.compiler_flags)
-    return Offer(
+    return WorkerTarget(
         target, prepared.compiler_flags, key_of(host.cpu_identity()) if is_for_host else None
     )
 
 
-def build(order: Order, case_files: Parcel) -> Made[Built | Failure]:
-    visit, started = visit_of(order.job), time.monotonic()
-    copy = visit.unpack(case_files)
-    evaluator = Evaluator(visit.evaluator.cache, visit.evaluator.settings)
-    evaluator.builder = visit.builder(order, copy)
+def build(task: CellTask, case_files: FileSet) -> TaskOutput[Built | CellError]:
+    state, started = state_of(task.job), time.monotonic()
+    copy = state.unpack(case_files)
+    evaluator = state.evaluator_with(state.steps(builder=state.builder(task, copy)))
     try:
-        bundle = evaluator.bundle(order.cell)
+        bundle = evaluator.bundle(task.cell)
     except CellError as error:
-        return Made(_without([copy], Failure.of(error)))
-    reads = belongings.as_the_user_knows_them(sources.reads_of(bundle.directory), copy)
+        return TaskOutput(_without([copy], error))
+    reads = uploads.as_the_user_knows_them(sources.reads_of(bundle.directory), copy)
     # With this worker's paths in its MLIR, the program would have another hash on every worker.
     is_portable = case_files.key.encode() not in bundle.program.read_bytes()
     seconds = round(time.monotonic() - started, 3)
     built = Built(bundle.content_hash, seconds, reads if is_portable else None)
-    return Made(built, visit.pack(bundle.directory, files_of(bundle.directory)))
+    return TaskOutput(built, state.pack(bundle.directory, files_of(bundle.directory)))
 
 
 def compile_for(
-    order: Order, flag_files: Parcel, bundle: Made[Any] | Parcel, executor: Offer
-) -> Made[Compiled]:
-    visit = visit_of(order.job)
-    copy = visit.unpack(flag_files)
-    evaluator = Evaluator(visit.evaluator.cache, visit.evaluator.settings)
-    evaluator.prepare = lambda cell: executor.prepared(cell, visit.evaluator.prepare)
-    done = evaluator.compile(visit.moved(order.cell, order, copy), _bundle(order, bundle))
-    failure = Failure.of(done.failure) if done.failure else None
-    compiled = Compiled(done.module.name, done.command, done.finished, failure)
-    module = {} if failure else {compiled.file: done.module}
-    return Made(_without([copy], compiled), visit.pack(done.module.parent, module))
+    task: CellTask, flag_files: FileSet, bundle: TaskOutput[Any] | FileSet, executor: WorkerTarget
+) -> TaskOutput[Compilation]:
+    state = state_of(task.job)
+    copy = state.unpack(flag_files)
+    steps = state.steps(prepare=lambda cell: executor.prepared(cell, state.evaluator.prepare))
+    with step_log.step(f"{task.cell.label} {Stage.COMPILE}"):
+        done = steps.compile(state.moved(task.cell, task, copy), _bundle(task, bundle))
+    module = {} if done.failure else {done.module.name: done.module}
+    return TaskOutput(_without([copy], done), state.pack(done.module.parent, module))
 
 
 def report(
-    order: Order,
-    case_files: Parcel,
-    flag_files: Parcel,
-    bundle: Made[Any] | Parcel,
-    module: Made[Compiled | Failure],
+    task: CellTask,
+    case_files: FileSet,
+    flag_files: FileSet,
+    bundle: TaskOutput[Any] | FileSet,
+    module: TaskOutput[Compilation | CellError],
     peers: Sequence[Cell],
-) -> Made[Reported]:
-    visit = visit_of(order.job)
-    copies = [visit.unpack(case_files), visit.unpack(flag_files)]
-    evaluator = Supplied(
-        visit.evaluator,
-        order.cell,
-        _bundle(order, bundle),
-        _compilation(order, module),
-        moved=lambda cell: visit.moved(cell, order, copies[1]),
-    )
-    evaluator.builder = visit.builder(order, copies[0])
-    reported = Reporter(evaluator, peers, Baseline()).report(order.cell)
+) -> TaskOutput[Reported]:
+    state = state_of(task.job)
+    copies = [state.unpack(case_files), state.unpack(flag_files)]
+    moved = partial(state.moved, task=task, copy=copies[1])
+    here = state.steps(state.builder(task, copies[0]), lambda c: state.evaluator.prepare(moved(c)))
+
+    # The other cells, which are evaluated to find a mismatch's cause, take every step here.
+    def build(cell: Cell) -> Bundle:
+        is_sent = cell.bundle_key == task.cell.bundle_key
+        return _bundle(task, bundle) if is_sent else here.build(cell)
+
+    def compile_bundle(cell: Cell, own: Bundle) -> Compilation:
+        return _compilation(task, module) if cell == task.cell else here.compile(cell, own)
+
+    def execute(cell: Cell, own: Bundle, compiled: Path) -> Execution:
+        return here.execute(moved(cell), own, compiled)
+
+    steps = replace(here, build=build, compile=compile_bundle, execute=execute)
+    reported = Reporter(state.evaluator_with(steps), peers, Baseline()).report(task.cell)
     if source := reported.result.source:  # which was made relative to this worker's directory
         reported = replace(
             reported, result=replace(reported.result, source=str(Path.cwd() / source))
         )
-    return Made(_without(copies, reported))
+    return TaskOutput(_without(copies, reported))
 
 
-def _bundle(order: Order, sent: Made[Any] | Parcel) -> Bundle:
-    parcel = sent.parcel if isinstance(sent, Made) else sent
-    assert parcel
-    return Bundle.open(visit_of(order.job).unpack(parcel))
+def _bundle(task: CellTask, sent: TaskOutput[Any] | FileSet) -> Bundle:
+    file_set = sent.file_set if isinstance(sent, TaskOutput) else sent
+    assert file_set
+    return Bundle.open(state_of(task.job).unpack(file_set))
 
 
-def _compilation(order: Order, sent: Made[Compiled | Failure]) -> Compilation | CellError:
-    if isinstance(done := sent.answer, Failure):
-        return done.error()
-    assert sent.parcel
-    module = visit_of(order.job).unpack(sent.parcel) / done.file
-    failure = done.failure.error() if done.failure else None
-    return Compilation(module, done.command, done.finished, failure)
+def _compilation(task: CellTask, sent: TaskOutput[Compilation | CellError]) -> Compilation:
+    if isinstance(done := sent.answer, CellError):
+        raise done
+    assert sent.file_set
+    return replace(done, module=state_of(task.job).unpack(sent.file_set) / done.module.name)
 
 
 def _without(copies: Sequence[Path], value: _Value) -> _Value:
@@ -175,13 +182,15 @@ def _without(copies: Sequence[Path], value: _Value) -> _Value:
 
     def clean(part: Any) -> Any:
         if type(part) is str:
-            for copy in copies:
-                part = part.replace(f"{copy}/", "/")
+            for directory in copies:
+                part = part.replace(f"{directory}/", "/")
             return part
         if isinstance(part, tuple):
             return tuple(map(clean, part))
         if isinstance(part, Mapping):
             return {name: clean(item) for name, item in part.items()}
+        if isinstance(part, CellError):
+            vars(part).update(clean(vars(part)))
         if is_dataclass(part) and not isinstance(part, type):
             return replace(part, **{f.name: clean(getattr(part, f.name)) for f in fields(part)})
         return part

@@ -1,0 +1,1 @@
+"""The baseline file, comparing results against it, and updating it."""

@@ -1,0 +1,124 @@
+"""How a cell differs from what was recorded for it."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from harness.baselines.file import Baseline, Entry
+from harness.core.cell import Listing
+from harness.core.result import Result
+from harness.core.status import Status
+
+# A known failure has become another when its error has grown by these factors.
+RMS_GROWTH, MAX_GROWTH = 4.0, 8.0
+# An error ratio has drifted when it has grown by this factor, and by this many times its noise.
+DRIFT_FACTOR, DRIFT_NOISES = 1.2, 4.0
+
+
+class Standing(StrEnum):
+    SAME = "same"
+    UNRECORDED = "unrecorded"
+    NOT_EXECUTED = "not-executed"
+    DRIFT = "drift"
+    MENDED = "mended"
+    KNOWN = "known"
+    BROKE = "broke"
+    FAILS_DIFFERENTLY = "fails-differently"
+
+
+@dataclass(frozen=True)
+class Change:
+    standing: Standing
+    note: str | None = None
+
+
+def change_between(before: Entry | None, now: Entry) -> Change:
+    if before is None:
+        return Change(Standing.UNRECORDED)
+    was = f"was {before.status}" + (f" with IREE {before.iree}" if before.iree else "")
+    if now.status.failed:
+        if not before.status.failed:
+            return Change(Standing.BROKE, was)
+        if difference := _how_it_fails_differently(before, now):
+            return Change(Standing.FAILS_DIFFERENTLY, difference)
+        return Change(Standing.KNOWN, " ".join(filter(None, [before.reason, before.link])) or None)
+    if now.status is Status.UNSUPPORTED:
+        unchanged = before.status is Status.UNSUPPORTED
+        return Change(Standing.SAME) if unchanged else Change(Standing.NOT_EXECUTED, was)
+    if before.executed_on and not now.executed_on:
+        return Change(Standing.NOT_EXECUTED, was)
+    if before.status.failed:
+        return Change(Standing.MENDED, was)
+    if before.status is Status.PASS and has_drifted(before, now):
+        return Change(Standing.DRIFT, _growth(before, now))
+    return Change(Standing.SAME)
+
+
+def _how_it_fails_differently(before: Entry, now: Entry) -> str | None:
+    if (before.status, before.signature) != (now.status, now.signature):
+        return f"the recorded failure is {before.status}: {before.signature}"
+    sizes = (
+        ("RMS error", before.rms, now.rms, RMS_GROWTH),
+        ("largest error", before.max_abs, now.max_abs, MAX_GROWTH),
+        ("count of NaNs and infinities", before.not_finite, now.not_finite, RMS_GROWTH),
+    )
+    for name, old, new, growth in sizes:
+        if (new or 0) > growth * (old or 0):
+            return f"its {name} grew from {old or 0:g} to {new:g}"
+    return None
+
+
+def has_drifted(before: Entry, now: Entry) -> bool:
+    if before.ratio is None or now.ratio is None:
+        # PyTorch is exact here, so there is only the error itself to go by.
+        return before.ratio is now.ratio and before.rms == 0 and bool(now.rms)
+    noise = math.hypot(before.noise or 0, now.noise or 0)
+    allowed = max(math.log(DRIFT_FACTOR), DRIFT_NOISES * noise)
+    # Below 1 an error is smaller than PyTorch's own, which no one need chase.
+    return now.ratio > 1 and now.ratio > before.ratio * math.exp(min(allowed, 50))
+
+
+def _growth(before: Entry, now: Entry) -> str:
+    if before.ratio is None or now.ratio is None:
+        return f"it was exact, and now has an RMS error of {now.rms:g}"
+    return f"its error grew from {before.ratio:g}× to {now.ratio:g}× PyTorch's"
+
+
+def against(baseline: Baseline, result: Result) -> Result:
+    now = Entry.of(result)
+    before = baseline.entry_for(now)
+    change = change_between(before, now)
+    # A baseline's entry says how a cell fails, so it is the stricter where there are both.
+    listed = _against_the_config(result)
+    if listed and (change.standing is Standing.UNRECORDED or listed.standing is Standing.MENDED):
+        change = listed
+    recorded = before.status if before else None
+    return replace(
+        result, baseline=change.standing, baseline_note=change.note, baseline_status=recorded
+    )
+
+
+def _against_the_config(result: Result) -> Change | None:
+    """A suite's config says only at which step a case fails."""
+    if result.expected_failure is None or result.status is Status.UNSUPPORTED:
+        return None
+    note = f"the config has it in {result.expected_failure}"
+    to_compile = result.expected_failure == Listing.FAILS_TO_COMPILE
+    if not result.status.failed:
+        is_mended = to_compile or result.status is Status.PASS
+        return Change(Standing.MENDED, f"{note}; take it out") if is_mended else None
+    # A case that is refused here is one that IREE's own tools stop at, at either step.
+    as_listed = result.status is Status.CASE_ERROR or to_compile == (result.executed_on is None)
+    return Change(Standing.KNOWN if as_listed else Standing.FAILS_DIFFERENTLY, note)
+
+
+def is_new_failure(result: Result) -> bool:
+    return result.status.failed and result.baseline != Standing.KNOWN
+
+
+def unmet_requirement(result: Result, require: str | None) -> str | None:
+    if require and result.status in (Status.COMPILED, Status.UNSUPPORTED):
+        return f"it did not execute: {result.cause}"
+    if require == "hardware" and result.executed_on not in (None, "hardware"):
+        return f"it executed on {result.executed_on}: {result.device}"
+    return None

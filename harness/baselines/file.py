@@ -1,0 +1,212 @@
+"""The results that a team has accepted, as a file. docs/baselines.md describes the format."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from harness.core.cell import canonical
+from harness.core.errors import UsageError, suggestion
+from harness.core.result import Result
+from harness.core.status import Status
+from harness.system.files import read_toml, shipped, write_atomically
+
+FORMAT = 1
+FILE_NAME = "baseline.toml"
+_HEADER = """# Accepted results. `numerics golden update` rewrites this file: it keeps each
+# `reason` and `link` that you edit, but not comments.
+"""
+
+# A case id, its parameters, a variant, a target family, and compiler and runtime flags.
+CellKey = tuple[str, str, str, str, tuple[str, ...], tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    case_id: str
+    params: str
+    overridden: tuple[str, ...] = ()
+    variant: str
+    target: str
+    flags: tuple[str, ...] = ()
+    runtime_flags: tuple[str, ...] = ()
+    executed_on: str | None = None
+    status: Status
+    signature: str | None = None
+    ratio: float | None = None
+    noise: float | None = None
+    rms: float | None = None
+    max_abs: float | None = None
+    not_finite: int | None = None
+    iree: str | None = None
+    seed: int | None = None
+    driver: str | None = None
+    reason: str | None = None
+    link: str | None = None
+
+    @property
+    def cell(self) -> CellKey:
+        return self.case_id, self.params, self.variant, self.target, self.flags, self.runtime_flags
+
+    @classmethod
+    def of(cls, result: Result) -> "Entry":
+        executed = result.executed_on is not None
+        return cls(
+            case_id=result.case_id,
+            params=canonical(result.params),
+            overridden=result.overridden,
+            variant=result.variant,
+            target=result.family,
+            flags=result.flags,
+            runtime_flags=result.runtime_flags,
+            executed_on=result.executed_on,
+            status=result.status,
+            signature=result.signature,
+            ratio=three_digits(result.error_ratio),
+            noise=three_digits(result.ratio_noise),
+            rms=three_digits(result.rms_error),
+            max_abs=three_digits(result.max_abs_error),
+            not_finite=(result.nan_count or 0) + (result.inf_count or 0) or None,
+            iree=result.iree,
+            seed=result.seed if executed else None,
+            driver=result.driver,
+        )
+
+
+def three_digits(value: float | None) -> float | None:
+    return None if value is None or not math.isfinite(value) else float(f"{value:.3g}")
+
+
+class Baseline:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.cells: dict[CellKey, dict[str | None, Entry]] = {}
+        for entry in entries:
+            self.cells.setdefault(entry.cell, {})[entry.executed_on] = entry
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (entry for entries in self.cells.values() for entry in entries.values())
+
+    def entry_for(self, now: Entry) -> Entry | None:
+        """Hardware and software are never mixed, but either follows a cell that did not execute."""
+        entries = self.cells.get(now.cell, {})
+        if now.executed_on is None:
+            return entries.get(None) or next(iter(entries.values()), None)
+        return entries.get(now.executed_on) or entries.get(None)
+
+    def over(self, other: "Baseline") -> "Baseline":
+        """This baseline, and the other's entries for cells that this one lacks."""
+        return Baseline([*(entry for entry in other if entry.cell not in self.cells), *self])
+
+    def save(self, path: Path) -> None:
+        lines = [_HEADER, f"format = {FORMAT}"]
+        cases: dict[tuple[str, str], list[Entry]] = {}
+        for entry in sorted(self, key=lambda entry: (entry.cell, entry.executed_on or "")):
+            cases.setdefault((entry.case_id, entry.params), []).append(entry)
+        for (case_id, params), entries in cases.items():
+            is_literal = "'" not in params and params.isprintable()
+            lines += ["", "[[case]]", f"id = {_toml(case_id)}"]
+            lines += [f"params = '{params}'" if is_literal else f"params = {_toml(params)}"]
+            lines += [f"set = {_toml(entries[0].overridden)}"] if entries[0].overridden else []
+            lines += ["cells = [", *(f"  {_inline_table(entry)}," for entry in entries), "]"]
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, "\n".join(lines) + "\n")
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}. It is unchanged.") from None
+
+    @classmethod
+    def load(cls, path: Path) -> "Baseline":
+        data = read_toml(path, "baseline")
+        if data.get("format") != FORMAT:
+            is_newer = isinstance(data.get("format"), int) and data["format"] > FORMAT
+            raise UsageError(
+                f"the baseline {path} has format {data['format']}. Upgrade numerics to read it."
+                if is_newer
+                else f"{path} is not a baseline: it lacks the line `format = {FORMAT}`."
+            )
+        try:
+            if unknown := data.keys() - {"format", "case"}:
+                raise ValueError(f"unknown key `{min(unknown)}`")
+            entries = [entry for case in data.get("case", []) for entry in _entries(case)]
+        except (TypeError, AttributeError, KeyError):
+            problem = "each [[case]] needs id, params and a list of cells"
+        except ValueError as error:
+            problem = str(error)
+        else:
+            baseline = cls(entries)
+            lost = next((entry for entry in entries if baseline.entry_for(entry) != entry), None)
+            if lost is None:
+                return baseline
+            problem = f"{lost.case_id} has two entries for {lost.variant} on {lost.target}"
+        raise UsageError(f"the baseline {path} is damaged: {problem}. Mend it, or restore it.")
+
+
+def baseline_file(named: str | None, root: Path) -> Path:
+    """Where `--baseline` points: a file, or a directory that holds one."""
+    path = Path(named).expanduser() if named else root / "golden"
+    is_file = path.is_file() or (path.suffix.lower() == ".toml" and not path.is_dir())
+    return path if is_file else path / FILE_NAME
+
+
+def baseline_in_force(named: str | None, root: Path) -> Baseline:
+    """The one that is named, alone. Else the project's, over the one shipped for the catalogue."""
+    path = baseline_file(named, root)
+    if named:
+        if path.exists() or not path.parent.is_dir() or path.parent != Path(named).expanduser():
+            return Baseline.load(path)
+        return Baseline()
+    own, default = path.resolve(), shipped("golden") / FILE_NAME
+    layers = [Baseline.load(p) for p in dict.fromkeys([own, default.resolve()]) if p.is_file()]
+    return layers[0].over(layers[-1]) if layers else Baseline()
+
+
+_NUMBERS = ("ratio", "noise", "rms", "max_abs", "not_finite", "seed")
+_LISTS = ("flags", "runtime_flags")
+_CELL_FIELDS = [field.name for field in fields(Entry)][3:]
+
+
+def _entries(case: dict[str, Any]) -> Iterator[Entry]:
+    case_id = str(case["id"])
+    try:
+        params = canonical(json.loads(case["params"]))
+    except (ValueError, RecursionError):
+        raise ValueError(f"the params of {case_id} are not JSON") from None
+    for cell in case["cells"]:
+        for key, value in cell.items():
+            if key not in _CELL_FIELDS:
+                near = suggestion(key, _CELL_FIELDS).rstrip("?")
+                raise ValueError(f"{case_id} has an unknown key `{key}`.{near}".rstrip("."))
+            if not _has_its_type(key, value):
+                raise ValueError(f"`{key}` of {case_id} cannot be {value!r}")
+        if missing := {"variant", "target", "status"} - cell.keys():
+            raise ValueError(f"a cell of {case_id} lacks `{min(missing)}`")
+        values: dict[str, Any] = {
+            key: tuple(value) if key in _LISTS else value for key, value in cell.items()
+        }
+        values["status"] = Status(cell["status"])
+        yield Entry(
+            case_id=case_id,
+            params=params,
+            overridden=tuple(map(str, case.get("set", ()))),
+            **values,
+        )
+
+
+def _has_its_type(key: str, value: Any) -> bool:
+    if key in _NUMBERS:
+        return type(value) in (int, float) and 0 <= value < math.inf
+    if key in _LISTS:
+        return isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return isinstance(value, str) and (key != "status" or value in tuple(Status))
+
+
+def _inline_table(entry: Entry) -> str:
+    values = ((name, getattr(entry, name)) for name in _CELL_FIELDS)
+    return "{ " + ", ".join(f"{k} = {_toml(v)}" for k, v in values if v not in (None, ())) + " }"
+
+
+def _toml(value: Any) -> str:
+    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

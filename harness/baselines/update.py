@@ -1,0 +1,110 @@
+"""Brings a baseline up to date with a run."""
+
+import json
+import math
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.baselines.changes import Standing, change_between, has_drifted
+from harness.baselines.file import Baseline, Entry, three_digits
+from harness.core.cell import canonical
+from harness.core.result import Result
+from harness.core.status import Status
+from harness.frontend.catalogue import catalogue
+
+
+@dataclass(frozen=True)
+class Edit:
+    before: Entry | None
+    after: Entry
+    result: Result
+
+
+def pooled(results: Sequence[Result]) -> Iterator[tuple[Entry, Result]]:
+    """One entry for each cell, whatever its number of seeds, and the result that stands for it."""
+    groups: dict[object, list[Result]] = {}
+    # The seed that the machine lost may be the one that fails, so the others cannot speak for it.
+    lost = {Entry.of(result).cell for result in results if result.is_machine_fault}
+    for result in results:
+        if (cell := Entry.of(result).cell) not in lost:
+            groups.setdefault((cell, result.executed_on), []).append(result)
+    for group in groups.values():
+        worst = max(group, key=lambda r: (r.status.failed, r.rms_error or 0))
+        entry = Entry.of(worst)
+        logs = [math.log(result.error_ratio) for result in group if result.error_ratio]
+        if worst.status is Status.PASS and len(logs) > 1:
+            noise = max(statistics.stdev(logs), *(result.ratio_noise or 0 for result in group))
+            ratio = math.exp(statistics.fmean(logs))
+            entry = replace(entry, ratio=three_digits(ratio), noise=three_digits(noise))
+        yield entry, worst
+
+
+def updated(
+    baseline: Baseline, results: Sequence[Result], reason: str | None, link: str | None
+) -> tuple[Baseline, list[Edit]]:
+    """Entries that still hold stay as they are, so that a diff shows only real changes."""
+    new, edits = Baseline(baseline), []
+    for entry, result in pooled(results):
+        before = new.entry_for(entry)
+        standing = change_between(before, entry).standing
+        if before and _still_holds(before, entry, standing):
+            continue
+        if entry.status.failed:
+            kept = before if before and before.status.failed else None
+            inherited = result.baseline_note if result.baseline == Standing.KNOWN else None
+            entry = replace(
+                entry,
+                reason=(kept and kept.reason) or reason or inherited or result.cause,
+                link=(kept and kept.link) or link,
+            )
+        entries = new.cells.setdefault(entry.cell, {})
+        # A failure before execution stands beside what is known of executing, and keeps its
+        # reasons. Once the cell executes, that failure is over.
+        entries.pop(None, None)
+        entries[entry.executed_on] = entry
+        if entry.executed_on is None and entry.status.failed:
+            for place in [k for k, old in entries.items() if k and not old.status.failed]:
+                del entries[place]
+        edits.append(Edit(before, entry, result))
+    return new, edits
+
+
+def _still_holds(before: Entry, now: Entry, standing: Standing) -> bool:
+    if standing is Standing.NOT_EXECUTED:
+        return True
+    if standing is Standing.KNOWN:
+        # A bound that is far too generous would hide the next failure.
+        return change_between(now, before).standing is Standing.KNOWN
+    same_place = (before.status, before.executed_on) == (now.status, now.executed_on)
+    return standing is Standing.SAME and same_place and not has_drifted(now, before)
+
+
+def stale(baseline: Baseline, results: Sequence[Result], root: Path) -> dict[Entry, str]:
+    """The entries that match no case any more, and why."""
+    current = {case.id: case.params for case in catalogue()}
+    current |= {result.case_id: result.params for result in results if not result.overridden}
+    found = {}
+    for entry in baseline:
+        if entry.case_id in current:
+            recorded, now = (
+                {k: v for k, v in params.items() if k not in entry.overridden}
+                for params in (json.loads(entry.params), current[entry.case_id])
+            )
+            if canonical(recorded) != canonical(now):
+                found[entry] = "its parameters have changed"
+        elif not _is_defined(entry.case_id, root):
+            found[entry] = "there is no such case"
+    return found
+
+
+def _is_defined(case_id: str, root: Path) -> bool:
+    """By the file's text, since importing it could take torch's seconds."""
+    file, _, rest = case_id.partition("::")
+    name = re.split(r"[\[#]", rest)[0].rpartition("::")[2]
+    if not name or not (root / file).is_file():
+        return False
+    text = (root / file).read_bytes().replace(b"\0", b"").decode(errors="replace")
+    return re.search(rf"\b{re.escape(name)}\b", text) is not None

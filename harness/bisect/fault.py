@@ -1,0 +1,93 @@
+"""The one failure that a search holds on to."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from harness.baselines.changes import has_drifted
+from harness.baselines.file import Entry
+from harness.core.result import Result
+from harness.core.status import FailureKind, Status, Symptom
+from harness.reporting.text import brief
+
+# Two wrong results are one fault while their errors are within this factor of each other.
+LIKE_SIZE = 10.0
+_UNJUDGED = (Status.UNSUPPORTED, Status.CASE_ERROR, Status.EXPORT_ERROR)
+
+
+class Seen(StrEnum):
+    PRESENT = "present"
+    ABSENT = "absent"
+    OTHER = "other"  # it fails, in another way
+    UNKNOWN = "unknown"  # it cannot be judged
+
+
+@dataclass(frozen=True)
+class Fault:
+    example: Result
+    drifted_from: Result | None = None  # for an error that has grown but still passes
+    milder_by: float | None = None  # in another program, by how much it may be milder
+
+    @classmethod
+    def between(cls, good: Result, bad: Result) -> "Fault | None":
+        """What `bad` has and `good` has not."""
+        if bad.status.failed and can_be_judged(bad):
+            return cls(bad) if cls(bad).seen_in(good) in (Seen.ABSENT, Seen.OTHER) else None
+        both_pass = good.status is bad.status is Status.PASS
+        return cls(bad, good) if both_pass and has_drifted(Entry.of(good), Entry.of(bad)) else None
+
+    @property
+    def needs_execution(self) -> bool:
+        return self.example.executed_on is not None
+
+    def in_another_program(self, milder_by: float = LIKE_SIZE) -> "Fault":
+        """Other outputs have other errors, so there the fault must only not be far milder."""
+        return replace(self, milder_by=milder_by)
+
+    def seen_in(self, result: Result) -> Seen:
+        if not can_be_judged(result):
+            return Seen.UNKNOWN
+        if result.status is Status.COMPILED:
+            return Seen.UNKNOWN if self.needs_execution else Seen.ABSENT
+        if self.drifted_from and result.status is Status.PASS:
+            return Seen.PRESENT if _size(result) > self._halfway() else Seen.ABSENT
+        if result.status is Status.PASS:
+            return Seen.ABSENT
+        same_kind = result.signature == self.example.signature
+        if self.milder_by and result.status is Status.MISMATCH:  # its outputs have other names
+            same_kind |= not set(result.symptoms).isdisjoint(self.example.symptoms)
+        same_kind &= result.status is self.example.status
+        return Seen.PRESENT if same_kind and self._is_like_sized(result) else Seen.OTHER
+
+    def _halfway(self) -> float:
+        assert self.drifted_from
+        return math.sqrt(_size(self.drifted_from) * _size(self.example))
+
+    def _is_like_sized(self, result: Result) -> bool:
+        if result.symptoms != (Symptom.TOO_LARGE,):
+            return True
+        if self.milder_by:
+            ratios = result.error_ratio, self.example.error_ratio
+            return ratios[0] is None or ratios[1] is None or self.milder_by * ratios[0] >= ratios[1]
+        sizes = sorted([result.rms_error or 0.0, self.example.rms_error or 0.0])
+        return sizes[1] <= LIKE_SIZE * sizes[0]
+
+    def __str__(self) -> str:
+        if self.drifted_from:
+            return f"drift from {brief(self.drifted_from)} to {brief(self.example)}"
+        return describe(self.example)
+
+
+def can_be_judged(result: Result) -> bool:
+    too_old = result.failure_kind is FailureKind.UNKNOWN_OPERATION
+    has_no_reference = result.status is Status.INCONCLUSIVE and result.reference is None
+    return result.status not in _UNJUDGED and not too_old and not has_no_reference
+
+
+def describe(result: Result) -> str:
+    has_figures = result.status in (Status.PASS, Status.MISMATCH) and result.nan_count is not None
+    return brief(result) if has_figures else f"{result.status}: {result.cause}"
+
+
+def _size(result: Result) -> float:
+    return result.rms_error or 0.0

@@ -1,0 +1,220 @@
+"""Which operation of the exported graph is wrong, given correct inputs."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from harness.bisect.fault import LIKE_SIZE, Fault, Seen, describe
+from harness.bisect.parts import Graph, node_data, node_text, weightiest
+from harness.bisect.probing import Answer, NoAnswer, Prober, require_graph
+from harness.bisect.search import boundary, smallest_set
+from harness.core.cell import Cell
+from harness.core.graph import Node
+from harness.core.status import Status
+from harness.frontend.cases import PartCase
+from harness.reporting.text import counted
+from harness.verdict.checks import times
+from harness.verdict.judge import Verdict
+
+# A sound operation amplifies when the relative error grows by this factor through it.
+_AMPLIFIES = 3.0
+_MOST_ROWS = 30
+
+
+def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False) -> Answer:
+    require_graph(cells, "PyTorch graph to take apart")
+    cell, fault = prober.first_failure(cells)
+    search = _Search(cell, fault, prober)
+    if upcast:
+        return search.fewest_to_upcast()
+    return (
+        search.wrong_operation() if fault.example.status is Status.MISMATCH else search.subgraph()
+    )
+
+
+def _label(cell: Cell) -> str:
+    assert isinstance(cell.case, PartCase)
+    part = cell.case.part
+    if part.widened:
+        return f"{counted(len(part.widened), 'operation')} in f32"
+    return f"{counted(len(part.nodes), 'operation')}, {part.nodes[0]} to {part.nodes[-1]}"
+
+
+class _Search:
+    def __init__(self, cell: Cell, fault: Fault, prober: Prober) -> None:
+        self._cell, self._fault, self._prober = cell, fault, prober
+        self._graph = Graph(cell, prober)
+        self._nodes = self._graph.nodes
+        self._not_finite: set[str] = set()  # the nodes that give NaN or infinity alone
+
+    def _present(self, fault: Fault, subgraphs: list[list[Node]]) -> list[bool]:
+        return self._prober.present(fault, [self._graph.subgraph(s) for s in subgraphs], _label)
+
+    def _check_the_whole(self) -> None:
+        whole = self._prober.results([self._graph.subgraph(self._nodes)], _label)[0]
+        if self._fault.in_another_program().seen_in(whole) is not Seen.PRESENT:
+            raise NoAnswer(
+                f"No operation is to blame. Judged against its own exported graph, and not against "
+                f"the eager program, the cell gives {describe(whole)}: suspect the export."
+            )
+
+    def wrong_operation(self) -> Answer:
+        alone = self._graph.each_alone()
+        within = self._graph.each_in_the_whole()
+        self._not_finite = {name for name, v in alone.items() if v.pattern.not_finite}
+        table = _growth(self._nodes, alone, within)
+        wrong = [node for node in self._nodes if _is_wrong(alone.get(node.name))]
+        culprit = self._the_one_that_explains(wrong, alone) if wrong else None
+        if culprit is None:
+            hidden = not any(map(_is_wrong, within.values()))
+            why = (
+                "The fault vanishes when every result is observed, so it lies in their fusion."
+                if hidden and len(within) == len(self._nodes)
+                else "No operation explains the fault alone."
+            )
+            return self.subgraph(why, table)
+
+        own = self._graph.subgraph([culprit])
+        result = self._prober.results([own], _label)[0]
+        if result.status is not Status.MISMATCH:
+            return self.subgraph("No operation explains the fault alone.", table)
+        self._prober.confirm(Fault(result), own)
+        others = [node for node in wrong if node is not culprit]
+        details = _also_wrong(others)
+        if unjudged := len(self._nodes) - len(alone):
+            details.append(f"{counted(unjudged, 'operation')} could not be executed alone.")
+        return Answer(
+            f"Of {counted(len(self._nodes), 'operation')} in {self._cell.name}, "
+            f"{node_text(culprit)} is wrong even on correct inputs: {describe(result)}.",
+            details,
+            {
+                "culprit": node_data(culprit),
+                "also_wrong": list(map(node_data, others)),
+                "growth": table.to_dict("records"),
+            },
+            _shortened(table, culprit, self._not_finite),
+        )
+
+    def _the_one_that_explains(self, wrong: list[Node], alone: dict[str, Verdict]) -> Node | None:
+        """An earlier operation may be wrong too, in a way that does not matter to this fault."""
+
+        def from_each(positions: list[int]) -> list[bool | None]:
+            tails = [self._nodes[self._nodes.index(wrong[n]) :] for n in positions]
+            return [not present for present in self._present(self._fault, tails)]
+
+        if from_each([0]) == [True]:
+            return None
+        last = wrong[boundary(0, len(wrong), from_each, self._prober.jobs)[0]]
+        # With the same fault in every layer, the first layer is the one to look at.
+        size = _relative_error(alone[last.name]) / LIKE_SIZE
+        return next(n for n in wrong if n.op == last.op and _relative_error(alone[n.name]) >= size)
+
+    def subgraph(self, why: str = "", table: pd.DataFrame | None = None) -> Answer:
+        self._check_the_whole()
+        fault, nodes, jobs = self._fault.in_another_program(), self._nodes, self._prober.jobs
+
+        def heads(ends: list[int]) -> list[bool | None]:
+            return [*self._present(fault, [nodes[:end] for end in ends])]
+
+        def tails(starts: list[int]) -> list[bool | None]:
+            return [not present for present in self._present(fault, [nodes[n:] for n in starts])]
+
+        nodes = nodes[: boundary(0, len(nodes), heads, jobs)[1]]
+        nodes = nodes[boundary(0, len(nodes), tails, jobs)[0] :]
+        nodes = smallest_set(nodes, lambda subsets: self._present(fault, subsets))
+        cell = self._graph.subgraph(nodes)
+        result = self._prober.results([cell], _label)[0]
+        self._prober.confirm(fault, cell)
+
+        culprit = weightiest(nodes)
+        total = f"Of {counted(len(self._nodes), 'operation')} in {self._cell.name}"
+        what = f"{node_text(culprit)} alone gives"
+        if len(nodes) > 1:
+            what = f"it takes {len(nodes)} together, around {node_text(culprit)}, to give"
+        return Answer(
+            f"{why} {total}, {what} {describe(result)}.".strip(),
+            [f"In the smallest subgraph: {node_text(node)}" for node in nodes] * (len(nodes) > 1),
+            {"culprit": node_data(culprit), "subgraph": list(map(node_data, nodes))},
+            None if table is None else _shortened(table, culprit, self._not_finite),
+        )
+
+    def fewest_to_upcast(self) -> Answer:
+        def passes(subsets: list[list[Node]]) -> list[bool]:
+            cells = [self._graph.subgraph(self._nodes, subset) for subset in subsets]
+            return [result.status is Status.PASS for result in self._prober.results(cells, _label)]
+
+        self._check_the_whole()
+        alone = self._graph.each_alone() if self._fault.example.status is Status.MISMATCH else {}
+        wrong = [node for node in self._nodes if _is_wrong(alone.get(node.name))]
+        enough = next(
+            (nodes for nodes in (wrong, self._nodes) if nodes and passes([nodes])[0]), None
+        )
+        if enough is None:
+            raise NoAnswer(f"{self._cell.name} does not pass even with every operation in f32.")
+        needed = smallest_set(enough, passes)
+        passes([needed])
+        self._prober.confirm(self._fault, self._graph.subgraph(self._nodes, needed))
+        return Answer(
+            f"{self._cell.name} passes with {len(needed)} of its "
+            f"{counted(len(self._nodes), 'operation')} in f32.",
+            [f"In f32: {node_text(node)}" for node in needed],
+            {"culprit": node_data(needed[0]), "upcast": list(map(node_data, needed))},
+        )
+
+
+def _also_wrong(nodes: list[Node]) -> list[str]:
+    """A line for each kind, so that a fault in every layer does not hide another."""
+    kinds: dict[str, list[Node]] = {}
+    for node in nodes:
+        kinds.setdefault(node.op, []).append(node)
+    return [
+        f"Also wrong on correct inputs: {node_text(first)}"
+        + f", and {len(rest)} more of that kind" * bool(rest)
+        for first, *rest in kinds.values()
+    ]
+
+
+def _is_wrong(verdict: Verdict | None) -> bool:
+    return verdict is not None and verdict.status is Status.MISMATCH
+
+
+def _relative_error(verdict: Verdict) -> float:
+    return float("inf") if verdict.pattern.not_finite else verdict.relative_error
+
+
+def _growth(
+    nodes: list[Node], alone: dict[str, Verdict], within: dict[str, Verdict]
+) -> pd.DataFrame:
+    def ratio(verdict: Verdict | None) -> str:
+        if verdict is None or verdict.pattern.not_finite:
+            return "-" if verdict is None else "NaN"
+        figures = verdict.figures
+        if figures.error_ratio is None:
+            return "inexact" if figures.rms_error else "exact"
+        return times(figures.error_ratio)
+
+    rows = []
+    for node in nodes:
+        here = within.get(node.name)
+        before = max((_relative_error(within[n]) for n in node.reads if n in within), default=0.0)
+        grows = here is not None and _relative_error(here) > _AMPLIFIES * before > 0
+        role = "makes error" if _is_wrong(alone.get(node.name)) else "amplifies" if grows else ""
+        relative = "-" if here is None else f"{_relative_error(here):.1e}"
+        rows.append(
+            (node.name, node.module, ratio(alone.get(node.name)), ratio(here), relative, role)
+        )
+    return pd.DataFrame(rows, columns=["node", "module", "alone", "in graph", "relative", "role"])
+
+
+def _shortened(table: pd.DataFrame, culprit: Node, not_finite: set[str]) -> pd.DataFrame:
+    """The first of each kind with a role, their neighbours, and enough to show the trend."""
+    if len(table) <= _MOST_ROWS:
+        return table
+    kinds = table[["role"]].assign(
+        op=table["node"].str.replace(r"_\d+$", "", regex=True),
+        is_nan=table["node"].isin(not_finite),
+    )
+    has_role = ((table["role"] != "") & ~kinds.duplicated()) | (table["node"] == culprit.name)
+    near = has_role | has_role.shift(1, fill_value=False) | has_role.shift(-1, fill_value=False)
+    spaced = (table.index % (len(table) // 10) == 0) | (table.index == len(table) - 1)
+    return table[near | spaced]

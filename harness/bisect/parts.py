@@ -1,0 +1,123 @@
+"""Cells made of parts of a case's exported graph."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from harness.bisect.probing import NoAnswer, Prober
+from harness.core.cell import Cell
+from harness.core.errors import CellError
+from harness.core.expected import Expected
+from harness.core.graph import Node, Part
+from harness.frontend.cases import PartCase, graph_nodes
+from harness.runs.scheduling import in_parallel
+from harness.system.faults import MachineFault
+from harness.system.files import relative_to_here
+from harness.verdict.judge import Verdict, judge
+
+# Nodes share a module, which compiles far faster than one each, while they fit these limits.
+_MOST_NODES, _MOST_ELEMENTS = 64, 20_000_000
+
+
+class Graph:
+    def __init__(self, cell: Cell, prober: Prober) -> None:
+        self._cell, self._prober = cell, prober
+        try:
+            self.nodes = graph_nodes(cell, prober.evaluator.builder)
+        except CellError as error:
+            raise NoAnswer(f"The graph cannot be taken apart: {error.cause}.") from None
+        if not self.nodes:
+            raise NoAnswer("The exported graph has no operations.")
+
+    def _cell_of(self, part: Part) -> Cell:
+        return replace(self._cell, case=PartCase(**vars(self._cell.case), part=part))
+
+    def subgraph(self, nodes: Sequence[Node], widened: Iterable[Node] = ()) -> Cell:
+        """Those nodes, returning whatever the rest of the graph or its caller takes from them."""
+        inside = set(_names(nodes))
+        taken = {name for node in self.nodes if node.name not in inside for name in node.reads}
+        outputs = [node for node in nodes if node.is_output or node.name in taken]
+        return self._cell_of(Part(_names(nodes), _names(outputs), widened=_names(widened)))
+
+    def each_alone(self) -> dict[str, Verdict]:
+        """Each node's verdict on correct inputs. One that cannot be executed alone has none."""
+        groups = list(_groups(self.nodes))
+        verdicts: dict[str, Verdict] = {}
+        while groups:
+            parts = [Part(_names(group), _names(group), isolated=True) for group in groups]
+            judged = self._verdicts(parts, "alone, on correct inputs")
+            verdicts |= judged
+            failed = [group for group in groups if group[0].name not in judged and len(group) > 1]
+            groups = [half for g in failed for half in (g[: len(g) // 2], g[len(g) // 2 :])]
+        return verdicts
+
+    def each_in_the_whole(self) -> dict[str, Verdict]:
+        """Each node's verdict with the errors that reach it. Observing them changes fusion."""
+        return self._verdicts([self._observing(g) for g in _groups(self.nodes)], "within the graph")
+
+    def expectations(self, nodes: Sequence[Node]) -> dict[str, list[Expected]]:
+        """What PyTorch expects of those nodes' results, with the errors that reach them."""
+        found: dict[str, list[Expected]] = {}
+        for group in _groups(nodes):
+            bundle = self._prober.evaluator.bundle(self._cell_of(self._observing(group)))
+            expected = map(bundle.expected, range(len(bundle.outputs)))
+            found |= {node.name: [next(expected) for _ in range(node.results)] for node in group}
+        return found
+
+    def _observing(self, nodes: Sequence[Node]) -> Part:
+        return Part(_names(self.nodes[: self.nodes.index(nodes[-1]) + 1]), _names(nodes))
+
+    def _verdicts(self, parts: list[Part], how: str) -> dict[str, Verdict]:
+        evaluator, results = self._prober.evaluator, {n.name: n.results for n in self.nodes}
+
+        def judge_each(cell: Cell) -> dict[str, Verdict]:
+            assert isinstance(cell.case, PartCase)
+            try:
+                bundle = evaluator.bundle(cell)
+                outputs = enumerate(evaluator.outputs(cell, bundle))
+            except MachineFault as error:
+                raise NoAnswer(f"The search stops, since {error.cause}.") from None
+            except CellError:
+                return {}
+            pairs = ((actual, bundle.expected(index)) for index, actual in outputs)
+            names = cell.case.part.outputs
+            return {name: judge([next(pairs) for _ in range(results[name])]) for name in names}
+
+        found: dict[str, Verdict] = {}
+        cells = [self._cell_of(part) for part in parts]
+        for _, verdicts in in_parallel(cells, judge_each, evaluator, self._prober.jobs):
+            found |= verdicts
+            self._prober.say(f"{len(found)} of {len(self.nodes)} operations judged {how}")
+        return found
+
+
+def _names(nodes: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(node.name for node in nodes)
+
+
+def _groups(nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    group: list[Node] = []
+    for node in nodes:
+        if group and (
+            len(group) == _MOST_NODES or sum(n.size for n in [*group, node]) > _MOST_ELEMENTS
+        ):
+            yield group
+            group = []
+        group.append(node)
+    if group:
+        yield group
+
+
+def weightiest(nodes: Sequence[Node]) -> Node:
+    """Of nodes that fail together, the one to name: the largest of those that compute."""
+    return max(reversed(nodes), key=lambda node: (not node.only_moves, node.size))
+
+
+def node_text(node: Node) -> str:
+    module = f" in {node.module}" if node.module else ""
+    return f"{node.name} ({node.op}){module} at {relative_to_here(node.source)}"
+
+
+def node_data(node: Node) -> dict[str, Any]:
+    source = relative_to_here(node.source)
+    return {"node": node.name, "op": node.op, "module": node.module, "source": source}

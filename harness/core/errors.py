@@ -1,0 +1,74 @@
+"""UsageError (exit 2) and CellError (one cell fails)."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from harness.core.status import FailureKind, Status
+
+
+class UsageError(Exception):
+    """The request is wrong. The message names the cause and the remedy."""
+
+
+class CellError(Exception):
+    """A step of one cell failed, and this becomes that cell's result.
+
+    `cause` is for display. Baselines and histories know a failure by its `signature`, which is
+    made from `signature_text`, or else from the cause: to reword a cause, pass the old words there.
+    """
+
+    def __init__(
+        self,
+        status: Status,
+        cause: str,
+        *,
+        kind: FailureKind | None = None,
+        log: str = "",
+        operation: str | None = None,
+        source: str | None = None,
+        signature_text: str | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.status, self.cause, self.kind, self.log = status, cause, kind, log
+        self.operation, self.source = operation, source
+        self.signature = signature_of(signature_text or cause) if status.failed else None
+        self.program_line: int | None = None  # of the MLIR, where the compiler names one
+        self.time_limit: float | None = None
+
+    def __str__(self) -> str:
+        return self.cause
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's workers send it back with all its fields."""
+        return _blank, (type(self),), vars(self)
+
+
+def _blank(kind: type[CellError]) -> CellError:
+    return kind.__new__(kind)
+
+
+def timed_out(what: str, seconds: float, log: str) -> CellError:
+    """The limit is the user's choice, so it is left out of the signature."""
+    cause = f"{what} after {seconds:g} s; --timeout gives it longer"
+    error = CellError(Status.TIMEOUT, cause, log=log, signature_text=what)
+    error.time_limit = seconds
+    return error
+
+
+def signature_of(text: str) -> str:
+    """The same for two reports of one fault: no paths, value names, dispatch numbers or sizes."""
+    text = re.sub(r"""(?:[A-Za-z]:)?[\w.~$@-]*(?:[/\\][\w.~$@+-]+){2,}(?::\d+)*""", "PATH", text)
+    text = re.sub(r"[\w.$-]+\.(?:mlir|py|vmfb)(?::\d+)*", "PATH", text)
+    text = re.sub(r"%[\w.$#-]+", "%V", text)
+    text = re.sub(r"@?[\w$]*dispatch_\d+\w*", "DISPATCH", text)
+    text = re.sub(r"0x[0-9a-f]{6,}|(?<![A-Za-z\d])\d+(?:\.\d+)?|(?<=\dx)\d+", "N", text)
+    return " ".join(text.split())
+
+
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence to append to a message, or nothing when no known word is near."""
+    by_lower = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
+    return f" Did you mean '{by_lower[near[0]]}'?" if near else ""

@@ -1,0 +1,115 @@
+"""What happened to one cell. docs/results.md describes each field."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any
+
+import msgspec
+
+from harness.core.cell import as_literal
+from harness.core.status import FailureKind, Stage, Status, Symptom
+
+RESULT_FORMAT = 1
+_Size = Annotated[float, msgspec.Meta(ge=0)] | None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Result:
+    format: int = RESULT_FORMAT
+    case: str
+    case_id: str
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    overridden: tuple[str, ...] = ()
+    seed: int = 0
+    iree: str = ""
+    backend: str
+    variant: str
+    target: str = ""
+    family: str = ""
+    device: str | None = None
+    driver: str | None = None
+    flags: tuple[str, ...] = ()
+    runtime_flags: tuple[str, ...] = ()
+    flag_trial: str | None = None
+    case_hash: str | None = None
+    bundle_hash: str | None = None
+    program_hash: str | None = None
+    reference: str | None = None
+    machine: str | None = None
+
+    status: Status
+    executed_on: str | None = None
+    cause: str | None = None
+    cause_kind: str | None = None
+    evidence: tuple[str, ...] = ()
+    signature: str | None = None
+    operation: str | None = None
+    source: str | None = None
+    bound: str | None = None
+
+    max_abs_error: _Size = None
+    max_abs_at: str | None = None
+    max_rel_error: float | None = None
+    max_rel_at: str | None = None
+    rms_error: _Size = None
+    error_ratio: _Size = None
+    ratio_noise: _Size = None
+    percent_correct: float | None = None
+    nan_count: int | None = None
+    inf_count: int | None = None
+    psnr: float | None = None
+    top1_agreement: float | None = None
+    kl_divergence: float | None = None
+    output_hash: str | None = None
+
+    build_seconds: float | None = None
+    compile_seconds: float | None = None
+    execute_seconds: float | None = None
+    judge_seconds: float | None = None
+
+    commands: tuple[str, ...] = ()
+    reproduce: str = ""
+    files: str | None = None  # this cell's directory, relative to the run
+
+    expected_failure: str | None = None  # the list of a suite's config that has the case
+    baseline: str | None = None
+    baseline_note: str | None = None
+    baseline_status: Status | None = None
+
+    failed_stage: Stage | None = None
+    failure_kind: FailureKind | None = None
+    symptoms: tuple[Symptom, ...] = ()
+    time_limit: float | None = None
+
+    @property
+    def label(self) -> str:
+        return self.case + self.label_suffix
+
+    @property
+    def label_suffix(self) -> str:
+        """What --set and --each-flag changed."""
+        changed = ",".join(f"{name}={as_literal(self.params[name])}" for name in self.overridden)
+        return f"({changed})" * bool(changed) + f" flags: {self.flag_trial}" * bool(self.flag_trial)
+
+    @property
+    def cell_name(self) -> str:
+        return f"{self.label}[{self.backend}-{self.variant}]"
+
+    @property
+    def is_machine_fault(self) -> bool:
+        return self.failure_kind is FailureKind.MACHINE
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(strict_json(asdict(self)))
+
+
+def strict_json(value: Any) -> Any:
+    """The same value with null for NaN and infinity, which JSON cannot spell."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, Mapping):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    return value

@@ -1,0 +1,47 @@
+"""What happened to a cell, as fields. The values are stored in results, and never change."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    MISMATCH = "mismatch"
+    INCONCLUSIVE = "inconclusive"
+    COMPILED = "compiled"
+    CASE_ERROR = "case-error"
+    EXPORT_ERROR = "export-error"
+    COMPILE_ERROR = "compile-error"
+    RUN_ERROR = "run-error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    UNSUPPORTED = "unsupported"
+
+    @property
+    def failed(self) -> bool:
+        return self not in (Status.PASS, Status.COMPILED, Status.UNSUPPORTED)
+
+
+class Stage(StrEnum):
+    """The steps of a cell, in order."""
+
+    BUILD = "build"
+    COMPILE = "compile"
+    EXECUTE = "execute"
+    JUDGE = "judge"
+
+
+class FailureKind(StrEnum):
+    """Failures that say nothing about the program's numbers."""
+
+    MACHINE = "machine"  # a full disk, too little memory, a dead GPU, a lost worker
+    UNKNOWN_OPERATION = "unknown-operation"  # this release of IREE lacks it
+
+
+class Symptom(StrEnum):
+    """How an output fails the verdict."""
+
+    TOO_LARGE = "error too large"
+    NOT_FINITE = "not finite"
+    NOT_EXACT = "not exact"
+    STRUCTURE = "wrong shape or type"
+    NO_YARDSTICK = "no yardstick"

@@ -1,0 +1,118 @@
+"""How a cell looks and where it lives on the site, and the matrix of them all."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.core.cell import canonical
+from harness.core.status import Status
+from harness.history.points import Point
+from harness.history.series import Series
+from harness.system.cache import key_of
+
+STRIP_RUNS = 16
+# Every tone has a mark, so that none depends on its colour.
+TONES = {
+    "pass": ("✓", "pass"),
+    "loose": ("✓", "pass, over 2× PyTorch's error"),
+    "wrong": ("✕", "mismatch"),
+    "gross": ("✕", "mismatch, over 100× or not finite"),
+    "error": ("!", "gave no numbers"),
+    "unsure": ("?", "inconclusive"),
+    "idle": ("○", "not executed"),
+}
+_TONE_OF = {Status.INCONCLUSIVE: "unsure", Status.COMPILED: "idle", Status.UNSUPPORTED: "idle"}
+
+
+def tone(point: Point) -> str:
+    ratio = point.error_ratio or 0
+    if point.status is Status.PASS:
+        return "loose" if ratio > 2 else "pass"
+    if point.status is Status.MISMATCH:
+        return "gross" if ratio > 100 or point.nan_count or point.inf_count else "wrong"
+    return _TONE_OF.get(point.status, "error")
+
+
+def outcome(point: Point) -> str:
+    return "failing" if point.status.failed else "passing" if point.executed_on else "idle"
+
+
+def strip(series: Series) -> list[tuple[str, int]]:
+    """The latest outcomes, with equal neighbours counted."""
+    outcomes = map(outcome, series.points[-STRIP_RUNS:])
+    return [(name, len(list(group))) for name, group in itertools.groupby(outcomes)]
+
+
+def file_name(name: str, identity: str) -> str:
+    """Safe in a URL and on any file system, and the same in every build."""
+    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:60]}-{key_of(identity)[:8]}"
+
+
+def case_slug(series: Series) -> str:
+    return file_name(series.first.case, series.first.case_id)
+
+
+def cell_slug(series: Series) -> str:
+    line, host = series.first, series.last.run.machine.hosts[0]
+    cell = line.case_id, canonical(line.params), line.variant, line.family, line.flags
+    return f"cell-{key_of(cell, line.runtime_flags, series.device, host)[:10]}"
+
+
+def flags_of(series: Series) -> str:
+    return " ".join([*series.first.flags, *series.first.runtime_flags])
+
+
+@dataclass(frozen=True)
+class Column:
+    """A device, with a column for each variant."""
+
+    sample: Series
+    variants: list[str]
+    host: str  # empty where the history has one machine
+
+
+@dataclass(frozen=True)
+class Row:
+    sample: Series
+    label: str
+    flags: str  # empty unless they tell this row from another
+    cells: list[Series | None]
+
+
+def matrix(cells: Sequence[Series]) -> tuple[list[Column], list[Row]]:
+    """Trials of single flags have a matrix of their own."""
+    cells = [s for s in cells if s.result.flag_trial in (None, "none", "all")]
+    places: dict[object, list[Series]] = {}
+    for series in cells:
+        places.setdefault(series.place, []).append(series)
+    several = len({series.last.run.machine for series in cells}) > 1
+    columns = [
+        Column(
+            own[0],
+            list(dict.fromkeys(series.first.variant for series in own)),
+            own[0].last.run.machine.name if several else "",
+        )
+        for own in places.values()
+    ]
+    slots = [(column.sample.place, name) for column in columns for name in column.variants]
+
+    # A preset has other flags on each backend, so flags split a row only where they must.
+    groups: dict[tuple[str, str, str], list[Series]] = {}
+    for s in cells:
+        groups.setdefault((s.first.case_id, s.result.label, canonical(s.first.params)), []).append(
+            s
+        )
+    ids = Counter(name for name, _ in {(s.first.case, s.first.case_id) for s in cells})
+    rows = []
+    for (case_id, label, _), group in groups.items():
+        name = group[0].first.case
+        is_split = len({(s.place, s.first.variant) for s in group}) < len(group)
+        parts: dict[str, dict[object, Series]] = {}
+        for s in group:
+            own_flags = (flags_of(s) or "no flags") if is_split else ""
+            parts.setdefault(own_flags, {})[s.place, s.first.variant] = s
+        shown = label if ids[name] == 1 else case_id + group[0].result.label_suffix
+        rows += [Row(group[0], shown, f, list(map(own.get, slots))) for f, own in parts.items()]
+    return columns, rows

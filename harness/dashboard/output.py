@@ -1,0 +1,82 @@
+"""A site's directory. It lists the files that it wrote, and touches no others."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from harness.core.errors import UsageError
+from harness.runs.store import writing_to
+from harness.system.files import read_text, write_atomically
+
+MANIFEST, FORMAT = ".numerics-site.json", 1
+
+
+class _Manifest(msgspec.Struct):
+    format: int
+    files: list[str] = []
+
+
+@contextlib.contextmanager
+def claimed(out: Path) -> Iterator[None]:
+    """Waits for any other writer. Hidden files, such as a .git, do not make a directory used."""
+    refuse_if_foreign(out)
+    with writing_to(out):
+        out.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(out / ".lock")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def refuse_if_foreign(out: Path) -> None:
+    if not out.exists():
+        return
+    # The manifest is written first and looked for last, so another writer's start is no trouble.
+    is_empty = out.is_dir() and all(path.name.startswith(".") for path in out.iterdir())
+    if not is_empty and not (out / MANIFEST).is_file():
+        raise UsageError(f"{out} is neither empty nor a site that numerics wrote. Name another.")
+
+
+def replace_site(out: Path, files: Mapping[str, str]) -> None:
+    old = _listed(out)
+    if foreign := [name for name in files if name not in old and (out / name).exists()]:
+        raise UsageError(f"{out / foreign[0]} was not written by numerics. Move it, and try again.")
+    with writing_to(out):
+        _list(out, old | files.keys())
+        write_files(out, files)
+        for name in old - files.keys():
+            if (out / name).resolve().is_relative_to(out.resolve()):
+                (out / name).unlink(missing_ok=True)
+        _list(out, set(files))
+
+
+def write_files(out: Path, files: Mapping[str, str]) -> None:
+    """Most of a site is the same as last night, and keeps its date for rsync's sake."""
+    for name, text in files.items():
+        path = out / name
+        if not path.is_file() or path.read_bytes() != text.encode():
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, text)
+
+
+def _listed(out: Path) -> set[str]:
+    path = out / MANIFEST
+    if not path.exists():
+        return set()
+    try:
+        manifest = msgspec.json.decode(read_text(path, "list of a site's files"), type=_Manifest)
+    except msgspec.MsgspecError:
+        raise UsageError(f"{path} is damaged. Remove the site, or name another.") from None
+    if manifest.format != FORMAT:
+        raise UsageError(f"{out} has site format {manifest.format}. Upgrade numerics.")
+    return set(manifest.files)
+
+
+def _list(out: Path, names: set[str]) -> None:
+    write_atomically(out / MANIFEST, json.dumps({"format": FORMAT, "files": sorted(names)}) + "\n")

@@ -1,0 +1,61 @@
+"""The kinds of case that are PyTorch programs. Their bundles are built by the worker."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.core.cell import BuildTools, Case, Cell, as_literal
+from harness.core.errors import CellError
+from harness.core.graph import NODES_FILE, Node, Part
+from harness.system.files import content_hash, relative_to_here
+
+
+@dataclass(frozen=True)
+class PythonCase(Case):
+    """A function marked with @harness.case, a saved program, or a pickled one."""
+
+    has_graph = True
+
+    def build(self, cell: Cell, tools: BuildTools) -> Path:
+        return tools.run_job(job_for("bundle", cell))
+
+    def fingerprint(self) -> str | None:
+        return content_hash(Path(self.file)) if Path(self.file).is_file() else None
+
+    def arguments(self, cell: Cell) -> list[str]:
+        file = relative_to_here(self.file)
+        words = [f"{file}::{self.function}" if "::" in self.id else self.id]
+        words = words if self.function else [file]
+        for name in self.overridden:
+            words += ["--set", f"{name}={as_literal(self.params[name])}"]
+        return [*words, "--backend", cell.backend, "--variant", cell.variant]
+
+    def source_of(self, error: CellError) -> str | None:
+        return error.source and relative_to_here(Path(self.file).parent / error.source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartCase(PythonCase):
+    """Some nodes of a case's exported graph, which a bisection compiles in place of the whole."""
+
+    part: Part
+
+    def build(self, cell: Cell, tools: BuildTools) -> Path:
+        graph = tools.run_job(job_for("graph", cell))
+        return tools.run_job({"kind": "part", "graph": str(graph), "part": vars(self.part)})
+
+    def bundle_key(self, cell: Cell) -> tuple[object, ...]:
+        return *super().bundle_key(cell), self.part
+
+
+def job_for(kind: str, cell: Cell) -> dict[str, Any]:
+    """A request to the worker. `kind` is a key of the table in worker/jobs.py."""
+    case = cell.case
+    program = {"file": case.file, "function": case.function, "params": dict(case.params)}
+    return {"kind": kind, **program, "variant": cell.variant, "seed": cell.seed}
+
+
+def graph_nodes(cell: Cell, tools: BuildTools) -> list[Node]:
+    listing = (tools.run_job(job_for("graph", cell)) / NODES_FILE).read_text("utf-8")
+    return [Node(**fields) for fields in json.loads(listing)]

@@ -1,0 +1,41 @@
+"""Makes a case of a program that exists only in this process."""
+
+import hashlib
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from harness.core.errors import UsageError
+from harness.system.cache import Cache
+
+PICKLE_FILE = "case.pickle"
+_registering = threading.Lock()
+
+
+def pickled_case(program: Any, inputs: Any, defined_at: tuple[str, int], cache: Cache) -> Path:
+    # The builder process may be unable to import a test module, or would import it unpatched.
+    module = sys.modules.get(getattr(program, "__module__", None) or "")
+    file = getattr(module, "__file__", None)
+    with _registering:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        by_value = module and file and "-packages" not in file and module.__name__ not in registered
+        if by_value:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            data: bytes = cloudpickle.dumps(((program, inputs), defined_at))
+        except Exception as error:  # pickling raises whatever an object's own hooks raise
+            raise UsageError(
+                f"the program cannot be sent to a child process ({error}). Build it inside a "
+                "function marked with @harness.case instead."
+            ) from None
+        finally:
+            if by_value:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    def write(directory: Path) -> None:
+        (directory / PICKLE_FILE).write_bytes(data)
+
+    return cache.entry("listings", hashlib.sha256(data).hexdigest()[:32], write) / PICKLE_FILE

@@ -1,0 +1,137 @@
+"""From a program to MLIR, by way of torch.export."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.fx.traceback
+from iree.compiler import ir
+from iree.compiler.extras import fx_importer
+from torch import Tensor, fx, nn
+from torch.export import Dim, ExportedProgram
+
+from harness.core.status import Status
+from harness.frontend.worker import decompositions, parameters, widening
+from harness.frontend.worker.loading import LoadedCase
+from harness.frontend.worker.program import Program
+from harness.frontend.worker.user_code import blamed_on_the_case, current_module, user_lines
+
+_LINES, _MODULE = "numerics_lines", "numerics_module"
+# A decomposition can use operations that are unknown in their turn.
+_DECOMPOSITION_ROUNDS = 3
+# Checks that torch.export adds for itself, and that IREE need not know.
+_ASSERTIONS = (
+    torch.ops.aten._assert_tensor_metadata.default,
+    torch.ops.aten._assert_scalar.default,
+    torch.ops.aten.sym_constrain_range_for_size.default,
+)
+
+
+class _Pure(nn.Module):
+    """Takes the inputs and the state, and returns the outputs and the new state."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        for index, slot in enumerate(program.constants):
+            self.register_buffer(f"weight_{index}", slot.stored)
+        # As a closure, since torch.export inspects and copies a module's attributes.
+        self.program: Callable[[], Program] = lambda: program
+
+    def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
+        program = self.program()
+        starts = {slot: getattr(self, f"weight_{i}") for i, slot in enumerate(program.constants)}
+        starts |= zip(program.arguments, arguments, strict=True)
+        evaluation = program.evaluate(
+            lambda slot: starts[slot].clone() if slot.updated else starts[slot],
+            partial(_noting_origin, program),
+        )
+        return tuple(program.outputs_of(evaluation))
+
+
+def _noting_origin(program: Program) -> contextlib.AbstractContextManager[Any]:
+    """torch.export keeps only frames named `forward`, which loses plain functions."""
+    origin = {_LINES: user_lines(), _MODULE: current_module(program.module_paths)}
+    return torch.fx.traceback.annotate(origin)
+
+
+def lines_of(node: fx.Node, case: LoadedCase) -> list[tuple[str, int]]:
+    """The user's stack at the node, outermost first."""
+    return node.meta.get("custom", {}).get(_LINES) or [case.defined_at]
+
+
+def module_of(node: fx.Node) -> str:
+    return str(node.meta.get("custom", {}).get(_MODULE, ""))
+
+
+def export(program: Program) -> ExportedProgram:
+    arguments = tuple(slot.stored for slot in program.arguments)
+    shapes = tuple(dict.fromkeys(slot.dynamic, Dim.DYNAMIC) or None for slot in program.arguments)
+    with blamed_on_the_case(Status.EXPORT_ERROR, "torch.export: "):
+        exported = _export(_Pure(program), arguments, (shapes,) if any(shapes) else None)
+    decompositions.restore_batch_norms(exported.graph)
+    for node in list(exported.graph.nodes):
+        if node.target in _ASSERTIONS:
+            exported.graph.erase_node(node)
+        else:
+            _locate(node, program.case)
+    exported.graph.eliminate_dead_code()
+    if program.variant.wide_sums:
+        widening.widen(exported.graph, widening.sums)
+    exported.graph_module.recompile()
+    return exported
+
+
+def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> ExportedProgram:
+    with torch.no_grad(), torch.fx.traceback.preserve_node_meta():
+        exported = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
+        if any(map(_has_side_effects, exported.graph.nodes)):
+            # An empty table decomposes little, but rewrites updates in place as pure operations.
+            exported = exported.run_decompositions({})
+        for _ in range(_DECOMPOSITION_ROUNDS):
+            if (table := decompositions.for_unknown_operations(exported.graph)) is None:
+                break
+            exported = exported.run_decompositions(table)
+    return exported
+
+
+def _has_side_effects(node: fx.Node) -> bool:
+    """An update in place, or a block such as autocast, neither of which IREE's importer takes."""
+    if isinstance(node.target, torch._ops.OpOverload):
+        return bool(node.target._schema.is_mutable)
+    return isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
+def _locate(node: fx.Node, case: LoadedCase) -> None:
+    """Paths are relative to the case file, so that a module is the same in every checkout."""
+    lines = lines_of(node, case)
+    home = f"{case.file.parent}{os.sep}"
+    frames = (f'File "{file.removeprefix(home)}", line {line}, in -\n' for file, line in lines)
+    node.meta["stack_trace"] = "".join(frames)
+
+
+def to_mlir(exported: ExportedProgram) -> str:
+    """As text, which every release reads, and with the Python line of each operation.
+
+    Large weights are left out: `parameters.write_archive` writes those.
+    """
+    with blamed_on_the_case(Status.EXPORT_ERROR, "IREE's importer: "):
+        context = ir.Context()
+        context.enable_multithreading(False)
+        hooks = parameters.LoadingFromArchive(parameters.large_weights(exported))
+        importer = fx_importer.FxImporter(context=context, hooks=hooks)
+        importer.import_frozen_program(exported)
+        return str(importer.module_op.get_asm(enable_debug_info=True, assume_verified=True))
+
+
+def warm_up() -> None:
+    """The first export spends seconds on imports, which every forked job then inherits."""
+
+    class Update(nn.Module):
+        def forward(self, x: Tensor) -> Tensor:
+            return x.clone().add_(1) @ x.T
+
+    to_mlir(_export(Update(), (torch.ones(3, 2),), ({0: Dim.DYNAMIC},)))
+    torch.ones(2, device="meta").exp()

@@ -1,0 +1,196 @@
+"""Saves an exported graph, and makes cases of its parts."""
+
+import json
+import operator
+import re
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.export import ExportedProgram
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from harness.core.errors import CellError
+from harness.core.graph import NODE_MARK, NODES_FILE, NUMBERED_FILE, Node, Part
+from harness.core.status import Status
+from harness.frontend.declare import dynamic
+from harness.frontend.worker import export
+from harness.frontend.worker.dtypes import widened
+from harness.frontend.worker.loading import LoadedCase
+from harness.frontend.worker.lockstep import PytorchsPrecision
+from harness.frontend.worker.program import Program
+
+_STEPS_FILE = "steps.pt"
+_ONLY_MOVES = re.compile(
+    r"_?(unsafe_)?view|reshape|t|transpose|permute|(un)?squeeze|expand|slice|select|clone|alias"
+    r"|detach|split.*|chunk|unbind|(un)?flatten|(select|slice)_scatter|_to_copy|to|type_as|contiguous|dropout|m?T|lift_fresh_copy"
+)
+
+
+@dataclass(frozen=True)
+class _Result:
+    """Stands for a step's result among another's arguments."""
+
+    of: str
+
+
+@dataclass(frozen=True)
+class _Step:
+    target: Any  # an ATen operation by name, since those cannot be pickled, or a Python function
+    args: Any
+    kwargs: Any
+    is_node: bool  # the rest pick from tuples and compute sizes
+
+    def call(self, args: Any, kwargs: Any) -> Any:
+        if not isinstance(self.target, str):
+            return self.target(*args, **kwargs)
+        # A part's inputs have other strides than they had in the whole, which a view may refuse.
+        name = re.sub(r"^aten\.(_unsafe_)?view\.default", "aten.reshape.default", self.target)
+        operation: Any = reduce(getattr, name.split("."), torch.ops)
+        return operation(*args, **kwargs)
+
+
+@dataclass(frozen=True)
+class _Saved:
+    steps: dict[str, _Step]
+    inputs: dict[str, Tensor]
+    weights: dict[str, Tensor]
+    dynamic_dims: dict[str, list[int]]
+
+
+def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
+    steps, dynamic_dims = {}, {}
+    nodes: list[dict[str, Any]] = []
+    for node in exported.graph.nodes:
+        if node.op == "get_attr":
+            raise CellError(Status.UNSUPPORTED, "a graph with subgraphs cannot be cut into parts")
+        if isinstance(value := node.meta.get("val"), Tensor):
+            dynamic_dims[node.name] = [
+                d for d, n in enumerate(value.shape) if not isinstance(n, int)
+            ]
+        if node.op == "call_function":
+            is_aten = isinstance(node.target, torch._ops.OpOverload)
+            args, kwargs = fx.map_arg((node.args, node.kwargs), _as_result)
+            target = str(node.target) if is_aten else node.target
+            steps[node.name] = _Step(target, args, dict(kwargs), _is_node(node))
+            if _is_node(node):
+                mark = f'File "{NODE_MARK}", line {len(nodes)}, in -\n'
+                node.meta["stack_trace"] = mark + node.meta["stack_trace"]
+                nodes.append(vars(_describe(node, program)))
+    inputs, weights = placeholders(program, exported)
+    torch.save(_Saved(steps, inputs, weights, dynamic_dims), directory / _STEPS_FILE)
+    (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
+    (directory / NUMBERED_FILE).write_text(export.to_mlir(exported), "utf-8")
+
+
+def placeholders(
+    program: Program, exported: ExportedProgram
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The inputs and the weights, by the names of their nodes."""
+    signature = exported.graph_signature
+    inputs = dict(zip(signature.user_inputs, (s.stored for s in program.arguments), strict=True))
+    held = {**exported.state_dict, **exported.constants}
+    named = {**signature.inputs_to_buffers, **signature.inputs_to_lifted_tensor_constants}
+    return inputs, {name: held[key] for name, key in named.items()}
+
+
+def _as_result(node: fx.Node) -> Any:
+    return _Result(node.name)
+
+
+def _tensors(node: fx.Node) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, Tensor)]
+
+
+def _is_node(node: fx.Node) -> bool:
+    is_pick = node.target is operator.getitem
+    return node.op == "call_function" and not is_pick and bool(_tensors(node))
+
+
+def _describe(node: fx.Node, program: Program) -> Node:
+    def producers(reader: fx.Node) -> list[str]:
+        picks = [n for n in reader.all_input_nodes if n.target is operator.getitem]
+        direct = [n.name for n in reader.all_input_nodes if _is_node(n)]
+        return [*direct, *(name for pick in picks for name in producers(pick))]
+
+    file, line = export.lines_of(node, program.case)[-1]
+    tensors = [tensor for n in [node, *node.all_input_nodes] for tensor in _tensors(n)]
+    return Node(
+        name=node.name,
+        op=str(node.target),
+        module=export.module_of(node),
+        source=f"{file}:{line}",
+        reads=producers(node),
+        results=len(_tensors(node)),
+        size=sum(int(tensor.numel()) for tensor in tensors),
+        is_output=node.name in producers(node.graph.output_node()),
+        only_moves=bool(_ONLY_MOVES.fullmatch(str(node.target).split(".")[1])),
+    )
+
+
+def case_of_part(directory: Path, part: Part) -> LoadedCase:
+    saved: _Saved = torch.load(directory / _STEPS_FILE, weights_only=False)
+    correct = _correct_values(saved, set(part.nodes))
+    # A first evaluation finds out which values the part takes from outside.
+    taken: dict[str, Any] = {}
+    with PytorchsPrecision():
+        _evaluate(saved, part, lambda name: taken.setdefault(name, correct[name]))
+    types = {name: correct[name].dtype for name in part.nodes if isinstance(correct[name], Tensor)}
+    constants = {name: value for name, value in taken.items() if name in saved.weights}
+    inputs = {name: value.clone() for name, value in taken.items() if name not in constants}
+    for name, tensor in inputs.items():
+        if dims := [dim for dim in saved.dynamic_dims.get(name, ()) if tensor.shape[dim] > 1]:
+            dynamic(tensor, *dims)
+
+    def program(*tensors: Tensor) -> list[Any]:
+        given = {**constants, **dict(zip(inputs, tensors, strict=True))}
+        return _evaluate(saved, part, given.__getitem__, types)
+
+    return LoadedCase(program, tuple(inputs.values()), None, directory / "part", ("part", 0))
+
+
+def _correct_values(saved: _Saved, needed: set[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {**saved.inputs, **saved.weights}
+    with torch.no_grad(), PytorchsPrecision():
+        for name, step in saved.steps.items():
+            if not needed:
+                break
+            arguments = tree_map_only(_Result, lambda r: values[r.of], (step.args, step.kwargs))
+            values[name] = step.call(*arguments)
+            needed.discard(name)
+    return values
+
+
+def _evaluate(
+    saved: _Saved, part: Part, given: Any, types: dict[str, torch.dtype] | None = None
+) -> list[Any]:
+    """`types` are the nodes' own, which a widened node gives to all but widened readers."""
+    results: dict[str, Any] = {}
+    wide: dict[str, Tensor] = {}
+    widening = set(part.widened).intersection(types or ())
+
+    def value(name: str) -> Any:
+        step = saved.steps.get(name)
+        if name in results and not part.isolated:
+            return results[name]
+        if step is None or step.is_node:
+            return given(name)
+        if step.target is operator.getitem and (part.isolated or step.args[0].of not in results):
+            return given(name)
+        return step.call(*tree_map_only(_Result, lambda r: value(r.of), (step.args, step.kwargs)))
+
+    def widest(result: _Result) -> Any:
+        return wide[result.of] if result.of in wide else value(result.of)
+
+    for name in part.nodes:
+        step = saved.steps[name]
+        arguments = (step.args, step.kwargs)
+        if types and name in widening:
+            wide[name] = step.call(*tree_map(widened, tree_map_only(_Result, widest, arguments)))
+            results[name] = wide[name].to(types[name])
+        else:
+            results[name] = step.call(*tree_map_only(_Result, lambda r: value(r.of), arguments))
+    return [results[name] for name in part.outputs]

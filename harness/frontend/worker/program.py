@@ -1,0 +1,268 @@
+"""A case in one variant, as a pure function from tensors to tensors.
+
+The user's tensors are never changed. Each is a slot, and wherever the program touches one, as an
+input, a weight or a captured value, it is handed that evaluation's own copy.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import gc
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map
+
+from harness.core.errors import CellError
+from harness.core.status import Status
+from harness.core.variant import Variant
+from harness.frontend.declare import dynamic_dims, is_per_step
+from harness.frontend.worker import python_state
+from harness.frontend.worker.dtypes import NARROW
+from harness.frontend.worker.loading import LoadedCase
+
+
+@dataclass(eq=False)
+class Slot:
+    name: str
+    original: Tensor
+    stored: Tensor  # in the variant's storage type
+    is_input: bool = False
+    later: tuple[Tensor, ...] | None = None  # if it has its own values for each further step
+    used: bool = False
+    updated: bool = False
+
+    @property
+    def dynamic(self) -> set[int]:
+        first = int(self.later is not None)
+        return {dim - first for dim in dynamic_dims(self.original) if dim >= first}
+
+    def at(self, step: int) -> Tensor:
+        return self.later[step - 1] if self.later and step else self.stored
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    returned: list[Tensor]
+    stored: list[Tensor]  # new tensors that it left in its inputs or its state, as a growing cache
+    final: dict[Slot, Tensor]  # what each slot that was touched holds at the end
+    rebound: set[Slot]  # buffers that were assigned to, as in self.count = self.count + 1
+
+
+class Program:
+    def __init__(self, case: LoadedCase, variant: Variant) -> None:
+        self.case = case
+        self.variant = variant
+        self._storage = getattr(torch, str(variant.storage.torch)) if variant.storage else None
+        # The builder process froze all else, so whatever is alive came from the case. That finds
+        # tensors and modules wherever they hide: closures, globals, partials, plain attributes.
+        gc.collect()
+        alive = gc.get_objects()
+        self._modules = [value for value in alive if issubclass(type(value), nn.Module)]
+        for module in self._modules:
+            with contextlib.suppress(NotImplementedError):  # a saved graph has one mode
+                module.eval()
+        inputs = [leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor)]
+        others = [value for value in alive if type(value) in (Tensor, nn.Parameter)]
+        names = self._names()
+        self._slots: dict[int, Slot] = {}
+        for index, tensor in enumerate([*inputs, *others]):
+            if id(tensor) not in self._slots and tensor.layout == torch.strided:
+                name = names.get(id(tensor), "captured tensor")
+                slot = Slot(name, tensor, self._stored(tensor), index < len(inputs))
+                if slot.is_input and is_per_step(tensor):
+                    first, *rest = (values.clone() for values in slot.stored)
+                    slot.stored, slot.later = first, tuple(rest)
+                self._slots[id(tensor)] = slot
+        self._used: list[Slot] = [slot for slot in self._slots.values() if slot.is_input]
+
+    @property
+    def _given(self) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+        return self.case.inputs, self.case.keywords
+
+    @property
+    def step_count(self) -> int:
+        counts = {1 + len(slot.later) for slot in self._used if slot.later is not None}
+        if len(counts) > 1:
+            cause = f"the per_step inputs differ in their first dimension: {sorted(counts)}"
+            raise CellError(Status.CASE_ERROR, cause)
+        return max(counts, default=1)
+
+    @property
+    def arguments(self) -> list[Slot]:
+        """What the compiled function takes: the inputs, and the weights that change."""
+        return [slot for slot in self._used if slot.is_input or slot.updated]
+
+    @property
+    def constants(self) -> list[Slot]:
+        return [slot for slot in self._used if not slot.is_input and not slot.updated]
+
+    @property
+    def updated(self) -> list[Slot]:
+        return [slot for slot in self._used if slot.updated]
+
+    @cached_property
+    def module_paths(self) -> dict[int, str]:
+        """By id, as named_modules() of the outermost module gives them."""
+        paths: dict[int, str] = {}
+        # The program itself has the last word, and before it the modules that hold most.
+        for root in sorted(
+            self._modules, key=lambda m: (m is self.case.function, len([*m.modules()]))
+        ):
+            paths |= {id(module): path for path, module in root.named_modules()}
+        return paths
+
+    @property
+    def element_count(self) -> int:
+        return sum(slot.stored.numel() for slot in self._slots.values())
+
+    def replaced_by(self, graph: Callable[..., Any]) -> "Program":
+        """An exported graph of this program, which has the variant's casts inside it already."""
+        inputs = tuple(slot.stored for slot in self.arguments)
+        twin = copy.copy(self)
+        twin.case = dataclasses.replace(self.case, function=graph, inputs=inputs, keywords={})
+        twin.variant, twin._storage, twin._modules = Variant(self.variant.name, None), None, []
+        twin._used = [Slot(s.name, s.stored, s.stored, True, s.later) for s in self.arguments]
+        twin._slots = {id(slot.original): slot for slot in twin._used}
+        return twin
+
+    def evaluate(
+        self,
+        start_of: Callable[[Slot], Tensor],
+        around_each_call: Callable[[], contextlib.AbstractContextManager[Any]] = (
+            contextlib.nullcontext
+        ),
+    ) -> Evaluation:
+        """Calls the program. `start_of` gives a tensor that it is free to change."""
+        working: dict[Slot, Tensor] = {}
+
+        def substitute(value: Any) -> Any:
+            if isinstance(value, torch.dtype):
+                value = (value == self.case.written_in and self._storage) or value
+                return torch.float32 if self.variant.upcast and value in NARROW else value
+            slot = self._slots.get(id(value))
+            if slot is None:
+                return value
+            if slot not in working:
+                if not slot.is_input and not slot.used:
+                    self._used.append(slot)
+                slot.used = True
+                start = start_of(slot)
+                upcast = self.variant.upcast and start.is_floating_point()
+                working[slot] = start.float() if upcast else start
+            return working[slot]
+
+        with torch.no_grad(), python_state.restored(self.case.function, self._given):
+            buffers = list(self._buffers())
+            inputs = tree_map(substitute, self._given)
+            held_before = python_state.tensors_held_by(inputs, self.case.function)
+            with _Substituting(substitute, around_each_call, upcast=self.variant.upcast):
+                returned = self.case.function(*inputs[0], **inputs[1])
+            outputs = [self._as_stored(substitute(tensor)) for tensor in _flattened(returned)]
+            rebound = set()
+            for holder, name, slot in buffers:
+                if isinstance(value := holder.get(name), Tensor) and value is not slot.original:
+                    value, _ = substitute(value), substitute(slot.original)
+                    working[slot] = value
+                    rebound.add(slot)
+                    holder[name] = slot.original
+            known = {
+                *self._slots,
+                *map(id, [*held_before, *working.values(), *_flattened(returned)]),
+            }
+            held = python_state.tensors_held_by(inputs, self.case.function)
+            stored = [self._as_stored(t) for t in held if id(t) not in known and not t.is_complex()]
+        return Evaluation(outputs, stored, working, rebound)
+
+    def outputs_of(self, evaluation: Evaluation) -> list[Tensor]:
+        """What was returned, then everything updated, written back in its storage type."""
+        updates = [evaluation.final[slot].to(slot.stored.dtype) for slot in self.updated]
+        return [*evaluation.returned, *updates, *evaluation.stored]
+
+    def _as_stored(self, output: Tensor) -> Tensor:
+        narrowed = self.variant.upcast and output.is_floating_point()
+        return output.to(self._storage) if narrowed else output
+
+    def _stored(self, tensor: Tensor) -> Tensor:
+        dtype = self._storage if self._storage and tensor.is_floating_point() else tensor.dtype
+        device = "meta" if tensor.is_meta else "cpu"
+        return tensor.detach().to(device, dtype).contiguous()
+
+    def _buffers(self) -> Iterator[tuple[dict[str, Any], str, Slot]]:
+        for module in self._modules:
+            for holder in (module._buffers, vars(module)):
+                for name, value in holder.items():
+                    if id(value) in self._slots:
+                        yield holder, name, self._slots[id(value)]
+
+    def _names(self) -> dict[int, str]:
+        function = self.case.function
+        names = {}
+        if inspect.isfunction(function):
+            with contextlib.suppress(ValueError):  # an empty cell
+                names = {id(v): k for k, v in inspect.getclosurevars(function).nonlocals.items()}
+        for module in self._modules:
+            names |= {id(t): name for name, t in [*vars(module).items(), *module._buffers.items()]}
+        if isinstance(function, nn.Module):
+            names |= {id(tensor): name for name, tensor in function.named_buffers()}
+        inputs = (leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor))
+        names |= {id(tensor): f"input {index}" for index, tensor in enumerate(inputs)}
+        with contextlib.suppress(ValueError, TypeError):  # builtins have no signature
+            signature = inspect.signature(getattr(function, "forward", function))
+            bound = signature.bind(*self.case.inputs).arguments
+            names |= {id(value): name for name, value in bound.items()}
+        for (first, *rest), leaf in tree_flatten_with_path(dict(self.case.keywords))[0]:
+            names[id(leaf)] = f"{getattr(first, 'key', first)}{keystr(tuple(rest))}"
+        return names
+
+
+class _Substituting(TorchFunctionMode):
+    def __init__(
+        self,
+        substitute: Callable[[Any], Any],
+        around_each_call: Callable[[], contextlib.AbstractContextManager[Any]],
+        *,
+        upcast: bool,
+    ) -> None:
+        super().__init__()
+        self._substitute = substitute
+        self._around_each_call = around_each_call
+        self._upcast = upcast
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if self._upcast and func in (Tensor.half, Tensor.bfloat16):
+            func = Tensor.float
+        with self._around_each_call():
+            args, kwargs = tree_map(self._substitute, (args, kwargs or {}), is_leaf=_is_size)
+            if func == Tensor.data.__set__ and args[0].shape == args[1].shape:  # type: ignore[attr-defined]
+                args[0].copy_(args[1])  # which, unlike the assignment, can be seen and exported
+                return None
+            return func(*args, **kwargs)
+
+
+def _is_size(value: object) -> bool:
+    return isinstance(value, torch.Size)
+
+
+def _flattened(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | tuple | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _flattened(item)
+    elif dataclasses.is_dataclass(value):
+        yield from _flattened([getattr(value, field.name) for field in dataclasses.fields(value)])
+    elif value is not None:
+        raise CellError(
+            Status.CASE_ERROR,
+            f"the program returned a {type(value).__name__}. Return tensors, alone or in tuples, "
+            "lists, dicts or dataclasses",
+        )

@@ -1,0 +1,135 @@
+"""What the eager program says that each output should be."""
+
+import math
+import random
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from harness.core.bundle import Facts, Steps
+from harness.core.errors import CellError
+from harness.core.expected import Expected
+from harness.core.status import Status
+from harness.frontend.worker.dtypes import BY_DTYPE, to_numpy
+from harness.frontend.worker.lanes import COMPUTED, GROUP_SHIFT, REFERENCE
+from harness.frontend.worker.lockstep import RANDOM, Lockstep
+from harness.frontend.worker.program import Evaluation, Program, Slot
+from harness.frontend.worker.user_code import blamed_on_the_case
+
+# More trials measure each element's spread better. Large outputs lend each other precision.
+_TRIALS_IF_SMALL, _TRIALS_IF_LARGE, _SMALL_ELEMENTS = 12, 4, 500_000
+
+
+def evaluate(program: Program) -> tuple[list[Expected], Facts]:
+    """Also does what `find_weights` does."""
+    is_small = program.element_count <= _SMALL_ELEMENTS
+    lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE, program.module_paths)
+    expected = []
+    for step, (evaluation, outputs) in enumerate(evaluations(program, lockstep)):
+        labels: list[tuple[str, Tensor | None]] = [
+            *((f"output {index}", None) for index in range(len(evaluation.returned))),
+            *((f"updated {slot.name}", None if step else slot.stored) for slot in program.updated),
+            *((f"stored tensor {index}", None) for index in range(len(evaluation.stored))),
+        ]
+        prefix = f"step {step}'s " * (program.step_count > 1)
+        for output, (name, before) in zip(outputs, labels, strict=True):
+            expected.append(_expected(lockstep, output, prefix + name, before))
+    return expected, lockstep.survey.facts
+
+
+def find_weights(program: Program) -> None:
+    """Only finds out which weights the program uses, and which tensors it updates."""
+    next(evaluations(program, Lockstep(0, {})))
+
+
+def evaluations(program: Program, lockstep: Lockstep) -> Iterator[tuple[Evaluation, list[Tensor]]]:
+    """Each step and its outputs. What a step updated is where the next one starts."""
+    carried: dict[Slot, Tensor] = {}
+
+    def start_of(step: int, slot: Slot) -> Tensor:
+        if slot in carried:
+            return carried[slot].clone()  # with its lanes
+        with _disable_current_modes():
+            return slot.at(step).clone()
+
+    generators = _generator_states()
+    for step in range(program.step_count):
+        with blamed_on_the_case(Status.CASE_ERROR), lockstep:
+            evaluation = program.evaluate(partial(start_of, step))
+            for slot, final in evaluation.final.items() if step == 0 else ():
+                slot.updated = slot in evaluation.rebound or lockstep.was_written(final)
+            outputs = program.outputs_of(evaluation)
+        if _generator_states() != generators:
+            raise RANDOM
+        _check_outputs(program, evaluation, outputs)
+        updates = zip(program.updated, outputs[len(evaluation.returned) :], strict=False)
+        carried = {slot: tensor for slot, tensor in updates if slot.later is None}
+        yield evaluation, outputs
+
+
+def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tensor]) -> None:
+    if not any(output.numel() for output in outputs):
+        cause = "the program returns no elements and updates none, so there is nothing to judge"
+        raise CellError(Status.CASE_ERROR, cause)
+    for tensor in [*outputs, *(slot.stored for slot in program.arguments)]:
+        if tensor.dtype not in BY_DTYPE:
+            raise CellError(Status.UNSUPPORTED, f"{tensor.dtype} cannot be an input or an output")
+    grows = any(evaluation.final[slot].shape != slot.stored.shape for slot in program.updated)
+    if program.step_count > 1 and (evaluation.stored or grows):
+        cause = "state that grows cannot be fed back; update a cache of a fixed size in place"
+        raise CellError(Status.UNSUPPORTED, cause)
+
+
+def steps_of(program: Program, outputs: int) -> Steps:
+    """`outputs` counts those of all steps. Updates come last in each."""
+    if program.step_count == 1:
+        return Steps()
+    index = program.arguments.index
+    updates = enumerate(program.updated, outputs // program.step_count - len(program.updated))
+    return Steps(
+        program.step_count,
+        tuple(index(slot) for slot in program.arguments if slot.later),
+        tuple((index(slot), output) for output, slot in updates if not slot.later),
+    )
+
+
+def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:
+    reference, tags = lockstep.lanes.get(output, REFERENCE), lockstep.lanes.tags(output)
+    if (
+        output.is_floating_point()
+        and output.isneginf().any()
+        and (masked := _overflowed_mask(output, reference)).any()
+    ):
+        reference = reference.masked_fill(masked, -math.inf)
+        lockstep.survey.note(given_inf=True)
+    has_choice = (tags >> GROUP_SHIFT) > 0
+    intact = (output == reference) | (output.isnan() & reference.isnan())
+    exact = ((tags & COMPUTED) == 0) & (intact | (has_choice & (not output.is_floating_point())))
+    indices, values = lockstep.choices.listed(tags)
+    spread = None if exact.all() else lockstep.lanes.spread(output).float().masked_fill_(exact, 0)
+    return Expected(
+        name,
+        to_numpy(reference),
+        to_numpy(output),
+        spread=None if spread is None else to_numpy(spread),
+        exact=to_numpy(exact) if exact.any() else None,
+        choice_indices=to_numpy(indices) if len(indices) else None,
+        choice_values=to_numpy(values) if len(indices) else None,
+        before=to_numpy(before) if before is not None and before.shape == output.shape else None,
+    )
+
+
+def _overflowed_mask(output: Tensor, reference: Tensor) -> Tensor:
+    """A finfo.min mask turns into -inf when a score is added, or f32's is stored in f16."""
+    lowest = (torch.finfo(dtype).min for dtype in (output.dtype, torch.float32))
+    is_mask = torch.stack([(reference / low - 1).abs() < 0.01 for low in lowest]).any(0)
+    return output.isneginf() & is_mask
+
+
+def _generator_states() -> tuple[Any, ...]:
+    return torch.get_rng_state().numpy().tobytes(), str(np.random.get_state()), random.getstate()

@@ -1,0 +1,42 @@
+"""The builder process: loads torch once, then does one job for each line of its input."""
+
+import gc
+import json
+import os
+import sys
+import warnings
+from functools import partial
+
+import torch
+
+from harness.frontend.worker import export, jobs
+from harness.system import host
+
+
+def prepare(kind: str) -> None:
+    if kind == "export":
+        export.warm_up()
+    # Afterwards the collector lists only what a case has made.
+    gc.freeze()
+    gc.enable()
+
+
+def serve() -> None:
+    warnings.simplefilter("ignore", FutureWarning)
+    torch.set_num_threads(1)
+    # A case that reads its standard input must not eat the next job.
+    requests = os.fdopen(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for line in requests:
+        job = json.loads(line)
+        status = 0
+        if job["kind"] != "prepare":
+            status = host.call_in_throwaway_process(partial(jobs.do, job))
+        else:
+            prepare(job["for"])
+        sys.stderr.flush()
+        print(f"\n{job['marker']} {status}", flush=True)
+
+
+if __name__ == "__main__":
+    serve()

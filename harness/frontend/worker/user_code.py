@@ -1,0 +1,81 @@
+"""Tells the user's lines from torch's and the harness's, in stacks and in exceptions."""
+
+import contextlib
+import functools
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import torch
+
+import harness.frontend
+import harness.system
+from harness.core.errors import CellError
+from harness.core.status import Status
+
+_NOT_THE_USERS = (
+    f"{Path(torch.__file__).parent.as_posix()}/",
+    f"{Path(harness.frontend.__file__).parent.as_posix()}/",
+    f"{Path(harness.system.__file__).parent.as_posix()}/",
+    "<",
+)
+_MAX_MESSAGE = 300
+_stated: list[tuple[list[tuple[str, int]], str]] = []
+
+
+@functools.cache
+def _is_users(filename: str) -> bool:
+    is_stdlib = filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in filename
+    return not is_stdlib and not Path(filename).as_posix().startswith(_NOT_THE_USERS)
+
+
+@contextlib.contextmanager
+def stated_origin(lines: list[tuple[str, int]], module: str) -> Iterator[None]:
+    """For operations whose Python ran elsewhere, and so is not on the stack."""
+    _stated.append((lines, module))
+    try:
+        yield
+    finally:
+        _stated.pop()
+
+
+def user_lines() -> list[tuple[str, int]]:
+    """The user's part of the current stack, outermost first."""
+    if _stated:
+        return _stated[-1][0]
+    lines = [(f.f_code.co_filename, line) for f, line in traceback.walk_stack(sys._getframe())]
+    return [(file, line) for file, line in reversed(lines) if _is_users(file)]
+
+
+def current_line() -> str | None:
+    lines = user_lines()
+    return f"{Path(lines[-1][0]).name}:{lines[-1][1]}" if lines else None
+
+
+def current_module(paths: Mapping[int, str]) -> str:
+    """The innermost whose `forward` is running. `paths` are by id."""
+    if _stated:
+        return _stated[-1][1]
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    owners = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "forward")
+    return next((paths[id(owner)] for owner in owners if id(owner) in paths), "")
+
+
+@contextlib.contextmanager
+def blamed_on_the_case(status: Status, prefix: str = "") -> Iterator[None]:
+    """Turns any exception, `exit()` included, into one line that names the user's own."""
+    try:
+        yield
+    except CellError:
+        raise
+    except BaseException as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [f"{f.filename}:{f.lineno}" for f in frames if _is_users(f.filename)]
+        own = [place for place in places if "-packages" not in place] or places
+        message = str(error).strip().split("\n")[0][:_MAX_MESSAGE]
+        if isinstance(error, SyntaxError) and error.filename:
+            own, message = [f"{error.filename}:{error.lineno}"], error.msg
+        cause = f"{prefix}{type(error).__name__}: {message}".removesuffix(": ")
+        raise CellError(status, cause, source=own[-1] if own else None) from error

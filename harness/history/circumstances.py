@@ -1,0 +1,57 @@
+"""What else changed when a cell did."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.core.cell import as_literal
+from harness.history.detection import Change, Kind
+from harness.history.series import Series
+
+_LIBRARIES = ("torch", "fx-importer", "numerics-harness")
+
+
+def what_else_changed(change: Change) -> list[str] | None:
+    """None where there is no earlier result to compare with."""
+    series, before, after = change.series, change.before, change.after
+    if change.kind is Kind.GONE:
+        return None
+    old_series = series.predecessor if change.since is series.points[0].run else None
+    before = before or (old_series.last if old_series else None)
+    if before is None:
+        return None
+    old, new = before.run.record, after.run.record
+    pairs: list[tuple[str, object, object]] = [("IREE", old.iree.version, new.iree.version)]
+    if old.iree.version == new.iree.version:
+        pairs.append(("IREE commit", (old.iree.commit or "")[:10], (new.iree.commit or "")[:10]))
+    pairs += [(name, old.versions.get(name), new.versions.get(name)) for name in _LIBRARIES]
+    pairs += [
+        ("driver", before.driver, after.driver),
+        ("host", old.machine.name, new.machine.name),
+        ("seed", str(before.seed), str(after.seed)),
+    ]
+    found = [f"{name} {a} → {b}" for name, a, b in pairs if a and b and a != b]
+    if before.case_hash and after.case_hash and before.case_hash != after.case_hash:
+        found.append("the case's file was edited")
+    return found + (list(_redefinition(old_series, series)) if old_series else [])
+
+
+def _redefinition(old: Series, new: Series) -> Iterator[str]:
+    if old.device != new.device:
+        yield f"device {old.device or 'none'} → {new.device or 'none'}"
+    if old.first.family != new.first.family:
+        yield f"target {old.first.family} → {new.first.family}"
+    yield from _flags("flag", old.first.flags, new.first.flags)
+    yield from _flags("runtime flag", old.first.runtime_flags, new.first.runtime_flags)
+    for name in sorted(old.first.params.keys() | new.first.params.keys()):
+        a, b = (
+            as_literal(p[name]) if name in p else "unset"
+            for p in (old.first.params, new.first.params)
+        )
+        if a != b:
+            yield f"parameter {name} {a} → {b}"
+
+
+def _flags(noun: str, old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+    yield from (f"{noun} added: {flag}" for flag in new if flag not in old)
+    yield from (f"{noun} dropped: {flag}" for flag in old if flag not in new)
+    if old != new and set(old) == set(new):
+        yield f"the order of the {noun}s"

@@ -1,0 +1,104 @@
+"""What each flag does to each case, from the cells of `--each-flag`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.baselines.changes import Standing, change_between, has_drifted
+from harness.core.cell import canonical
+from harness.core.status import Status
+from harness.history.points import Point
+from harness.history.records import PastRun
+from harness.history.series import Series
+
+BREAKS, MENDS, MOVES = "breaks", "mends", "moves"
+TOGETHER, ALONE, LEFT_OUT = "together", "alone", "left out"
+_Flags = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How a trial differs from its control: no flags for one alone, all for one left out."""
+
+    word: str
+    trial: Series
+    before: Point
+    after: Point
+    since: PastRun
+    is_from_the_start: bool
+
+    @property
+    def matters(self) -> bool:
+        return self.word in (BREAKS, MENDS, MOVES)
+
+
+@dataclass
+class FlagTable:
+    """One set of flags on one device in one variant."""
+
+    sample: Series
+    flags: _Flags
+    # For each case's cell with all the flags, the effects by flag and way of trying it.
+    cases: dict[Series, dict[tuple[str, str], Effect]] = field(default_factory=dict)
+
+    @property
+    def affected(self) -> list[Series]:
+        return [case for case, own in self.cases.items() if any(e.matters for e in own.values())]
+
+
+def flag_tables(cells: Sequence[Series]) -> list[FlagTable]:
+    trials: dict[object, dict[_Flags, Series]] = {}
+    for series in cells:
+        trials.setdefault(_case(series), {})[series.first.flags] = series
+    tables: dict[object, FlagTable] = {}
+    for whole in cells:
+        if whole.result.flag_trial != "all":
+            continue
+        flags, own = whole.first.flags, trials[_case(whole)]
+        # Sets are looked up by their flags: with one or two flags a cell serves several trials.
+        pairs: dict[tuple[str, str], tuple[_Flags, _Flags]] = {("", TOGETHER): ((), flags)}
+        for flag in flags:
+            pairs[flag, ALONE] = (), (flag,)
+            pairs[flag, LEFT_OUT] = flags, tuple(other for other in flags if other != flag)
+        key = whole.place, whole.first.variant, whole.first.runtime_flags, flags
+        tables.setdefault(key, FlagTable(whole, flags)).cases[whole] = {
+            name: effect
+            for name, (control, trial) in pairs.items()
+            if control in own and trial in own and (effect := _effect(own[control], own[trial]))
+        }
+    return list(tables.values())
+
+
+def _case(series: Series) -> object:
+    line = series.first
+    return series.place, line.case_id, canonical(line.params), line.variant, line.runtime_flags
+
+
+def _effect(control: Series, trial: Series) -> Effect | None:
+    """Only results of one run are compared, so that nothing but the flags differs."""
+    controls = {point.run: point for point in control.points}
+    shared = [point for point in trial.points if point.run in controls]
+    if not shared:
+        return None
+    before, after = controls[shared[-1].run], shared[-1]
+    word, start = _word(before, after), len(shared) - 1
+    if word in (BREAKS, MENDS, MOVES):
+        while start and _word(controls[shared[start - 1].run], shared[start - 1]) == word:
+            start -= 1
+    return Effect(word, trial, before, after, shared[start].run, start == 0)
+
+
+def _word(control: Point, trial: Point) -> str:
+    if Status.UNSUPPORTED in (control.status, trial.status):
+        return "not judged"
+    old, new = control.entry, trial.entry
+    standing = change_between(old, new).standing
+    if standing is Standing.BROKE:
+        return BREAKS
+    if standing is Standing.MENDED:
+        return MENDS
+    if trial.status.failed:
+        is_same = standing is change_between(new, old).standing is Standing.KNOWN
+        return "fails anyway" if is_same else MOVES
+    if Status.COMPILED in (control.status, trial.status):
+        return "only compiled"
+    return MOVES if has_drifted(old, new) or has_drifted(new, old) else "no change"

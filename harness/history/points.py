@@ -1,0 +1,92 @@
+"""One cell's result in one run, in a form small enough to hold a year of them."""
+
+import math
+import statistics
+import sys
+from collections.abc import Sequence
+from typing import cast
+
+import msgspec
+
+from harness.baselines.file import Entry, three_digits
+from harness.core.result import Result
+from harness.core.status import Status, Symptom
+from harness.history.records import PastRun
+from harness.reporting.text import brief
+
+
+class Point(msgspec.Struct, gc=False):
+    """One series in one run."""
+
+    run: PastRun
+    status: Status
+    executed_on: str | None
+    seed: int
+    driver: str | None
+    case_hash: str | None
+    signature: str | None
+    symptoms: tuple[Symptom, ...]
+    cause: str | None
+    cause_kind: str | None
+    reproduce: str
+    error_ratio: float | None
+    ratio_noise: float | None
+    rms_error: float | None
+    max_abs_error: float | None
+    nan_count: int | None
+    inf_count: int | None
+
+    @property
+    def brief(self) -> str:
+        return brief(cast(Result, self))  # which has these fields under the same names
+
+    @property
+    def entry(self) -> Entry:
+        """For `change_between`, which looks at what happened and not at which cell it was."""
+        return Entry(
+            case_id="",
+            params="",
+            variant="",
+            target="",
+            executed_on=self.executed_on,
+            status=self.status,
+            signature=self.signature,
+            ratio=three_digits(self.error_ratio),
+            noise=self.ratio_noise,
+            rms=three_digits(self.rms_error),
+            max_abs=three_digits(self.max_abs_error),
+            not_finite=(self.nan_count or 0) + (self.inf_count or 0) or None,
+        )
+
+
+def pooled(seeds: Sequence[Result]) -> tuple[Result, float | None]:
+    """As in a baseline: the worst seed stands for all, and a pass has their mean error ratio."""
+    # The seed that the machine lost may be the one that fails, so a pass cannot speak for it.
+    worst = max(seeds, key=lambda r: (r.status.failed, r.is_machine_fault, r.rms_error or 0))
+    logs = [math.log(result.error_ratio) for result in seeds if result.error_ratio]
+    has_mean = worst.status is Status.PASS and len(logs) > 1
+    return worst, math.exp(statistics.fmean(logs)) if has_mean else worst.error_ratio
+
+
+def point_of(run: PastRun, result: Result, error_ratio: float | None) -> Point:
+    """Texts repeat night after night, so each is held once."""
+    once = sys.intern
+    return Point(
+        run,
+        result.status,
+        result.executed_on and once(result.executed_on),
+        result.seed,
+        result.driver and once(result.driver),
+        result.case_hash and once(result.case_hash),
+        result.signature and once(result.signature),
+        result.symptoms,
+        result.cause and once(result.cause),
+        result.cause_kind and once(result.cause_kind),
+        once(result.reproduce),
+        error_ratio,
+        result.ratio_noise,
+        result.rms_error,
+        result.max_abs_error,
+        result.nan_count,
+        result.inf_count,
+    )

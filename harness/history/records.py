@@ -1,0 +1,182 @@
+"""The runs of a history: which there are, in what order, and on which machine each ran."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from harness.core.errors import UsageError
+from harness.iree.releases import version_key
+from harness.runs.store import RECORD, RESULTS, RUN_FORMAT
+from harness.system.files import read_text
+
+
+class _Iree(msgspec.Struct):
+    version: str
+    commit: str | None = None
+
+
+class _Host(msgspec.Struct):
+    name: str = ""
+    cpu: str = ""
+
+
+class Device(msgspec.Struct):
+    device: str | None = None
+    driver: str | None = None
+    executed_on: str | None = None
+
+
+class Record(msgspec.Struct):
+    """The part of run.json that a history needs."""
+
+    started: datetime
+    iree: _Iree
+    finished: datetime | None = None
+    require: str | None = None
+    cells: int | None = None
+    command: str = ""
+    versions: dict[str, str | None] = {}
+    machine: _Host = msgspec.field(default_factory=_Host)
+    backends: dict[str, Device] = {}
+
+
+@dataclass(eq=False)
+class Machine:
+    """One computer, or a line of like ones that took over from each other, as in hosted CI."""
+
+    hosts: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.hosts[-1]
+
+
+@dataclass(eq=False)
+class PastRun:
+    directory: Path
+    record: Record
+    machine: Machine = field(default_factory=Machine)
+    index: int = 0  # its place in the history
+    results: int = 0
+    failures: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.directory.name
+
+    @property
+    def started(self) -> datetime:
+        return _in_utc(self.record.started)
+
+    @property
+    def finished(self) -> datetime:
+        return _in_utc(self.record.finished or datetime.max)
+
+    @property
+    def iree(self) -> str:
+        return self.record.iree.version
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.record.finished) and self.results == self.record.cells
+
+    @property
+    def is_backfilled(self) -> bool:
+        return re.search(r" '?--backfill[ =]", self.record.command) is not None
+
+    @property
+    def label(self) -> str:
+        """The day on which a release was back-filled says nothing."""
+        return f"IREE {self.iree}" if self.is_backfilled else f"{self.started:%Y-%m-%d}"
+
+
+def _in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def run_directories(history: Path) -> list[Path]:
+    """A run's own directory is a history of one."""
+    if not history.is_dir():
+        raise UsageError(
+            f"{history} is not a directory. Name a directory of runs, or start one: "
+            f"numerics nightly --history DIR"
+        )
+    if (history / RECORD).is_file():
+        return [history.resolve() if history.name in ("", "..") else history]
+    found = {file.parent for name in (RECORD, RESULTS) for file in history.glob(f"*/{name}")}
+    if not found:
+        raise UsageError(f"{history} holds no run. Add one: numerics nightly --history {history}")
+    # A link such as `latest` is not a second run.
+    links_first = sorted(found, key=lambda path: (not path.is_symlink(), path))
+    return sorted({path.resolve(): path for path in links_first}.values())
+
+
+def read_record(directory: Path) -> PastRun:
+    path = directory / RECORD
+    try:
+        data = msgspec.json.decode(read_text(path, "run record"), type=dict)
+        if data.get("format") != RUN_FORMAT:
+            raise UsageError(f"{path} has run format {data.get('format')}. Upgrade numerics.")
+        return PastRun(directory, msgspec.convert(data, Record))
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged: {error}. Restore it, or remove the run.") from None
+
+
+def in_order(runs: Sequence[PastRun]) -> list[PastRun]:
+    """By the clock, but a back-filled release goes before every run of the same or a later one."""
+    ordered = sorted(
+        (run for run in runs if not run.is_backfilled),
+        key=lambda run: (run.started, run.finished, run.name),
+    )
+    backfilled = (run for run in runs if run.is_backfilled)
+    for run in sorted(backfilled, key=lambda r: (version_key(r.iree), r.started), reverse=True):
+        later = (
+            place
+            for place, other in enumerate(ordered)
+            if version_key(other.iree) >= version_key(run.iree)
+            or (other.started > run.started and not other.is_backfilled)
+        )
+        ordered.insert(next(later, len(ordered)), run)
+    return ordered
+
+
+def assign_machines(runs: Sequence[PastRun]) -> None:
+    """Hosted CI has a new host name every night, so a name alone cannot say what a machine is.
+
+    A new host carries on from one with the same hardware that never ran again.
+    """
+    by_clock = sorted(runs, key=lambda run: run.started)
+    last_of_host = {_host(run): run for run in by_clock}
+    machines: dict[tuple[str, str], Machine] = {}
+    retired: list[PastRun] = []
+    for run in by_clock:
+        host = _host(run)
+        if host not in machines:
+            before = next((old for old in reversed(retired) if _carries_on(old, run)), None)
+            if before:
+                retired.remove(before)
+            machines[host] = before.machine if before else Machine()
+            machines[host].hosts.append(run.record.machine.name)
+        run.machine = machines[host]
+        if last_of_host[host] is run:
+            retired.append(run)
+
+
+def _host(run: PastRun) -> tuple[str, str]:
+    return run.record.machine.name, run.record.machine.cpu
+
+
+def _carries_on(old: PastRun, new: PastRun) -> bool:
+    before, now = old.record.backends, new.record.backends
+    pairs = [(before[name].device, now[name].device) for name in before.keys() & now.keys()]
+    # Where hosts are known to come and go, a missing device is a loss and not another machine.
+    changes_hosts = len(old.machine.hosts) > 1
+    return (
+        old.record.machine.cpu == new.record.machine.cpu
+        and bool(pairs)
+        and all(a == b or (changes_hosts and None in (a, b)) for a, b in pairs)
+    )

@@ -1,0 +1,162 @@
+"""Sorts the results of many runs into series: one cell on one device, run after run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from harness.core.errors import UsageError
+from harness.core.result import Result
+from harness.history import records
+from harness.history.points import Point, point_of, pooled
+from harness.history.records import Device, Machine, PastRun
+from harness.runs.store import RESULTS, read_results
+
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
+_NO_DEVICE = Device()
+
+
+class _Key(NamedTuple):
+    machine: Machine
+    case_id: str
+    params: bytes
+    variant: str
+    family: str
+    flags: tuple[str, ...]
+    runtime_flags: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Series:
+    number: int
+    first: Result
+    result: Result  # the latest
+    device: str | None
+    executed_on: str | None
+    points: list[Point] = field(default_factory=list)
+    # What held this cell's place in the table before its flags, parameters or device changed.
+    predecessor: "Series | None" = None
+    gone_in: PastRun | None = None
+
+    @property
+    def last(self) -> Point:
+        return self.points[-1]
+
+    @property
+    def place(self) -> tuple[Machine, str, str | None, str | None]:
+        return self.last.run.machine, self.first.family, self.device, self.executed_on
+
+
+@dataclass(frozen=True)
+class History:
+    runs: list[PastRun]
+    series: list[Series]
+    warnings: list[str]
+
+    @property
+    def current(self) -> list[Series]:
+        return [series for series in self.series if not series.gone_in]
+
+    def run_named(self, name: str) -> PastRun:
+        for run in self.runs:
+            if run.name == name:
+                return run
+        raise UsageError(f"the run {name} has gone from the history, or is damaged. Run again.")
+
+    def points_of(self, run: PastRun) -> list[Point]:
+        own = (next((p for p in reversed(s.points) if p.run is run), None) for s in self.series)
+        return [point for point in own if point]
+
+
+def read_history(directory: Path) -> History:
+    warnings, found = [], []
+    for path in records.run_directories(directory):
+        try:
+            found.append(records.read_record(path))
+        except UsageError as error:
+            warnings.append(f"{path.name} is skipped: {error}")
+    records.assign_machines(found)
+    sorter = _Sorter()
+    for run in records.in_order(found):
+        try:
+            sorter.add(run, list(read_results(run.directory / RESULTS)))
+        except UsageError as error:
+            warnings.append(f"{run.name} is skipped: {error}")
+    if not sorter.runs:
+        raise UsageError(f"{directory} holds no run that can be read. {warnings[0]}")
+    sorter.mark_gone()
+    return History(sorter.runs, sorter.series, warnings)
+
+
+class _Sorter:
+    def __init__(self) -> None:
+        self.runs: list[PastRun] = []
+        self.series: list[Series] = []
+        self._by_key: dict[_Key, list[Series]] = {}  # one for each device
+        self._by_slot: dict[object, list[Series]] = {}
+        # For each run, a bit for each series that it holds, and for each that it replaces.
+        self._held: list[int] = []
+        self._replaced: list[int] = []
+
+    def add(self, run: PastRun, results: Sequence[Result]) -> None:
+        run.index, run.results = len(self.runs), len(results)
+        run.failures = sum(result.status.failed for result in results)
+        seeds: dict[Series, list[Result]] = {}
+        for result in results:
+            seeds.setdefault(self._series_of(run, result), []).append(result)
+        born, held, replaced = [series for series in seeds if not series.points], 0, 0
+        for series, group in seeds.items():
+            series.result, error_ratio = pooled(group)
+            series.points.append(point_of(run, series.result, error_ratio))
+            held |= 1 << series.number
+        for series in born:
+            peers = self._by_slot.setdefault(_slot(run, series.first), [])
+            absent = [peer for peer in peers if peer.last.run is not run]
+            if absent:
+                series.predecessor = max(absent, key=lambda peer: peer.last.run.index)
+                replaced |= 1 << series.predecessor.number
+            peers.append(series)
+        self.runs.append(run)
+        self._held.append(held)
+        self._replaced.append(replaced)
+
+    def _series_of(self, run: PastRun, result: Result) -> Series:
+        cell = result.case_id, _sorted_json(result.params), result.variant, result.family
+        peers = self._by_key.setdefault(
+            _Key(run.machine, *cell, result.flags, result.runtime_flags), []
+        )
+        # A cell that did not execute belongs to the device that would have executed it.
+        where = result if result.device else run.record.backends.get(result.backend, _NO_DEVICE)
+        for series in peers:
+            if series.device == where.device and series.executed_on == where.executed_on:
+                return series
+        if peers and where.device is None:
+            return max(peers, key=lambda series: series.last.run.index if series.points else -1)
+        if peers and peers[0].device is None:
+            peers[0].device, peers[0].executed_on = where.device, where.executed_on
+            return peers[0]
+        peers.append(Series(len(self.series), result, result, where.device, where.executed_on))
+        self.series.append(peers[-1])
+        return peers[-1]
+
+    def mark_gone(self) -> None:
+        """Only a complete run of much the same cells can show that one of them was dropped."""
+        repeats = {run: self._repeat_of(run) for run in {s.last.run for s in self.series}}
+        for series in self.series:
+            series.gone_in = repeats[series.last.run]
+
+    def _repeat_of(self, run: PastRun) -> PastRun | None:
+        cells = self._held[run.index]
+        for later in self.runs[run.index + 1 :]:
+            shared = cells & (self._held[later.index] | self._replaced[later.index])
+            if later.complete and 2 * shared.bit_count() >= cells.bit_count():
+                return later
+        return None
+
+
+def _slot(run: PastRun, result: Result) -> object:
+    """What a person calls the same cell, though its flags or its case's defaults have changed."""
+    swept = _sorted_json({name: result.params.get(name) for name in result.overridden})
+    return run.machine, result.case_id, swept, result.backend, result.variant, result.flag_trial

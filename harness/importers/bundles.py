@@ -1,0 +1,198 @@
+"""Makes the bundles of MLIR files, through the cache and without torch."""
+
+import contextlib
+import math
+import shutil
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
+
+from harness.core.bundle import Bundle, Facts, TensorType
+from harness.core.cell import BuildTools
+from harness.core.errors import CellError, UsageError
+from harness.core.expected import Array, Bound, Expected
+from harness.core.number_types import is_floating, mlir_name
+from harness.core.status import Status
+from harness.frontend.builder import installed_version
+from harness.importers import fitting, stand_in, torch_ops
+from harness.importers.description import Description, Tolerance
+from harness.importers.parameters import copy_archives, spell_archive
+from harness.importers.signature import Module, Signature, read_module
+from harness.importers.tensor_files import Tensor, read_tensors, unreadable
+from harness.importers.tensor_spec import TensorSpec
+from harness.iree.compiler import LONE_EXECUTABLE
+from harness.iree.toolchain import find_toolchain
+from harness.system.cache import key_of
+from harness.system.files import code_hashes, content_hash, relative_to_here
+
+
+def build(d: Description, release: str | None, seed: int, tools: BuildTools) -> Path:
+    """`release` parses the MLIR. Raises UsageError for whatever is wrong with the files."""
+    key = key_for(d.files, release, repr(d), None if d.inputs or d.formulas else seed)
+    return tools.cached(key, partial(_write, d, release, seed, tools))
+
+
+def key_for(files: Iterable[Path], release: str | None, *details: object) -> str:
+    return key_of(hashes_of(files), find_toolchain(release).fingerprint, _code_identity(), details)
+
+
+def hashes_of(files: Iterable[Path]) -> list[str]:
+    hashes = []
+    for path in files:
+        try:
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise UsageError(f"{relative_to_here(path)} is not a file. Name one.")
+            hashes.append(content_hash(path))
+        except OSError as error:
+            raise unreadable(path, error) from None
+    return hashes
+
+
+@contextlib.contextmanager
+def as_case_error() -> Iterator[None]:
+    """Once a run has started, a case with a bad file costs only its own cells."""
+    try:
+        yield
+    except UsageError as error:
+        raise CellError(Status.CASE_ERROR, str(error).removesuffix(".")) from None
+
+
+def with_reference(
+    bundle: Bundle, outputs: Sequence[Array], whose: str, tools: BuildTools
+) -> Bundle:
+    """The same program and inputs, to be judged against what another backend gave."""
+    contents = [(o.shape, o.dtype.name, sha256(o.tobytes()).hexdigest()) for o in outputs]
+
+    def write(directory: Path) -> None:
+        for _, name in bundle.parameters:
+            shutil.copyfile(bundle.directory / name, directory / name)
+        Bundle.write(
+            directory,
+            bundle.program.read_text("utf-8"),
+            [tensor.load(bundle.input_path(n)) for n, tensor in enumerate(bundle.inputs)],
+            _expectations(outputs),
+            bundle.facts,
+            None,
+            entry=bundle.entry,
+            parameters=bundle.parameters,
+            has_yardstick=False,
+            reference=f"{whose}; {stand_in.rule_for(o.dtype for o in outputs)}",
+        )
+
+    key = key_of(bundle.directory.name, contents, whose)
+    return Bundle.open(tools.cached(key, write))
+
+
+def _read(specs: Sequence[TensorSpec], tools: BuildTools) -> list[Tensor]:
+    return [tensor for spec in specs for tensor in read_tensors(spec, tools)]
+
+
+def _write(
+    d: Description, release: str | None, seed: int, tools: BuildTools, directory: Path
+) -> None:
+    mlir, module = read_module(d.program, release, tools.scratch)
+    if reason := _why_only_compiled(d, module):
+        Bundle.write(
+            directory,
+            mlir,
+            [],
+            [],
+            Facts(),
+            None,
+            has_yardstick=False,
+            why_no_reference=reason,
+            why_not_execute=reason,
+            flags=(LONE_EXECUTABLE,) * module.is_lone_executable,
+        )
+        return
+    signature = module.entry(d.function, d.program)
+    if d.inputs or d.formulas or d.expected:  # expected values are those of certain inputs
+        tensors = _read(d.inputs, tools) + torch_ops.drawn(d.formulas, d.formula_seed)
+        inputs = fitting.fitted_inputs(tensors, signature)
+    else:
+        inputs = fitting.generated(signature, seed)
+    wanted = fitting.fitted_results(_read(d.expected, tools), signature) if d.expected else []
+    types = list(map(TensorType.of, wanted)) or _result_types(signature)
+    facts = Facts(
+        largest_tensor_bytes=max((array.nbytes for array in (*inputs, *wanted)), default=0),
+        fused=True,  # as far as anyone knows
+        given_inf=True,
+        given_nan=bool(wanted and d.tolerance and d.tolerance.equal_nan),
+    )
+    Bundle.write(
+        directory,
+        mlir,
+        inputs,
+        _expectations(wanted, has_bound=d.tolerance is not None),
+        facts,
+        _bound(d.tolerance, wanted) if d.tolerance else None,
+        output_types=types,
+        entry=signature.name,
+        parameters=copy_archives(d.parameters, directory, find_toolchain(release)),
+        has_yardstick=False,
+        reference=_reference(d, wanted),
+        why_no_reference=None if wanted else d.why_no_expected,
+    )
+
+
+def _why_only_compiled(d: Description, module: Module) -> str | None:
+    """Whoever gives tensors wants them used, so then an obstacle is a wrong request."""
+    has_tensors = d.inputs or d.formulas or d.expected or d.parameters
+    if d.why_not_execute:
+        return d.why_not_execute
+    if module.is_lone_executable and not d.function:
+        reason: str | None = "a lone hal.executable has its own target, and no function to call"
+    else:
+        signature = module.entry(d.function, d.program)
+        reason = _obstacle(signature, module, {scope for scope, _ in d.parameters})
+        if not (d.inputs or d.formulas or d.expected):
+            reason = reason or fitting.why_not_generated(signature)
+    if reason and has_tensors:
+        raise UsageError(f"{relative_to_here(d.program)} cannot be executed: {reason}.")
+    return reason
+
+
+def _obstacle(signature: Signature, module: Module, scopes: set[str]) -> str | None:
+    for role, slots in (("argument", signature.arguments), ("result", signature.results)):
+        for index, slot in enumerate(slots):
+            if not slot.can_be_a_file:
+                return f"{role} {index} is {slot}, and only tensors of plain types are supported"
+    if missing := [scope for scope in module.scopes if scope not in scopes]:
+        return f"it reads parameters; add --parameters {spell_archive(missing[0], 'FILE.irpa')}"
+    return None
+
+
+def _result_types(signature: Signature) -> list[TensorType]:
+    """What a result leaves open, its .npy file will state."""
+    return [TensorType(fitting.shape_of(s), s.dtype or "float32") for s in signature.results]
+
+
+def _expectations(wanted: Sequence[Array], *, has_bound: bool = False) -> list[Expected]:
+    names = [f"output {n}" for n in range(len(wanted))] if len(wanted) > 1 else ["output"]
+    found = [stand_in.expectation(name, a, a.dtype) for name, a in zip(names, wanted, strict=False)]
+    return [replace(expected, spread=None) for expected in found] if has_bound else found
+
+
+def _bound(tolerance: Tolerance, wanted: Sequence[Array]) -> Bound | None:
+    """A cell has one bound, so outputs of several floating types all get the tightest."""
+    floating = [mlir_name(a.dtype.name) for a in wanted if is_floating(a.dtype)]
+    atol = min((tolerance.atol[name] for name in floating), default=math.inf)
+    return Bound(atol, tolerance.rtol, tolerance.reason) if floating else None
+
+
+def _reference(d: Description, wanted: Sequence[Array]) -> str:
+    if not wanted:
+        return "nothing"
+    if d.tolerance:
+        return "the suite's expected values; floats within its tolerance, and integers equal"
+    names = ", ".join(spec.spelled(lambda path: path.name)[:60] for spec in d.expected[:4])
+    more = ", ..." * (len(d.expected) > 4)
+    return f"the expected values {names}{more}; {stand_in.rule_for(a.dtype for a in wanted)}"
+
+
+@cache
+def _code_identity() -> str:
+    return key_of(code_hashes("importers", "core"), installed_version("numpy"))

@@ -1,0 +1,46 @@
+"""An MLIR case in one form, from the command line or from a suite. No tensor is read yet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.importers.tensor_spec import TensorSpec
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An input that is `coeff * rand + offset`."""
+
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    coeff: float = 1
+    offset: float = 0
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A suite's own, which replaces the stand-in."""
+
+    atol: Mapping[str, float]  # by MLIR's name of each floating type
+    rtol: float
+    equal_nan: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Description:
+    program: Path
+    function: str | None = None
+    inputs: tuple[TensorSpec, ...] = ()
+    formulas: tuple[Formula, ...] = ()  # in place of inputs
+    formula_seed: int = 0
+    expected: tuple[TensorSpec, ...] = ()
+    parameters: tuple[tuple[str, Path], ...] = ()  # each archive, after its scope
+    tolerance: Tolerance | None = None
+    why_no_expected: str = "no expected values were given"
+    why_not_execute: str | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        tensors = [spec.path for spec in (*self.inputs, *self.expected) if spec.path]
+        return [self.program, *tensors, *(path for _, path in self.parameters)]

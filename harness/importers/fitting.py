@@ -1,0 +1,96 @@
+"""Tensors for a signature: the given ones if they fit it, or seeded ones."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.core.bundle import TensorType
+from harness.core.errors import UsageError
+from harness.core.expected import Array
+from harness.core.number_types import BY_NAME, is_floating
+from harness.importers.numpy_files import Unreadable
+from harness.importers.signature import Signature, Slot
+from harness.importers.tensor_files import MAX_BYTES, Tensor, check_shape
+
+DYNAMIC_SIZE = 8
+# Sound both as divisors and as indices into most axes.
+_LEAST_INTEGER, _GREATEST_INTEGER = 1, 3
+
+
+def fitted_inputs(tensors: Sequence[Tensor], signature: Signature) -> list[Array]:
+    return _fitted(tensors, signature.arguments, signature.name, "argument", "input")
+
+
+def fitted_results(tensors: Sequence[Tensor], signature: Signature) -> list[Array]:
+    return _fitted(tensors, signature.results, signature.name, "result", "expected value")
+
+
+def _fitted(
+    tensors: Sequence[Tensor], slots: Sequence[Slot], function: str, role: str, noun: str
+) -> list[Array]:
+    if len(tensors) != len(slots):
+        types = ", ".join(map(str, slots[:8])) + ", ..." * (len(slots) > 8)
+        raise UsageError(
+            f"@{function} has {len(slots)} {role}{'s' * (len(slots) != 1)} ({types}), but got "
+            f"{len(tensors)} {noun}{'s' * (len(tensors) != 1)}. Give one for each, in order."
+        )
+    arrays = []
+    for index, (tensor, slot) in enumerate(zip(tensors, slots, strict=True)):
+        array = tensor.array
+        if tensor.signless and slot.dtype == f"u{array.dtype.name}":
+            array = array.view(slot.dtype)
+        if not fits(own := TensorType.of(array), slot):
+            raise UsageError(
+                f"{tensor.origin} is {own}, but {role} "
+                f"{index} of @{function} is {slot}. Check the order, or save it as that."
+            )
+        arrays.append(array)
+    return arrays
+
+
+def fits(tensor: TensorType, slot: Slot) -> bool:
+    name = tensor.dtype
+    if slot.element and slot.element.startswith("i"):  # MLIR's own integers have no sign
+        name = name.removeprefix("u")
+    return slot.dtype in (None, name) and (
+        slot.dims is None
+        or (
+            len(slot.dims) == len(tensor.shape)
+            and all(n in (None, own) for n, own in zip(slot.dims, tensor.shape, strict=True))
+        )
+    )
+
+
+def why_not_generated(signature: Signature) -> str | None:
+    total = 0
+    for index, slot in enumerate(signature.arguments):
+        if slot.dims is None or slot.dtype is None:
+            return f"argument {index} is {slot}, which states no shape or type; give --input"
+        try:
+            check_shape(shape_of(slot), slot.dtype)
+        except Unreadable:
+            return f"argument {index} is {slot}, which is too large to generate"
+        total += math.prod(shape_of(slot)) * BY_NAME[slot.dtype].bytes
+    if total > MAX_BYTES:
+        return f"its inputs are over the limit of {MAX_BYTES // 2**30} GiB to generate"
+    return None
+
+
+def shape_of(slot: Slot) -> tuple[int, ...]:
+    return tuple(DYNAMIC_SIZE if n is None else n for n in slot.dims or ())
+
+
+def generated(signature: Signature, seed: int) -> list[Array]:
+    random, arrays = np.random.default_rng(seed), []
+    for slot in signature.arguments:
+        shape, dtype = shape_of(slot), BY_NAME[slot.dtype or ""].dtype
+        values: Array
+        if is_floating(dtype):
+            values = random.standard_normal(shape, np.float32)
+        elif dtype.kind == "b":
+            values = random.integers(0, 2, shape, np.uint8)
+        else:
+            values = random.integers(_LEAST_INTEGER, _GREATEST_INTEGER + 1, shape, np.uint8)
+        arrays.append(np.asarray(values, dtype))
+    return arrays

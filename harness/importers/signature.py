@@ -1,0 +1,147 @@
+"""What an MLIR file offers: its functions, and the types that they take and return."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.core.errors import UsageError, suggestion
+from harness.core.number_types import BY_MLIR
+from harness.iree import parser
+from harness.iree.toolchain import find_toolchain
+from harness.system.files import relative_to_here
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The type of an argument or a result. None stands for whatever the type leaves open."""
+
+    text: str
+    dims: tuple[int | None, ...] | None = None
+    element: str | None = None  # as MLIR spells it
+    is_tensor: bool = True
+
+    @property
+    def dtype(self) -> str | None:
+        return BY_MLIR[self.element].name if self.element in BY_MLIR else None
+
+    @property
+    def can_be_a_file(self) -> bool:
+        return self.is_tensor and (self.element is None or self.element in BY_MLIR)
+
+    def __str__(self) -> str:
+        if self.dims is None or self.element is None:
+            return self.text
+        return "x".join([*("?" if n is None else str(n) for n in self.dims), self.element])
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    arguments: tuple[Slot, ...]
+    results: tuple[Slot, ...]
+
+
+@dataclass(frozen=True)
+class Module:
+    functions: tuple[Signature, ...]  # the public ones
+    has_executable: bool = False
+    executable_backend: str | None = None  # the one that its executable is written for
+    scopes: tuple[str, ...] = ()  # of the parameters that it reads
+
+    @property
+    def is_lone_executable(self) -> bool:
+        return self.has_executable and not self.functions
+
+    def entry(self, name: str | None, path: Path) -> Signature:
+        """The named function. Else the only one, or `main`."""
+        by_name, shown = {f.name: f for f in self.functions}, relative_to_here(path)
+        if not by_name:
+            raise UsageError(f"{shown} has no public function. Give a whole module.")
+        wanted = name or (next(iter(by_name)) if len(by_name) == 1 else "main")
+        if wanted not in by_name:
+            lack = f"no public function '{name}'." if name else "several functions."
+            raise UsageError(
+                f"{shown} has {lack}{suggestion(name or '', by_name)} "
+                f"Name one, with --function or a case's `entry`: {', '.join(list(by_name)[:20])}."
+            )
+        return by_name[wanted]
+
+
+def read_module(path: Path, toolchain_name: str | None, scratch: Path) -> tuple[str, Module]:
+    """The file's text, and what it offers."""
+    toolchain = find_toolchain(toolchain_name)
+    text = parser.program_text(path, toolchain, scratch)
+    return text, parse_module(parser.generic_form(text, path, toolchain, scratch))
+
+
+def parse_module(generic: str) -> Module:
+    functions, has_executable = [], False
+    for name, attributes in _outer_operations(generic):
+        has_executable |= name in ("hal.executable", "hal.executable.source")
+        symbol = re.search(rf"\bsym_name = ({_STRING})", attributes)
+        is_public = not re.search(r'\bsym_visibility = "(private|nested)"', attributes)
+        types = attributes.partition("function_type = ")[2]
+        if name in ("func.func", "util.func") and symbol and is_public and types:
+            arguments, results = _split(_split(types, ",")[0], "->")[:2]
+            functions.append(Signature(_unquoted(symbol[1]), _slots(arguments), _slots(results)))
+    named = re.findall(rf"\.parameter\.named<(?:({_STRING})::)?", generic)
+    scopes = tuple(dict.fromkeys(map(_unquoted, named)))
+    return Module(tuple(functions), has_executable, _executable_backend(generic), scopes)
+
+
+def _outer_operations(generic: str) -> Iterator[tuple[str, str]]:
+    """Each one's name, with its first and last lines: releases differ in which has attributes."""
+    lines = "\n".join(re.findall(r"^  [\"}].*", generic, re.MULTILINE))
+    for found in re.finditer(r'^  "([\w.]+)"(.*(?:\n  \}.*)*)', lines, re.MULTILINE):
+        yield found[1], found[2]
+
+
+def _executable_backend(generic: str) -> str | None:
+    """None unless it has exactly one."""
+    found = set()
+    for target in generic.split('hal.executable.target<"')[1:]:
+        name = target.partition('"')[0]
+        chip = re.search(r'arch = "(gfx\w+|sm_\w+)"', target.partition("\n")[0])
+        found.add(f"{name}:{chip[1]}" if chip and name in ("rocm", "cuda") else name)
+    return found.pop() if len(found) == 1 else None
+
+
+def _unquoted(string: str) -> str:
+    def unescaped(found: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(found[1].decode()) if found[1] else b"\\"
+
+    data = re.sub(rb"\\(?:([0-9A-F]{2})|\\)", unescaped, string[1:-1].encode())
+    return data.decode(errors="replace")
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """At separators outside brackets and strings, up to a bracket that was opened before it."""
+    parts, start, end, depth = [], 0, len(text), 0
+    for token in re.finditer(rf"{_STRING}|->|[][(){{}}<>,]", text):
+        depth += (token[0] in "([{<") - (token[0] in ")]}>")
+        if depth < 0:
+            end = token.start()
+            break
+        if depth == 0 and token[0] == separator:
+            parts.append(text[start : token.start()].strip())
+            start = token.end()
+    return [*parts, text[start:end].strip()]
+
+
+def _slots(text: str) -> tuple[Slot, ...]:
+    return tuple(parse_type(part) for part in _split(text.removeprefix("("), ",") if part)
+
+
+def parse_type(text: str) -> Slot:
+    def dims(sizes: str) -> tuple[int | None, ...] | None:
+        if "*" in sizes:
+            return None
+        return tuple(None if n == "?" else int(n) for n in re.findall(r"\d+|\?", sizes))
+
+    builtin = re.fullmatch(r"tensor<((?:(?:\d+|[?*])x)*)([^,]+)(?:,.*)?>", text)
+    if found := builtin or re.fullmatch(r"!torch\.v?tensor<(\*|\[[\d?, ]*\]), ?([^,]+)>", text):
+        return Slot(text, dims(found[1]), None if found[2] == "unk" else found[2])
+    return Slot(text, is_tensor=text in ("!hal.buffer_view", "!torch.vtensor", "!torch.tensor"))

@@ -1,0 +1,192 @@
+"""Reads tensors in every format. What a file says of its shape and type is never overruled."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+
+from harness.core.bundle import Bundle, TensorType
+from harness.core.cell import BuildTools
+from harness.core.errors import CellError, UsageError, suggestion
+from harness.core.expected import Array
+from harness.core.number_types import BY_MLIR, BY_NAME, NUMBER_TYPES, is_floating
+from harness.frontend.builder import READ_SECONDS
+from harness.importers import numpy_files
+from harness.importers.numpy_files import Unreadable, check_size
+from harness.importers.tensor_spec import TensorSpec
+from harness.system.faults import MachineFault
+from harness.system.files import relative_to_here
+
+MAX_BYTES = 2 * 2**30  # of one file, and of the tensors in it
+MAX_RANK = 32
+_SAFETENSORS = {each.safetensors: each for each in NUMBER_TYPES}
+_SELF_DESCRIBING = (".npy", ".npz", ".safetensors", ".pt", ".pth")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    origin: str  # in words, for messages
+    array: Array
+    signless: bool = False  # raw bytes of a type such as i8, which has no sign in IREE
+    name: str = ""  # within its file
+
+
+def read_tensors(spec: TensorSpec, tools: BuildTools) -> list[Tensor]:
+    """A file of several gives them all, in order, unless the spec names one."""
+    try:
+        if spec.element:
+            check_shape(spec.shape, BY_MLIR[spec.element].name)
+        if spec.path is None:
+            return [Tensor(str(spec)[:80], _literal(spec))]
+        return _in_file(spec, spec.path, tools)
+    except Unreadable as problem:
+        what = relative_to_here(spec.path) if spec.path else str(spec)[:80]
+        raise UsageError(f"{what} {problem}.") from None
+    except OSError as error:
+        raise unreadable(spec.path or Path(), error) from None
+
+
+def unreadable(path: Path, error: OSError) -> UsageError:
+    shown = Path(relative_to_here(path))
+    near = ""
+    if isinstance(error, FileNotFoundError):
+        beside = (other.name for other in shown.parent.glob("*"))
+        near = suggestion(shown.name, beside, 0.8) or " Check its name."
+    return UsageError(f"cannot read {shown}: {error.strerror or error}.{near}")
+
+
+def check_shape(shape: tuple[int, ...], dtype: str) -> None:
+    if len(shape) > MAX_RANK:
+        raise Unreadable(f"has over {MAX_RANK} axes. Use a tensor with fewer")
+    check_size(math.prod(max(n, 1) for n in shape) * BY_NAME[dtype].bytes, MAX_BYTES)
+
+
+def _in_file(spec: TensorSpec, path: Path, tools: BuildTools) -> list[Tensor]:
+    size, shown = path.stat().st_size, relative_to_here(path)
+    check_size(size, MAX_BYTES)
+    if not path.is_file():
+        raise Unreadable("is not a file. Name a tensor file")
+    with path.open("rb") as file:
+        start = file.read(32)
+    if start.startswith(b"version https://git-lfs"):
+        raise Unreadable("is a Git LFS pointer, not the tensor. Run `git lfs pull`")
+    is_described = start.startswith(numpy_files.MAGIC) or path.suffix.lower() in _SELF_DESCRIBING
+    if spec.element and not is_described:
+        return [Tensor(shown, _raw(spec, path, size), spec.element.startswith("i"))]
+    held, has_order = _described(path, start, size, tools)
+    names = _chosen(list(held), spec.name, has_order)
+    tensors = [Tensor(f"{shown}::{n}" if len(held) > 1 else shown, held[n], name=n) for n in names]
+    if spec.element:
+        stated = TensorType(spec.shape, BY_MLIR[spec.element].name)
+        own = [TensorType.of(t.array) for t in tensors]
+        unsigned = TensorType(
+            spec.shape, BY_MLIR.get(f"u{spec.element}", BY_NAME[stated.dtype]).name
+        )
+        if own not in ([stated], [unsigned]):
+            raise Unreadable(
+                f"holds {', '.join(map(str, own[:5]))}, not {stated}. Drop the shape and type, "
+                "which such a file states itself"
+            )
+    return tensors
+
+
+def _described(
+    path: Path, start: bytes, size: int, tools: BuildTools
+) -> tuple[dict[str, Array], bool]:
+    """By name, and whether the format keeps the order in which they were saved."""
+    suffix = path.suffix.lower()
+    if start.startswith(b"PK"):
+        held = numpy_files.read_npz(path, MAX_BYTES)
+        return _saved_by_torch(path, tools) if held is None else held, True
+    if start.startswith(numpy_files.MAGIC) or suffix in (".npy", ".npz"):
+        with path.open("rb") as file:
+            arrays = numpy_files.read_npy(file, size, MAX_BYTES)
+        return {str(n): array for n, array in enumerate(arrays)}, True
+    if suffix in (".pt", ".pth"):
+        return _saved_by_torch(path, tools), True
+    if suffix == ".safetensors":
+        return _safetensors(path), False
+    raise Unreadable(
+        f"is none of {', '.join(_SELF_DESCRIBING[:-1])}. For raw bytes, state the shape and type, "
+        f"as in 2x3xf16=@{path.name}"
+    )
+
+
+def _saved_by_torch(path: Path, tools: BuildTools) -> dict[str, Array]:
+    """By key or position. No code in the file is run."""
+    try:
+        job = {"kind": "tensors", "file": str(path.resolve())}
+        held = Bundle.open(tools.run_job(job, READ_SECONDS))
+    except MachineFault:
+        raise
+    except CellError as error:
+        raise Unreadable(error.cause) from None
+    return {name: held.expected(i).yardstick for i, name in enumerate(held.output_names)}
+
+
+def _safetensors(path: Path) -> dict[str, Array]:
+    held = {}
+    try:
+        # The library's own loader for numpy knows no bf16.
+        listed = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+        for name, tensor in listed:
+            if tensor["dtype"] not in _SAFETENSORS:
+                raise Unreadable(f"holds {tensor['dtype']}, which is not supported. Convert it")
+            flat = np.frombuffer(tensor["data"], _SAFETENSORS[tensor["dtype"]].dtype)
+            held[name] = flat.reshape(tensor["shape"])
+    except (safetensors.SafetensorError, ValueError):
+        raise Unreadable("is not a whole .safetensors file. Copy or save it again") from None
+    return dict(sorted(held.items()))
+
+
+def _chosen(names: list[str], wanted: str | None, has_order: bool) -> list[str]:
+    listed = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+    if not names:
+        raise Unreadable("holds no tensor. Save it again")
+    if wanted:
+        if wanted not in names:
+            raise Unreadable(f"holds no tensor '{wanted}'. It holds {listed}")
+        return [wanted]
+    stems = {name.rstrip("0123456789") for name in names}
+    if len(stems) == 1 and not stems.intersection(names):  # arr_0, arr_1, ..., arr_10
+        return sorted(names, key=lambda name: (len(name), name))
+    if len(names) > 1 and not has_order:
+        raise Unreadable(f"holds {listed} in no order. Name each one, as in FILE::NAME")
+    return names
+
+
+def _raw(spec: TensorSpec, path: Path, size: int) -> Array:
+    stated = TensorType(spec.shape, BY_MLIR[spec.element or ""].name)
+    dtype = BY_NAME[stated.dtype].dtype
+    if size != (needed := math.prod(spec.shape) * dtype.itemsize):
+        raise Unreadable(
+            f"has {size:,} bytes, and {stated} takes {needed:,}. Check the shape and the type, "
+            "or copy the file again"
+        )
+    array = np.fromfile(path, dtype).reshape(spec.shape)
+    if dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        raise Unreadable("has bytes other than 0 and 1, so it is not i1. Check the type")
+    return array
+
+
+def _literal(spec: TensorSpec) -> Array:
+    """As in iree-run-module, one value fills the tensor, and none stands for zero."""
+    dtype = BY_MLIR[spec.element or ""].dtype
+    words = re.findall(r"[^\s,\[\]]+", spec.values) or ["0"]
+    if len(words) not in (1, count := math.prod(spec.shape)):
+        raise Unreadable(f"has {len(words):,} values. Give one, or all {count:,}")
+    try:
+        numbers = list(map(float if is_floating(dtype) else int, words))
+        with np.errstate(all="ignore"):
+            values = np.array(numbers, dtype)
+        lost = np.isinf(values) != np.isinf(numbers) if is_floating(dtype) else values != numbers
+        if lost.any():
+            raise OverflowError
+    except (ValueError, OverflowError):
+        raise Unreadable(
+            f"has a value that is no {spec.element}. Correct it, or name a file after =@"
+        ) from None
+    return np.full(spec.shape, values[0]) if len(words) == 1 else values.reshape(spec.shape)

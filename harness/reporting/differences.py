@@ -1,0 +1,115 @@
+"""What changed between two runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pandas as pd
+from rich.text import Text
+
+from harness.baselines.changes import Standing, change_between
+from harness.baselines.file import Baseline, Entry
+from harness.baselines.update import pooled
+from harness.core.result import Result
+from harness.reporting.text import brief, counted, markdown, one_line
+from harness.runs.store import Run
+
+_KINDS = {
+    Standing.BROKE: "broke",
+    Standing.FAILS_DIFFERENTLY: "fails differently",
+    Standing.DRIFT: "drifted",
+    Standing.NOT_EXECUTED: "stopped executing",
+    Standing.MENDED: "mended",
+    Standing.UNRECORDED: "appeared",
+}
+_ORDER = [*_KINDS.values(), "disappeared"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: str
+    before: Result | None
+    after: Result | None
+
+    @property
+    def is_new_failure(self) -> bool:
+        return self.after is not None and self.after.status.failed
+
+
+def differences(old: Run, new: Run) -> tuple[list[Difference], int]:
+    """The differences, and the number of cells that are as they were.
+
+    Cells are matched without their flags, since the effect of a flag is often the question.
+    """
+
+    def entries(run: Run) -> dict[Entry, Result]:
+        bare = (
+            replace(r, flags=r.flags if r.flag_trial else (), runtime_flags=()) for r in run.results
+        )
+        return dict(pooled(list(bare)))
+
+    earlier = entries(old)
+    baseline, unmatched, found, same = Baseline(earlier), dict(earlier), [], 0
+    for entry, result in entries(new).items():
+        before = baseline.entry_for(entry)
+        if before:
+            unmatched.pop(before, None)
+        kind = _KINDS.get(change_between(before, entry).standing)
+        if kind:
+            found.append(Difference(kind, earlier[before] if before else None, result))
+        else:
+            same += 1
+    found += [Difference("disappeared", result, None) for result in unmatched.values()]
+    return sorted(found, key=lambda difference: _ORDER.index(difference.kind)), same
+
+
+def _frame(found: list[Difference]) -> pd.DataFrame:
+    rows = [
+        (d.kind, one_line(cell.cell_name), *(brief(r) if r else "-" for r in (d.before, d.after)))
+        for d in found
+        if (cell := d.after or d.before)
+    ]
+    return pd.DataFrame(rows, columns=["change", "cell", "before", "after"])
+
+
+def _heading(old: Run, new: Run) -> list[str]:
+    lines = []
+    for word, run in (("before", old), ("after", new)):
+        flags = {flag for result in run.results for flag in result.flags}
+        facts = [
+            f"IREE {run.record['iree']['version']}",
+            f"torch {run.record['versions']['torch']}",
+        ]
+        facts += [counted(len(flags), "flag")] if flags else []
+        facts += [] if run.complete else ["INCOMPLETE"]
+        lines.append(f"{word}: {run.directory} ({', '.join(facts)})")
+    return lines
+
+
+def _summary(found: list[Difference], same: int) -> str:
+    counts = [(sum(d.kind == kind for d in found), kind) for kind in _ORDER]
+    return ", ".join([*(f"{n} {kind}" for n, kind in counts if n), f"{same} unchanged"]) + "."
+
+
+def _cause(difference: Difference) -> str:
+    return (difference.after and difference.is_new_failure and difference.after.cause) or ""
+
+
+def terminal_differences(old: Run, new: Run, found: list[Difference], same: int) -> Iterator[Text]:
+    yield from (Text(one_line(line), "dim") for line in _heading(old, new))
+    if found:
+        table = _frame(found).to_markdown(index=False, tablefmt="plain", disable_numparse=True)
+        header, *rows = table.split("\n")
+        yield Text(f"\n{header}", "bold")
+        for difference, row in zip(found, rows, strict=True):
+            yield Text(row, "red" if difference.is_new_failure else "")
+            if cause := _cause(difference):
+                yield Text(f"    {one_line(cause)}", "dim")
+    yield Text(f"\n{_summary(found, same)}")
+
+
+def markdown_differences(old: Run, new: Run, found: list[Difference], same: int) -> str:
+    lines = [f"**numerics:** {_summary(found, same)}", ""]
+    if found:
+        table = _frame(found).assign(cause=list(map(_cause, found))).map(markdown)
+        lines += [table.to_markdown(index=False, disable_numparse=True), ""]
+    return "\n".join([*lines, *(f"- {markdown(line)}" for line in _heading(old, new))])

@@ -1,0 +1,80 @@
+"""A run's results as tables: cases by backends, and a CSV row for each cell."""
+
+import json
+import string
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from harness.baselines.changes import Standing
+from harness.core.result import Result
+from harness.reporting.text import brief, one_line
+
+Row = tuple[str, str]  # a case's label, and a variant
+
+
+class Entry(NamedTuple):
+    text: str
+    result: Result
+
+
+def row_labels(results: Sequence[Result]) -> list[str]:
+    """A name for each result's case that no other case in the run has."""
+    ids = Counter(name for name, _ in {(result.case, result.case_id) for result in results})
+    several_seeds = len({result.seed for result in results}) > 1
+    return [
+        one_line(r.label if ids[r.case] == 1 else r.case_id + r.label_suffix)
+        + (f" seed {r.seed}" if several_seeds else "")
+        for r in results
+    ]
+
+
+def agreement(results: Sequence[Result]) -> list[list[str]]:
+    """For each result, the other backends that gave the very same bits."""
+    keys = [
+        (label, r.variant, r.output_hash)
+        for label, r in zip(row_labels(results), results, strict=True)
+    ]
+    backends: dict[object, list[str]] = {}
+    for key, result in zip(keys, results, strict=True):
+        if result.output_hash:
+            backends.setdefault(key, []).append(result.backend)
+    return [
+        [name for name in backends.get(key, ()) if name != result.backend]
+        for key, result in zip(keys, results, strict=True)
+    ]
+
+
+def matrix(results: Sequence[Result], *, with_error: bool) -> dict[Row, dict[str, Entry]]:
+    """Cases and variants down, backends across."""
+    rows: dict[Row, dict[str, Entry]] = {}
+    hashes: dict[Row, list[str | None]] = {}  # those that several backends of a row share
+    keys = [(label, r.variant) for label, r in zip(row_labels(results), results, strict=True)]
+    agreeing = agreement(results)
+    for key, result, others in zip(keys, results, agreeing, strict=True):
+        if others and result.output_hash not in hashes.setdefault(key, []):
+            hashes[key].append(result.output_hash)
+    for key, result, others in zip(keys, results, agreeing, strict=True):
+        text = brief(result, with_error=with_error) + "*" * (result.baseline == Standing.KNOWN)
+        if others:
+            letter = string.ascii_lowercase[hashes[key].index(result.output_hash) % 26]
+            text += " =" + letter * (len(hashes[key]) > 1)
+        rows.setdefault(key, {})[result.backend] = Entry(text, result)
+    return rows
+
+
+def to_csv(results: Sequence[Result]) -> str:
+    rows = [
+        {name: _spreadsheet_value(value) for name, value in result.to_json().items()}
+        for result in results
+    ]
+    return pd.DataFrame(rows, dtype=object).to_csv(index=False, lineterminator="\n")
+
+
+def _spreadsheet_value(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

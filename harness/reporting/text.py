@@ -1,0 +1,57 @@
+"""Small helpers for what people read."""
+
+import re
+from collections.abc import Iterable
+
+from harness.core.result import Result
+from harness.core.status import Status, Symptom
+from harness.verdict.checks import times
+
+
+def one_line(text: str) -> str:
+    """Users' text cannot move the cursor or start a line of its own."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+
+
+def markdown(text: str) -> str:
+    """The text itself, wherever it stands in a Markdown page."""
+    return re.sub(r"([\\`*\[\]<>|&~$@#]|(?<!\w)_|_(?!\w))", r"\\\1", one_line(text))
+
+
+def markdown_code(text: str) -> str:
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {one_line(text)} {fence}" if "`" in text else f"`{one_line(text)}`"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def brief(result: Result, *, with_error: bool = False) -> str:
+    """The status, and how large the error is beside PyTorch's."""
+    words = [str(result.status)]
+    if result.status is Status.MISMATCH and Symptom.NOT_FINITE in result.symptoms:
+        words.append("NaN" if result.nan_count else "inf")
+    elif result.max_abs_error == 0:
+        words += ["exact"] * (result.status is Status.PASS)
+    else:
+        if result.error_ratio is not None and result.status is not Status.INCONCLUSIVE:
+            words.append(times(result.error_ratio))
+        if result.max_abs_error is not None and (with_error or len(words) == 1):
+            words.append(
+                f"{result.max_abs_error:.2g}"
+                if 0.01 <= result.max_abs_error < 100
+                else re.sub(r"e([+-])0", r"e\1", f"{result.max_abs_error:.0e}")
+            )
+    return " ".join(words)
+
+
+def where(results: Iterable[Result]) -> str:
+    """Which cells of one case, as in "llvm-cpu, vulkan in f16"."""
+    backends: dict[str, dict[str, None]] = {}
+    for result in results:
+        backends.setdefault(result.variant, {})[result.backend] = None
+    variants: dict[str, list[str]] = {}
+    for variant, names in backends.items():
+        variants.setdefault(", ".join(names), []).append(variant)
+    return "; ".join(f"{names} in {', '.join(own)}" for names, own in variants.items())

@@ -1,0 +1,95 @@
+"""How a reproducer tells a wrong output from a right one."""
+
+from pathlib import Path
+
+import numpy as np
+
+from harness.core.bundle import Bundle
+from harness.core.expected import Array
+from harness.core.number_types import mlir_name
+from harness.verdict import checks
+from harness.verdict.comparison import Comparison
+from harness.verdict.limits import allowed_errors
+
+# How iree-run-module marks a wrong output. The reproducer's own check prints the same.
+FAILED = "[FAILED]"
+_CHECK = '''"""Exits with 1 if an output is further from the expected one than its limits allow."""
+
+import sys
+
+import numpy as np
+
+wrong = False
+for n in range({count}):
+    wanted, limits = np.load(f"reference_{{n}}.npy"), np.load(f"limits_{{n}}.npy")
+    if {raw}[n]:  # bf16, which is the upper half of an f32
+        actual = (np.fromfile(f"output_{{n}}.bin", "u2").astype("u4") << 16).view("f4")
+        actual = actual.reshape(wanted.shape)
+    else:
+        actual = np.load(f"output_{{n}}.npy")
+    if wanted.dtype.kind == "u":  # IREE writes every integer as signed
+        actual = actual.view(wanted.dtype)
+    same = (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
+    with np.errstate(invalid="ignore"):
+        error = np.where(same, 0, np.abs(actual.astype("f8") - wanted))
+    beyond = np.count_nonzero(~(error <= limits))
+    rms = np.sqrt(np.sum(error**2) / max(error.size, 1))
+    print(f"output {{n}}: {{beyond}} of {{error.size}} elements wrong, RMS error {{rms:.3g}}")
+    wrong |= bool(beyond) or not rms <= {rms_limits}[n]
+print("{verdict_line}" if wrong else "[SUCCESS]")
+sys.exit(int(wrong))
+'''
+
+
+def checked(
+    runs: list[list[str]], bundle: Bundle, outputs: list[Array] | None, directory: Path
+) -> list[list[str]]:
+    """`runs`, one for each step, and the check. `outputs` is None where the runtime gave none."""
+    comparisons = []
+    files = [f"expected_{n}{tensor.suffix}" for n, tensor in enumerate(bundle.outputs)]
+    with np.errstate(all="ignore"):
+        for n, tensor in enumerate(bundle.outputs):
+            expected = bundle.expected(n)
+            fits = outputs and not checks.structure(outputs[n], expected)
+            c = Comparison(outputs[n] if outputs and fits else expected.yardstick, expected)
+            tensor.save(directory / files[n], c.yardstick.astype(c.dtype).reshape(tensor.shape))
+            comparisons.append(c)
+        limits = [allowed_errors(c, bundle.bound) for c in comparisons]
+        threshold = _threshold(comparisons, limits, must_object=outputs is not None)
+    if threshold is None or len(runs) > 1:
+        _write_check(bundle, comparisons, limits, directory)
+        return [*runs, ["python3", "check.py"]]
+    run = [word for word in runs[0] if not word.startswith("--output=")]
+    types = sorted({mlir_name(tensor.dtype) for tensor in bundle.outputs})
+    thresholds = [f"--expected_{name}_threshold={threshold:.3g}" for name in types]
+    return [[*run, *(f"--expected_output=@{file}" for file in files), *thresholds]]
+
+
+def _threshold(
+    comparisons: list[Comparison], limits: list[Array], *, must_object: bool
+) -> float | None:
+    """One for IREE's own comparison, if there is one that tells the fault from rounding."""
+    widest = worst = 0.0
+    for c, own in zip(comparisons, limits, strict=True):
+        has_choices = c.expected.choice_indices is not None
+        if c.dtype.kind != "f" or has_choices or not np.isfinite(c.yardstick).all():
+            return None
+        # IREE compares with PyTorch's result, which has an error of its own.
+        widest = max(widest, (own + np.abs(c.yardstick_error)).max(initial=0))
+        apart = np.nan_to_num(np.abs(c.actual - c.yardstick.astype("f8")), nan=np.inf)
+        worst = max(worst, apart.max(initial=0))
+    return widest if worst > 1.1 * widest or not must_object else None
+
+
+def _write_check(
+    bundle: Bundle, comparisons: list[Comparison], limits: list[Array], directory: Path
+) -> None:
+    for n, (tensor, c) in enumerate(zip(bundle.outputs, comparisons, strict=True)):
+        np.save(directory / f"reference_{n}.npy", c.reference.reshape(tensor.shape))
+        np.save(directory / f"limits_{n}.npy", limits[n].reshape(tensor.shape))
+    raw = [tensor.suffix == ".bin" for tensor in bundle.outputs]
+    rms_limits = repr([checks.allowed_rms(c, bundle.bound) for c in comparisons])
+    script = _CHECK.format(
+        count=len(raw), verdict_line=FAILED, raw=raw, rms_limits=rms_limits.replace("inf", "np.inf")
+    )
+    (directory / "check.py").write_text(script, "utf-8")

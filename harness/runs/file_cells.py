@@ -1,0 +1,117 @@
+"""The cells of MLIR files and of a suite's cases. They have one variant, and may have a config."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.backends.registry import parse_backend
+from harness.core.cell import NO_CASE, Case, Cell
+from harness.core.errors import UsageError
+from harness.importers.cases import VARIANT, MlirCase, SuiteCase
+from harness.importers.config import Config, read_config
+from harness.importers.signature import read_module
+from harness.pipeline.evaluator import Evaluator
+from harness.runs.request import Request
+from harness.system.files import relative_to_here
+
+Templates = Callable[[Request], list[Cell]]
+
+
+def cells_of(
+    cases: Sequence[MlirCase], request: Request, evaluator: Evaluator, templates: Templates
+) -> list[Cell]:
+    request = replace(request, variants=(VARIANT,))
+    _check_against(request, evaluator)
+    configs = [read_config(Path(name)) for name in request.configs]
+    of_suites = any(isinstance(case, SuiteCase) for case in cases)
+    if configs and not of_suites:
+        raise UsageError("--config is for a directory of iree-test-suites. Name one, or drop it.")
+    for_suites = _configured(request, configs, templates) if of_suites else []
+    cells = []
+    for case in cases:
+        if isinstance(case, SuiteCase):
+            cells += [
+                replace(cell, case=case.under(config) if config else case)
+                for cell, config in for_suites
+            ]
+        else:
+            own = _for_program(case, request, evaluator)
+            cells += [replace(cell, case=case) for cell in templates(own)]
+    return cells
+
+
+def check_files(cells: Sequence[Cell], evaluator: Evaluator) -> None:
+    """In a tree, a broken case costs only its own cells. Elsewhere it is a wrong request."""
+    first = {cell.case.id: cell for cell in reversed(cells)}
+    for cell in first.values():
+        case = cell.case
+        can_wait = isinstance(case, SuiteCase) and (len(first) > 1 or case.listings)
+        if isinstance(case, MlirCase) and not can_wait:
+            case.read_files(cell.seed, evaluator.builder)
+
+
+def _check_against(request: Request, evaluator: Evaluator) -> None:
+    if request.against:
+        cell = Cell(NO_CASE, VARIANT, request.against, toolchain=request.iree)
+        target = evaluator.prepare(cell).target
+        if target.device is None and not (request.compile_only or request.scheduler):
+            raise UsageError(
+                f"--against {request.against} cannot execute here: {target.why_no_device}. "
+                "Name a backend that can."
+            )
+
+
+def _named_backends(request: Request) -> list[str]:
+    return [name.strip() for text in request.backends for name in text.split(",")]
+
+
+def _serves(own: str, asked: str) -> bool:
+    (backend, target), (other, wanted) = parse_backend(own), parse_backend(asked)
+    return backend is other and (None in (target, wanted) or target == wanted)
+
+
+def _for_program(case: Case, request: Request, evaluator: Evaluator) -> Request:
+    """An executable states its target, so another backend's name on its result would be false."""
+    path = Path(case.file)
+    own = read_module(path, request.iree, evaluator.cache.scratch)[1].executable_backend
+    if own is None:
+        return request
+    if any(not _serves(own, name) for name in _named_backends(request)):
+        raise UsageError(
+            f"{relative_to_here(path)} holds code for {own} alone. Give --backend {own}."
+        )
+    return request if request.backends and ":" not in own else replace(request, backends=(own,))
+
+
+def _configured(
+    request: Request, configs: Sequence[Config], templates: Templates
+) -> list[tuple[Cell, Config | None]]:
+    """Each backend takes the config that names it. With no --backend, the configs choose."""
+    if not configs:
+        return [(cell, None) for cell in templates(request)]
+    backends = _named_backends(request) or [config.backend for config in configs]
+    for config in configs:
+        if not any(_serves(config.backend, name) for name in backends):
+            raise UsageError(
+                f"{relative_to_here(config.path)} is for {config.backend}, which is not selected. "
+                f"Add --backend {config.backend}."
+            )
+    found: list[tuple[Cell, Config | None]] = []
+    for name in {parse_backend(name): name for name in backends}.values():
+        serving = [config for config in configs if _serves(config.backend, name)]
+        if len(serving) > 1:
+            raise UsageError(f"two configs are for {name}. Give each a run of its own.")
+        own = replace(request, backends=(name,), devices=())
+        for config in serving:
+            own = replace(
+                own,
+                backends=(name if parse_backend(name)[1] else config.backend,),
+                flags=_after(config.flags, request.flags),
+                runtime_flags=_after(config.runtime_flags, request.runtime_flags),
+            )
+        found += [(cell, next(iter(serving), None)) for cell in templates(own)]
+    return found
+
+
+def _after(configs: Sequence[str], users: Sequence[str]) -> tuple[str, ...]:
+    return (*(flag for flag in configs if flag not in users), *users)
