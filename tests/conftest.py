@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,10 @@ from hypothesis import settings
 
 from harness.backends.registry import parse_backend
 from harness.cli.main import main
-from harness.iree.toolchain import find_toolchain
+from harness.iree import releases
+from harness.iree.toolchain import SUBSTITUTES, find_toolchain
 from harness.system.cache import cache_directory
+from tests.scripted import ScriptedToolchain
 
 pytest_plugins = ["pytester"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -29,12 +32,13 @@ def require(condition, what):
 def cache(tmp_path_factory, worker_id):
     """An empty cache, shared by all workers. Only fetched releases outlive the session."""
     base = tmp_path_factory.getbasetemp()
-    directory = (base if worker_id == "master" else base.parent) / "cache"
-    releases = cache_directory() / "toolchains"
-    releases.mkdir(parents=True, exist_ok=True)
+    shared = os.environ.get("NUMERICS_TEST_CACHE")  # `check` has the smoke suite use it too
+    directory = Path(shared or (base if worker_id == "master" else base.parent) / "cache")
+    fetched = cache_directory() / "toolchains"
+    fetched.mkdir(parents=True, exist_ok=True)
     directory.mkdir(exist_ok=True)
     try:
-        (directory / "toolchains").symlink_to(releases)
+        (directory / "toolchains").symlink_to(fetched)
     except FileExistsError:
         assert (directory / "toolchains").is_dir()
     with pytest.MonkeyPatch.context() as patch:
@@ -48,6 +52,37 @@ def vulkan_device(cache):
     devices = parse_backend("vulkan")[0].devices(find_toolchain(None))
     require(devices, "a Vulkan device: run `numerics doctor --install-lavapipe`")
     return devices[0]
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Puts a scripted toolchain in the place of the installed one, or of a `version`."""
+    real, versions = find_toolchain(None), []
+
+    def install(*faults, version=None, lacks=()):
+        toolchain = ScriptedToolchain.like(real, *faults, version=version, lacks=lacks)
+        monkeypatch.setitem(SUBSTITUTES, version, toolchain)
+        versions.extend(filter(None, [version]))
+        return toolchain
+
+    install()
+    monkeypatch.setattr(releases, "released", lambda **_: versions)
+    return install
+
+
+@pytest.fixture
+def inner_pytest(pytester, monkeypatch):
+    """Runs pytest in this process, where torch and its worker are loaded already."""
+
+    def forget_the_tests_own(_snapshot):
+        for name, module in list(sys.modules.items()):
+            file = vars(module).get("__file__") if module else None
+            if file and Path(file).is_relative_to(pytester.path.parent):
+                del sys.modules[name]
+
+    # pytester would unload torch too, which cannot be imported twice.
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_the_tests_own)
+    return lambda *words: pytester.runpytest_inprocess(*map(str, words))
 
 
 @dataclass

@@ -8,7 +8,16 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
     site, empty = tmp_path / "site", tmp_path / "empty"
-    install = ["install", "--quiet", "--no-deps", "--target", site, ROOT]
+    install = [
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-compile",
+        "--target",
+        site,
+        ROOT,
+    ]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {
         "bin",

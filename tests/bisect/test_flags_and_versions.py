@@ -3,10 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.conftest import SAMPLES
-from tests.toolchains import build_tree, when
+from tests.scripted import Fault, has_flags
+from tests.toolchains import build_tree, miscompiling, when
 
 FAULTS = SAMPLES / "faults.py"
 REASSOCIATE = "--iree-llvmcpu-reassociate-fp-reductions"
@@ -37,28 +36,29 @@ def bisect(numerics, kind, selector, *words, flags=(), backend="llvm-cpu"):
     return found
 
 
-@pytest.mark.long
-def test_the_culprit_among_fifteen_flags(numerics):
+def test_the_culprit_among_fifteen_flags(numerics, scripted):
+    scripted(Fault("layer_norm", when=has_flags(f"{REASSOCIATE}=false")))
     flags = [*HARMLESS[:9], f"{REASSOCIATE}=false", *HARMLESS[9:]]
-    found = bisect(numerics, "flags", f"{FAULTS}::layer_norm", "--iree=3.10.0", flags=flags)
+    found = bisect(numerics, "flags", f"{FAULTS}::layer_norm", flags=flags)
     assert found["culprit"] == found["removal"] == [f"{REASSOCIATE}=false"]
     assert found["after_removal"] == "passes"
     assert found["probes"] <= 12
 
 
-def test_the_flag_that_cures(numerics):
+def test_the_flag_that_cures(numerics, scripted):
+    scripted(Fault("layer_norm", when=lambda program: f"{REASSOCIATE}=true" not in program.flags))
     found = bisect(numerics, "flags", f"{FAULTS}::layer_norm")
-    assert found["culprit"] == []
-    assert f"{REASSOCIATE}=true" in found["cure"]
+    assert (found["culprit"], found["cure"]) == ([], [f"{REASSOCIATE}=true"])
 
 
-def test_a_pair_a_pass_and_a_failure_behind_the_failure(numerics):
+def test_a_pair_a_pass_and_a_failure_behind_the_failure(numerics, scripted):
     passes = "builtin.module(canonicalize, util.func(cse, iree-global-opt-raise-special-ops))"
     flags = [*HARMLESS[:3], f"--iree-preprocessing-pass-pipeline={passes}"]
-    script = when("*program.mlir*const-eval*cse*", "echo 'error: no layout'; exit 1") + "\n"
-    script += when("*program.mlir*outer-dim*", "echo 'error: no registers'; exit 1")
-    tree = build_tree(Path("build"), compiler=script)
-    found = bisect(numerics, "flags", "smoke_slot_write", "--iree", tree, flags=flags)
+    scripted(
+        Fault("aten", when=has_flags("const-eval", "cse"), diagnostic="no layout"),
+        Fault("aten", when=has_flags("outer-dim"), diagnostic="no registers"),
+    )
+    found = bisect(numerics, "flags", "smoke_slot_write", flags=flags)
     assert (found["culprit"], found["passes"]) == ([flags[0], flags[3]], ["cse"])
     assert found["after_removal"] == "fails differently"
 
@@ -76,17 +76,22 @@ def test_a_flaky_cell_and_a_sound_one_have_no_answer(numerics):
         assert explanation in found["explanation"][0]
 
 
-def test_the_release_that_broke_it(numerics):
-    found = bisect(numerics, "versions", f"{FAULTS}::wide_attention", "--old=3.9", "--new=3.11.0")
-    assert (found["before"], found["after"], found["change"]) == ("3.10.0", "3.11.0", "broke")
+def test_the_release_that_broke_it(numerics, scripted):
+    for minor in range(20, 28):
+        scripted(*[Fault("attention")] * (minor >= 23), version=f"3.{minor}.0")
+    found = bisect(numerics, "versions", f"{FAULTS}::wide_attention", "--old=3.20", "--new=3.27.0")
+    assert (found["before"], found["after"], found["change"]) == ("3.22.0", "3.23.0", "broke")
     assert found["link"].startswith("https://github.com/iree-org/iree/compare/")
 
 
-@pytest.mark.long
-def test_the_release_that_mended_it(numerics):
-    ends = ["--old=3.0.0", "--new=3.1.0"]
-    found = bisect(numerics, "versions", "sd3_attention", *ends, backend="rocm:gfx1103")
-    assert (found["before"], found["after"], found["change"]) == ("3.0.0", "3.1.0", "mended")
+def test_the_release_that_fixed_it(numerics, scripted):
+    for minor in range(20, 25):
+        scripted(
+            *[Fault("attention", diagnostic="no tiling")] * (minor < 22), version=f"3.{minor}.0"
+        )
+    ends = ["--old=3.20.0", "--new=3.24.0"]
+    found = bisect(numerics, "versions", f"{FAULTS}::wide_attention", *ends)
+    assert (found["before"], found["after"], found["change"]) == ("3.21.0", "3.22.0", "mended")
 
 
 def test_a_flag_that_a_release_lacks_is_not_the_fault(numerics):
@@ -98,8 +103,11 @@ def test_a_flag_that_a_release_lacks_is_not_the_fault(numerics):
 
 
 def test_git_bisect_run_lands_on_the_commit(numerics):
-    frozen = numerics.directory / "frozen"
-    assert bisect(numerics, "versions", f"{FAULTS}::wide_attention", "--freeze", frozen)["found"]
+    frozen, fault = numerics.directory / "frozen", miscompiling("aten.cos", "aten.sin")
+    bad = build_tree(Path("bad"), compiler=fault)
+    assert bisect(numerics, "versions", f"{FAULTS}::cosine", "--iree", bad, "--freeze", frozen)[
+        "found"
+    ]
     Path("source").mkdir()
 
     def git(*words):
@@ -108,12 +116,8 @@ def test_git_bisect_run_lands_on_the_commit(numerics):
         return done.stdout + done.stderr
 
     git("init", "-q")
-    history = ["3.9.0", "3.10.0", "3.10.0", "broken", "3.10.0", "3.11.0", "3.11.0", None]
-    for number, release in enumerate(history):
-        script = f"# {number}" + "\nexit 127" * (release == "broken")
-        build_tree(
-            Path("source"), compiler=script, release=None if release == "broken" else release
-        )
+    for number, script in enumerate(["", "", "", "exit 127", "", fault, fault, fault]):
+        build_tree(Path("source"), compiler=f"# {number}\n{script}")
         git("add", ".")
         git("commit", "-q", "-m", f"commit {number}")
     step = [sys.executable, "-m", "harness", "bisect", "step", str(frozen), "--iree"]

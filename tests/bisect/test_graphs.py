@@ -1,13 +1,14 @@
+import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from harness.iree.toolchain import find_toolchain
 from tests.bisect.test_flags_and_versions import FAULTS, bisect
 from tests.conftest import SAMPLES
-from tests.toolchains import build_tree, when
+from tests.scripted import Fault
+from tests.toolchains import build_tree, miscompiling
 
 MODEL = [SAMPLES / "models.py", "--set=blocks=2", "--set=wide_block=1"]
 
@@ -17,8 +18,8 @@ def line_at(source):
     return Path(file).read_text().splitlines()[int(line) - 1]
 
 
-@pytest.mark.long
-def test_the_wrong_operation_is_named_and_not_a_milder_one_before_it(numerics):
+def test_the_wrong_operation_is_named_and_not_a_milder_one_before_it(numerics, scripted):
+    scripted(Fault("layer_norm", 0.01), Fault(r"attention.*\[1,1,16,256\]", 1.0))
     found = bisect(numerics, "nodes", *MODEL)
     assert found["culprit"]["module"] == "1.attention"
     assert "scaled_dot_product_attention" in found["culprit"]["op"]
@@ -27,9 +28,19 @@ def test_the_wrong_operation_is_named_and_not_a_milder_one_before_it(numerics):
 
 
 def test_the_wrong_dispatch_is_cut_out_with_its_inputs(numerics):
-    found = bisect(numerics, "dispatches", *MODEL, "--out=cut")
-    assert "attention" in found["culprit"]["dispatch"]
-    assert "scaled_dot_product_attention" in line_at(found["culprit"]["source"])
+    file = numerics.write("""
+        @harness.case
+        def c():
+            def program(x, w):
+                hidden = x @ w
+                weights = hidden.softmax(-1)
+                return weights @ w
+            return program, (torch.randn(8, 8), torch.randn(8, 8))
+    """)
+    tree = build_tree(Path("build"), compiler=miscompiling("aten.softmax", "aten.log_softmax"))
+    found = bisect(numerics, "dispatches", file, "--iree", tree, "--out=cut")
+    assert "dispatch_1" in found["culprit"]["dispatch"]
+    assert "softmax" in line_at(found["culprit"]["source"])
 
     tools = find_toolchain(None)
     target = ["--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
@@ -54,26 +65,22 @@ def test_a_compile_failure_is_traced_to_its_operations_its_dispatch_and_its_pass
     assert "func.func" in Path("cut/before_failing_pass.mlir").read_text()
 
 
-def test_a_fault_that_needs_two_operations_together(numerics):
+def test_a_fault_that_needs_two_operations_together(numerics, scripted):
     file = numerics.write("""
         @harness.case
         def c():
             return (lambda x: ((x + 1).sin().cos() * 2).tanh()), (torch.randn(8, 8),)
     """)
     # Only where the cosine takes the sine's result, and nothing else looks at that.
-    edit = """grep -q 'aten.sin' "$1" && [ "$(grep -c 'return %[0-9]* :' "$1")" = 1 ] && {
-        sed 's/aten.cos/aten.exp/' "$1" > "$1.$$.mlir"; program="$1.$$.mlir"; shift
-        "$REAL" "$program" "$@"; rm "$program"; exit; }"""
-    tree = build_tree(
-        Path("build"),
-        compiler=when("*program.mlir*", edit.replace('"$1.$$', f'"{numerics.directory}/$$')),
-    )
-    found = bisect(numerics, "nodes", file, "--iree", tree)
+    is_fused = re.compile(r"aten\.sin .*return %\w+ :", re.DOTALL).search
+    scripted(Fault("aten.cos", when=lambda program: is_fused(program.text)))
+    found = bisect(numerics, "nodes", file)
     assert [node["node"] for node in found["subgraph"]] == ["sin", "cos"]
     assert "vanishes when every result is observed" in found["explanation"][0]
 
 
-def test_making_error_amplifying_it_and_the_fewest_operations_to_upcast(numerics):
+def test_making_error_amplifying_it_and_the_fewest_operations_to_upcast(numerics, scripted):
+    scripted(Fault("layer_norm.*f16>", 0.02))
     file = numerics.write("""
         @harness.case
         def c():
@@ -88,8 +95,13 @@ def test_making_error_amplifying_it_and_the_fewest_operations_to_upcast(numerics
     assert (roles["layer_norm"], roles["sin"], roles["tanh"]) == ("makes error", "amplifies", "")
 
 
-@pytest.mark.long
-def test_the_boundary_of_a_shape(numerics):
-    found = bisect(numerics, "shapes", f"{FAULTS}::wide_attention", "--set=tokens=4")
-    assert found["smallest"]["head_dim"] == 129
-    assert "head_dim passes at 128, fails at 129." in found["explanation"][0]
+def test_the_boundary_of_a_shape(numerics, scripted):
+    def is_wide(program):
+        return any(int(size) > 40 for size in re.findall(r",(\d+)\],f16", program.text))
+
+    scripted(Fault("attention", when=is_wide))
+    found = bisect(
+        numerics, "shapes", f"{FAULTS}::wide_attention", "--set=tokens=2", "--set=head_dim=48"
+    )
+    assert found["smallest"]["head_dim"] == 41
+    assert "head_dim passes at 40, fails at 41." in found["explanation"][0]

@@ -1,9 +1,8 @@
 import shutil
 from pathlib import Path
 
-import pytest
-
 from tests.conftest import SAMPLES
+from tests.scripted import Fault
 
 CASES = [f"faults.py::{name}" for name in ("wide_attention", "layer_norm", "long_linear")]
 
@@ -12,8 +11,9 @@ def standings(answer):
     return {(result["case"], result["baseline"]) for result in answer.results}
 
 
-@pytest.mark.long
-def test_a_baseline_across_releases(numerics):
+def test_a_baseline_across_releases(numerics, scripted):
+    scripted(Fault("linear", 30.0), version="3.10.0")
+    scripted(Fault("attention"), Fault("layer_norm"), version="3.11.0")
     shutil.copy(SAMPLES / "faults.py", ".")
     old = numerics.run(*CASES, "--iree", "3.10.0")
     assert old.status == 1

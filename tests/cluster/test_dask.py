@@ -11,7 +11,6 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import harness
 from harness.runs.cluster import pool
@@ -97,7 +96,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     assert lines.read_text().split("\n")[:12] == stored.split("\n")[:12]
 
 
-@pytest.mark.long
 def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypatch):
     script, pid = cluster.directory / "script", cluster.directory / "pid"
     tree = build_tree(Path("build"), runtime='eval "$RUNTIME_SCRIPT"')

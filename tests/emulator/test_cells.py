@@ -85,11 +85,11 @@ def disassembler_on_the_path(monkeypatch):
     monkeypatch.setenv("PATH", str(Path(emulated.find_disassembler()).parent), prepend=":")
 
 
-def test_emulated_shows_in_pytest(disassembler_on_the_path, pytester):
+def test_emulated_shows_in_pytest(disassembler_on_the_path, pytester, inner_pytest):
     settings = f"backend = 'rocm:{RDNA}'\nvariant = 'f32'\ndevice = '{emulated.URI}'"
     pytester.makepyprojecttoml(f"[tool.numerics]\n{settings}")
     pytester.makepyfile(my_cases=PROGRAMS.read_text())
-    answer = pytester.runpytest_subprocess("my_cases.py", "-k", "add", "--junitxml=j.xml")
+    answer = inner_pytest("my_cases.py", "-k", "add", "--junitxml=j.xml")
     answer.assert_outcomes(passed=1)
     answer.stdout.fnmatch_lines(["*= numerics =*", "*emulated*"])
     assert 'name="executed_on" value="emulated"' in (pytester.path / "j.xml").read_text()

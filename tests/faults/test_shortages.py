@@ -101,7 +101,7 @@ def test_the_temporary_directory_does_not_decide_a_result(numerics, monkeypatch,
     Path("my temp").mkdir()
     monkeypatch.setenv("TMPDIR", str(numerics.directory / name))
     monkeypatch.setattr(tempfile, "tempdir", None)
-    tree = build_tree(Path("build"))
+    tree = build_tree(Path("build"), reuses_modules=False)
     assert numerics.run(CASE, "--iree", tree).result["status"] == "pass"
 
 

@@ -12,7 +12,9 @@ from harness.cli.main import Parser
 from harness.dashboard.site import write_run_page, write_site
 from harness.runs import runner
 from harness.runs.store import open_run
+from tests.conftest import SAMPLES
 from tests.history.synthetic import COMPILED, UNCOMPILABLE, WRONG, cell
+from tests.scripted import Fault
 
 RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
 CPU = ["--backend", "llvm-cpu", "--variant", "f32"]
@@ -45,6 +47,16 @@ def test_real_nights(numerics):
     assert "the case's file was edited" in (runs[1] / "summary.md").read_text()
     assert all((run / "index.html").is_file() for run in runs)
     assert "Still failing" in Path("h/site/index.html").read_text()
+
+
+def test_a_backfilled_history_finds_and_bisects_the_release_that_broke_a_cell(numerics, scripted):
+    for minor in range(20, 24):
+        scripted(*[Fault("aten.cos")] * (minor >= 22), version=f"3.{minor}.0")
+    words = ["--history=h", f"{SAMPLES}/faults.py::cosine", *CPU, "--bisect"]
+    answer = numerics("nightly", *words, "--backfill=3.20.0,3.21.0,3.23.0")
+    assert (answer.status, "**broke**: 1 cell, since IREE 3.23.0" in answer.out) == (1, True)
+    assert "broke between IREE 3.21.0 and 3.22.0" in answer.text
+    assert "cos (aten.cos.default)" in answer.text
 
 
 def test_only_what_is_new_fails_the_night(tonight):

@@ -55,8 +55,8 @@ def test_the_shipped_file_gets_the_full_verdict_and_each_change_to_it_is_seen(nu
     assert numerics.run(paired, variant=None).result["status"] == "mismatch"
 
 
-def test_pytest_runs_it_in_its_one_variant(numerics, paired, pytester):
-    ran = pytester.runpytest_subprocess(numerics.directory / paired, "--numerics-backend=llvm-cpu")
+def test_pytest_runs_it_in_its_one_variant(numerics, paired, inner_pytest):
+    ran = inner_pytest(numerics.directory / paired, "--numerics-backend=llvm-cpu")
     ran.assert_outcomes(passed=1)
 
 

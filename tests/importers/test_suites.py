@@ -104,16 +104,16 @@ def test_a_directory_does_not_shadow_the_catalogue(numerics):
     assert "smoke_linear" in numerics("list", "smoke").out
 
 
-def test_under_pytest(pytester):
+def test_under_pytest(pytester, inner_pytest):
     onnx_case("sound", onnx("Sub"), [A, B], [A - B])
     for name in ("known", "wrong", "skipped"):
         onnx_case(name, onnx("Sub"), [A, B], [B - A])
     file = config(expected_run_failures=["node/known"], skip_run_tests=["node/skipped"])
-    pytester.runpytest_subprocess("onnx_ops").assert_outcomes()
-    run = pytester.runpytest_subprocess("onnx_ops", f"--numerics-config={file}")
+    inner_pytest("onnx_ops").assert_outcomes()
+    run = inner_pytest("onnx_ops", f"--numerics-config={file}")
     run.assert_outcomes(passed=1, failed=1, xfailed=1, skipped=1)
     run.stdout.fnmatch_lines(["*reference: the suite's expected values*"])
     write_subtraction()
     tensors = ["--numerics-input=a.npy", "--numerics-input=b.npy", "--numerics-expected=right.npy"]
-    run = pytester.runpytest_subprocess("sub.mlir", *tensors, "--numerics-backend=cpu")
+    run = inner_pytest("sub.mlir", *tensors, "--numerics-backend=cpu")
     run.assert_outcomes(passed=1)

@@ -6,17 +6,21 @@ import pytest
 
 from harness.cli.main import main
 from harness.system.files import shipped
+from tests.scripted import Fault
+from tests.toolchains import build_tree, miscompiling
 
 CASES = """
-import harness, pytest, torch
+import harness
 
 @harness.case(tags=["small"])
 def sound():
+    import torch
     return torch.matmul, (torch.randn(8, 32), torch.randn(32, 8))
 
 @harness.case
-def wide_attention():
-    return torch.nn.functional.scaled_dot_product_attention, tuple(torch.randn(3, 1, 1, 16, 256))
+def cosine():
+    import torch
+    return torch.cos, (torch.randn(8, 8),)
 """
 SETTINGS = "[tool.numerics]\nbackend = ['llvm-cpu', 'rocm:gfx90a']\nvariant = 'f16'\n"
 
@@ -28,46 +32,51 @@ def project(pytester):
     return pytester
 
 
-def test_from_a_real_fault_to_an_expected_failure_to_its_mend(project):
+def test_from_a_fault_to_an_expected_failure_to_its_fix(project, inner_pytest):
+    bad = build_tree(project.path / "bad", compiler=miscompiling("aten.cos", "aten.sin"))
+    project.makepyprojecttoml(f"{SETTINGS}iree = '{bad}'\n")
+    # With the bundles in the cache, pytest's workers need no torch.
+    assert main(["run", "my_cases.py", "--out=before"]) == 1
     run = project.runpytest_subprocess("my_cases.py", "-n2", "--junitxml=j.xml", "--numerics-out=o")
     run.assert_outcomes(passed=1, failed=1, skipped=2)
     run.stdout.fnmatch_lines(
         [
             "*mismatch: a miscompile that more precision does not mend*",
             "*RMS error: *PyTorch's own",
-            "*to reproduce: numerics run my_cases.py::wide_attention --backend llvm-cpu*",
+            "*to reproduce: numerics run my_cases.py::cosine --backend llvm-cpu*",
             "*= numerics =*",
-            "wide_attention *f16 *mismatch*compiled",
+            "cosine *f16 *mismatch*compiled",
         ]
     )
     run.stdout.no_fnmatch_line("*harness/*.py*")
     tests = {t.get("name"): t for t in ET.parse(project.path / "j.xml").iter("testcase")}
     assert "no AMD GPU" in tests["sound[rocm:gfx90a-f16]"].find("skipped").get("message")
-    assert tests["wide_attention[llvm-cpu-f16]"].find("failure") is not None
+    assert tests["cosine[llvm-cpu-f16]"].find("failure") is not None
     assert len((project.path / "o/results.jsonl").read_text().splitlines()) == 4
     assert json.loads((project.path / "o/run.json").read_text())["finished"]
 
-    project.runpytest_subprocess("my_cases.py", "--lf").assert_outcomes(failed=1)
-    assert main(["golden", "update", "--reason", "head size over 128"]) == 0
-    run = project.runpytest_subprocess("my_cases.py", "-k", "llvm-cpu", "-rx")
+    inner_pytest("my_cases.py", "--lf").assert_outcomes(failed=1)
+    assert main(["golden", "update", "--reason", "the wrong function"]) == 0
+    run = inner_pytest("my_cases.py", "-k", "llvm-cpu", "-rx")
     run.assert_outcomes(passed=1, xfailed=1, deselected=2)
-    run.stdout.fnmatch_lines(["XFAIL *known mismatch: head size over 128"])
+    run.stdout.fnmatch_lines(["XFAIL *known mismatch: the wrong function"])
 
-    older = ["my_cases.py::wide_attention[llvm-cpu-f16]", "--numerics-iree=3.10.0", "-rX"]
-    run = project.runpytest_subprocess(*older)
+    good = build_tree(project.path / "good")
+    fixed = ["my_cases.py::cosine[llvm-cpu-f16]", f"--numerics-iree={good}", "-rX"]
+    run = inner_pytest(*fixed)
     run.assert_outcomes(xpassed=1)
     run.stdout.fnmatch_lines(["*To record: numerics golden update"])
-    project.runpytest_subprocess(*older, "-o", "xfail_strict=true").assert_outcomes(failed=1)
+    inner_pytest(*fixed, "-o", "xfail_strict=true").assert_outcomes(failed=1)
 
 
-def test_markers_and_a_required_device(project):
+def test_markers_and_a_required_device(project, inner_pytest):
     words = ["--numerics-require", "my_cases.py", "--strict-markers", "-m", "small"]
-    run = project.runpytest_subprocess(*words)
+    run = inner_pytest(*words)
     run.assert_outcomes(passed=1, failed=1, deselected=2)
     run.stdout.fnmatch_lines(["*hardware is required, but it did not execute: no AMD GPU*"])
 
 
-def test_parametrize_sweeps_a_case(project):
+def test_parametrize_sweeps_a_case(project, inner_pytest):
     project.makepyfile(
         swept="""
         import harness, pytest
@@ -77,26 +86,25 @@ def test_parametrize_sweeps_a_case(project):
         def c(k=1): ...
     """
     )
-    run = project.runpytest_subprocess("swept.py", "--co", "-q", "-m", "skip", "-k", "cpu")
+    run = inner_pytest("swept.py", "--co", "-q", "-m", "skip", "-k", "cpu")
     run.stdout.fnmatch_lines(["swept.py::c[[]llvm-cpu-f16-256]", "*1/4 tests collected*"])
 
 
-def test_the_catalogue_is_collected(project):
+def test_the_catalogue_is_collected(project, inner_pytest):
     shutil.copytree(shipped("cases"), project.path / "cases")
     (project.path / "cases" / "mine.toml").write_text("[not_ours]")
-    run = project.runpytest_subprocess(
-        "cases", "--co", "-q", "-m", "vae", "--numerics-backend=vulkan"
-    )
+    run = inner_pytest("cases", "--co", "-q", "-m", "vae", "--numerics-backend=vulkan")
     run.stdout.fnmatch_lines(["cases/sdxl_vae.toml::vae_conv3x3[[]vulkan-f16]"])
 
 
-def test_a_wrong_option_is_a_usage_error(project):
-    run = project.runpytest_subprocess("my_cases.py", "-n2", "--numerics-backend=vulcan")
+def test_a_wrong_option_is_a_usage_error(project, inner_pytest):
+    run = inner_pytest("my_cases.py", "-n2", "--numerics-backend=vulcan")
     assert run.ret == pytest.ExitCode.USAGE_ERROR
     run.stderr.fnmatch_lines(["*Did you mean 'vulkan'?*"])
 
 
-def test_assert_matches_and_the_fixtures(project):
+def test_assert_matches_and_the_fixtures(project, inner_pytest, scripted):
+    scripted(Fault("attention"))
     project.makepyfile("""
         import harness, pytest, torch
 
@@ -116,7 +124,7 @@ def test_assert_matches_and_the_fixtures(project):
             with pytest.raises(ValueError, match="unknown variant"):
                 harness.assert_matches(torch.neg, (torch.ones(2),), variant="f17")
     """)
-    run = project.runpytest_subprocess()
+    run = inner_pytest()
     run.assert_outcomes(passed=2, skipped=1, failed=1)
     run.stdout.fnmatch_lines(
         ["E *AssertionError: mismatch: *", "E *to reproduce: pytest *::test_fault"]

@@ -1,9 +1,14 @@
-"""Programs that released versions of IREE get wrong."""
+"""Programs that released versions of IREE get wrong, and one for a test's own fault."""
 
 import torch
 import torch.nn.functional as F
 
 import harness
+
+
+@harness.case
+def cosine():
+    return torch.cos, (torch.randn(8, 8),)
 
 
 @harness.case

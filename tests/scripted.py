@@ -1,0 +1,92 @@
+"""A toolchain that compiles nothing: it returns PyTorch's own results, with the faults it is given.
+
+Tests of logic use it. They take no compiler's time, and do not depend on any fault of IREE's.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from harness.core.bundle import Bundle
+from harness.iree.spellings import flag_name
+from harness.iree.toolchain import Toolchain
+from harness.system.processes import Finished
+
+_VALUE = r"%[\w.]+"
+
+
+@dataclass(frozen=True)
+class Program:
+    text: str
+    flags: list[str]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Spoils the result of each operation whose line of MLIR matches the pattern."""
+
+    operation: str
+    error: float = 0.3  # RMS, and passed on to whatever reads the result
+    when: Callable[[Program], bool] = lambda _: True
+    diagnostic: str | None = None  # if given, compiling fails with it instead
+
+
+@dataclass(frozen=True)
+class ScriptedToolchain(Toolchain):
+    faults: tuple[Fault, ...] = ()
+    lacks: tuple[str, ...] = ()  # flags that the real compiler has
+    real: Toolchain | None = None
+
+    @classmethod
+    def like(cls, real, *faults, version=None, lacks=()):
+        own = replace(real, version=version or real.version, fingerprint=uuid.uuid4().hex)
+        return cls(**vars(own), faults=faults, lacks=tuple(map(flag_name, lacks)), real=real)
+
+    @property
+    def compiler_flags(self):
+        return self.real.compiler_flags - set(self.lacks)
+
+    def compile(self, arguments, timeout):
+        source, *flags, _, module = arguments
+        program = Program(Path(source).read_text(), flags)
+        faults = [fault for fault in self.faults if fault.when(program)]
+        errors, returned = {}, []
+        for line in program.text.splitlines():
+            values = re.findall(_VALUE, line)
+            own = [fault for fault in faults if " = " in line and re.search(fault.operation, line)]
+            if refusal := next((fault.diagnostic for fault in own if fault.diagnostic), None):
+                return Finished(1, f"error: {refusal}", 0.0, False)
+            inherited = [errors.get(value, 0.0) for value in values]
+            if line.lstrip().startswith("return"):
+                returned = inherited
+            elif " = " in line and values:
+                errors[values[0]] = max(inherited + [fault.error for fault in own])
+        Path(module).write_text(json.dumps(returned))
+        return Finished(0, "", 0.0, False)
+
+    def run(self, arguments, timeout, env=None, cwd=None):
+        def files(option):
+            named = [word for word in arguments if word.startswith(option)]
+            return [cwd / re.split("=@?", word)[-1] for word in named]
+
+        if not files("--module="):  # a question about devices or flags
+            return super().run(arguments, timeout, env, cwd)
+        errors = json.loads(files("--module=")[0].read_text())
+        bundle = Bundle.open(files("--input=")[0].parent)
+        for file, error in zip(files("--output="), errors, strict=True):
+            index = int(file.stem.rpartition("_")[2])
+            right = bundle.expected(index).yardstick
+            noise = error * np.random.default_rng(index).standard_normal(right.shape)
+            bundle.outputs[index].save(
+                file, (right + noise).astype(right.dtype) if error else right
+            )
+        return Finished(0, "", 0.0, False)
+
+
+def has_flags(*wanted):
+    return lambda program: all(any(part in flag for flag in program.flags) for part in wanted)
