@@ -19,8 +19,8 @@ def assert_matches(
 ) -> None:
     """Raises AssertionError unless `program(*inputs)`, compiled by IREE, matches PyTorch.
 
-    Where the program compiles but cannot be executed, it raises unittest.SkipTest, which pytest
-    reports as a skip. A wrong request raises ValueError. The arguments are left unchanged.
+    If the program compiles but cannot be executed, it raises unittest.SkipTest, which pytest
+    reports as a skip. Invalid arguments raise ValueError. The inputs are not modified.
     """
     __tracebackhide__ = True
     from harness.pytest_plugin.inline import check  # here, so that `import harness` is quick

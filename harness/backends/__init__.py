@@ -1,1 +1,1 @@
-"""Where a bundle is compiled for and executed."""
+"""Backends: device discovery and compiler target flags for each kind of hardware."""

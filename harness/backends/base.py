@@ -20,17 +20,17 @@ class Device:
     env: Mapping[str, str] = field(default_factory=dict)
 
     def budget_env(self, gflop: float) -> Mapping[str, str]:
-        """For a device that can itself stop work that outgrows its estimate."""
+        """Returns environment variables that make the device enforce the work budget, if it can."""
         return {}
 
     def failure_in(self, output: str) -> CellError | None:
-        """What the device itself reported in the runtime's output, whatever its exit status."""
+        """Returns a failure that the device printed in the runtime's output, on any exit status."""
         return None
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a backend's name comes to on this machine."""
+    """A backend resolved on this machine: its compiler flags, and its device if there is one."""
 
     name: str
     family: str  # targets that share entries in a baseline
@@ -42,21 +42,21 @@ class Target:
 class Backend(ABC):
     name: str
     aliases: tuple[str, ...] = ()  # IREE's own names
-    drivers: tuple[str, ...]  # how its device URIs start
+    drivers: tuple[str, ...]  # the schemes of its device URIs
     remedy: str = ""  # how to get a device
 
     @abstractmethod
     def devices(self, toolchain: Toolchain) -> Sequence[Device]:
-        """The devices on this machine, the preferred one first."""
+        """Returns the devices on this machine, the preferred one first."""
 
     @abstractmethod
     def target(
         self, named: str | None, devices: Sequence[Device], toolchain: Toolchain, *, chosen: bool
     ) -> Target:
-        """`named` follows the colon in the backend's name. `chosen` devices came from --device."""
+        """Resolves the target. `named` is X in `backend:X`; `chosen` means --device was given."""
 
     def thread_limit(self, threads: int) -> tuple[list[str], dict[str, str]]:
-        """Runtime flags and environment that keep a device to its share of the cores."""
+        """Returns the runtime flags and environment that limit a device's CPU threads."""
         return [], {}
 
     def chosen_device(self, uri: str, toolchain: Toolchain) -> Device:
@@ -72,7 +72,7 @@ class Backend(ABC):
 
 
 def bare_uuid(uri: str) -> str:
-    """Releases write one UUID with and without GPU- and dashes."""
+    """Normalises a device UUID, which releases print with or without `GPU-` and dashes."""
     return uri.rpartition("://")[2].lower().removeprefix("gpu-").replace("-", "")
 
 

@@ -1,4 +1,4 @@
-"""Private copies of programs from conda-forge, which need no root."""
+"""Installs programs from conda-forge into a user directory, without root."""
 
 import asyncio
 import shutil
@@ -18,11 +18,11 @@ class PrivateCopy:
     name: str
     packages: tuple[str, ...]
     megabytes: int  # to download
-    by_hand: str  # how to do without it
+    by_hand: str  # how to install it manually instead
 
     @property
     def directory(self) -> Path:
-        # Not in the cache: clearing that should not take a backend away.
+        # Outside the cache, so that clearing the cache does not disable a backend.
         return platformdirs.user_data_path("numerics") / self.name
 
     def install(self, finish: Callable[[], None] = lambda: None) -> None:

@@ -7,7 +7,7 @@ from harness.backends.base import Backend, Device, Target, listed_devices
 from harness.iree.toolchain import Toolchain
 
 DEFAULT_ARCHITECTURE = "sm_80"
-# What every release can generate code for. PTX also runs on any later architecture.
+# Architectures that every release can target. PTX also runs on any later one.
 _KNOWN = (89, 86, 80, 75, 70, 60)
 
 

@@ -1,4 +1,4 @@
-"""The emulated AMD GPU as a device, and the two tools that it needs."""
+"""The emulated AMD GPU device, and discovery of the C compiler and disassembler it needs."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from harness.system.cache import cache_directory, locked
 
 URI = "hip://emulated"
 _DRIVER = "the numerics emulator"
-# Stands for every chip, until a target names one.
+# Placeholder device, replaced once a target names a chip.
 ANY_CHIP = Device(URI, f"emulated {', '.join(CHIPS)}", "emulated", driver=_DRIVER)
 LLVM = PrivateCopy(
     "llvm", (f"llvm-tools {build.OLDEST_LLVM}.*",), 70, f"install llvm-{build.OLDEST_LLVM}"
@@ -32,7 +32,7 @@ _INSTRUCTIONS_PER_GFLOP = 100e6
 
 
 class Unavailable(Exception):
-    """Why there is no emulated device, and how to get one."""
+    """The emulator cannot be used. The message gives the reason and the fix."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,12 @@ def device(chip: str) -> Device:
 
 
 def emulator() -> build.Emulator:
-    """Built on first use."""
-    compiler, disassembler = tools()
-    return _built(cache_directory() / "emulator", compiler, disassembler)
+    """Returns the emulator, building it on first use."""
+    return _built(cache_directory() / "emulator", *tools())
 
 
 def tools() -> tuple[tuple[str, ...], str]:
-    """The C compiler's command, and the disassembler."""
+    """Returns the C compiler command and the disassembler path, or raises Unavailable."""
     if not host.LINUX:
         raise Unavailable("the emulator needs Linux")
     compiler, disassembler = find_compiler(), find_disassembler()
@@ -89,7 +88,7 @@ def find_compiler() -> tuple[str, ...] | None:
 
 
 def find_disassembler() -> str | None:
-    """The oldest on the PATH that will do, since it is the nearest to the one that is tested."""
+    """Returns the oldest suitable llvm-objdump, which is the closest to the tested version."""
     places = [*map(Path, os.get_exec_path()), LLVM.directory / "bin"]
     names = ("llvm-objdump-[2-9][0-9]", "llvm-objdump")
     found = (path for name in names for place in places for path in sorted(place.glob(name)))

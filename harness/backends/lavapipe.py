@@ -10,7 +10,7 @@ COPY = PrivateCopy("lavapipe", ("mesa-lavapipe", "libvulkan-loader"), 80, BY_HAN
 
 
 def environment() -> dict[str, str] | None:
-    """What makes a process use the private copy, or None if there is none."""
+    """Returns the environment that selects the private copy, or None if it is not installed."""
     loader = COPY.directory / "loader"
     manifest = next(COPY.directory.glob("share/vulkan/icd.d/lvp*.json"), None)
     if not manifest or not (loader / host.VULKAN_LOADER).exists():
@@ -20,11 +20,11 @@ def environment() -> dict[str, str] | None:
 
 
 def install() -> None:
-    COPY.install(_set_loader_apart)
+    COPY.install(_isolate_loader)
 
 
-def _set_loader_apart() -> None:
-    """It stands alone on the library path, so that conda's libraries do not hide the system's."""
+def _isolate_loader() -> None:
+    """Links the loader into its own directory, so conda's libraries do not shadow the system's."""
     loader = COPY.directory / "loader"
     loader.mkdir()
     (loader / host.VULKAN_LOADER).symlink_to(f"../lib/{host.VULKAN_LOADER}")

@@ -31,5 +31,5 @@ class LlvmCpu(Backend):
         return Target("host", self.name, flags, next(iter(devices), None))
 
     def thread_limit(self, threads: int) -> tuple[list[str], dict[str, str]]:
-        # A count, unlike a maximum, leaves the threads unpinned, so that cells do not share a core.
+        # Unlike the max-count flag, this one leaves threads unpinned, so cells do not share a core.
         return [f"--task_topology_group_count={min(threads, 64)}"], {}

@@ -15,7 +15,7 @@ _BY_NAME = {name: backend for backend in BACKENDS for name in (backend.name, *ba
 
 
 def parse_backend(text: str) -> tuple[Backend, str | None]:
-    """The backend, and the target named after its colon."""
+    """Splits `backend[:target]` into the backend and the target name."""
     name, colon, target = text.lower().partition(":")
     if name not in _BY_NAME or (colon and not re.fullmatch(r"[\w.+-]+", target)):
         near = suggestion(text, [*_BY_NAME, *DEFAULT_BACKENDS]) or suggestion(name, _BY_NAME)

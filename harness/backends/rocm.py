@@ -41,7 +41,7 @@ class Rocm(Backend):
         if uri == emulated.URI:
             return emulated.ANY_CHIP
         device = super().chosen_device(uri, toolchain)
-        if device is emulated.ANY_CHIP:  # a number means a card, never its stand-in
+        if device is emulated.ANY_CHIP:  # an index must select a real GPU, never the emulator
             raise UsageError(f"there is no device {uri}. {self.remedy} Or use {emulated.URI}.")
         return device
 

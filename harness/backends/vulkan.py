@@ -14,7 +14,7 @@ from harness.iree.toolchain import Toolchain
 from harness.system import processes
 
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "cpu")
-# What is compiled for when there is no device to ask: lavapipe on a CPU with AVX2.
+# The target used when no device is present: lavapipe on a CPU with AVX2.
 _GENERIC = {
     "compute": ["fp32", "int32", "fp64", "int64", "int16", "fp16", "int8"],
     "storage": ["b32", "b64", "b16", "b8"],
@@ -40,7 +40,7 @@ class Vulkan(Backend):
 
     def devices(self, toolchain: Toolchain) -> Sequence[Device]:
         found = _devices({}, toolchain)
-        # Whoever names the drivers has chosen them, even if that leaves none.
+        # Respect an explicit choice of drivers, even if it yields no device.
         drivers_named = os.environ.keys() & {"VK_DRIVER_FILES", "VK_ICD_FILENAMES"}
         if not found and not drivers_named and (env := lavapipe.environment()):
             return _devices(env, toolchain)
@@ -94,17 +94,16 @@ def _devices(env: Mapping[str, str], toolchain: Toolchain) -> list[VulkanDevice]
 
 
 def _target_attribute(name: str, device: Mapping[str, Any], toolchain: Toolchain) -> str:
-    def numbers(key: str) -> list[int]:
-        return [min(number, 2**31 - 1) for number in device[key]]
-
+    sizes = [min(size, 2**31 - 1) for size in device["max_workgroup_sizes"]]
+    counts = [min(count, 2**31 - 1) for count in device["max_workgroup_counts"]]
     limits = (
         f"compute = {'|'.join(device['compute'])}, storage = {'|'.join(device['storage'])}, "
         f"subgroup = {'|'.join(device['subgroup']) or 'none'}, "
         f"subgroup_size_choices = [{device['subgroup_size']}], "
-        f"max_workgroup_sizes = {numbers('max_workgroup_sizes')}, "
+        f"max_workgroup_sizes = {sizes}, "
         f"max_thread_count_per_workgroup = {device['max_threads']}, "
         f"max_workgroup_memory_bytes = {device['max_workgroup_memory_bytes']}, "
-        f"max_workgroup_counts = {numbers('max_workgroup_counts')}"
+        f"max_workgroup_counts = {counts}"
     )
     gpu = f'#iree_gpu.target<arch = "{name}", features = "spirv:v1.5,cap:Shader", wgp = <{limits}>>'
     executable = f'"vulkan-spirv", "vulkan-spirv-fb", {{{gpu_target_key(toolchain)} = {gpu}}}'

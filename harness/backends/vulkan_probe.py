@@ -22,7 +22,7 @@ _LIMITS = _HEADER + 296
 
 
 def _chain(*types: int) -> list[Any]:
-    """Zeroed structures, larger than any that Vulkan fills here, each pointing to the next."""
+    """Returns a pNext chain of zeroed structures, each larger than Vulkan needs here."""
     buffers = [ctypes.create_string_buffer(4096) for _ in types]
     for buffer, kind, following in zip(buffers, types, [*buffers[1:], None], strict=True):
         struct.pack_into("IP", buffer, 0, kind, ctypes.addressof(following) if following else 0)

@@ -1,4 +1,4 @@
-"""One case in one variant, as plain files. Steps to the right of it need no torch."""
+"""A bundle: one case in one variant, as plain files. Later stages do not need torch."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ class TensorType:
         return ".npy" if BY_NAME[self.dtype].in_numpy else ".bin"
 
     def as_argument(self, file: str) -> str:
-        """For iree-run-module. After a shape, a .npy file would be read raw, header and all."""
+        """Returns the --input value. A .npy file gets no shape prefix, or IREE reads it raw."""
         return f"{self}=@{file}" if self.suffix == ".bin" else f"@{file}"
 
     def save(self, path: Path, array: Array) -> None:
@@ -46,10 +46,10 @@ class TensorType:
             np.save(path, np.asarray(array, order="C"))
 
     def load(self, path: Path) -> Array:
-        """The file's own shape and type where it states them, so that a wrong one shows."""
+        """Loads a tensor. A .npy file keeps its own shape and type, so a wrong one is detected."""
         if self.suffix == ".npy":
             array = np.asarray(np.load(path))
-            # IREE's integers have no sign, and it writes them as signed.
+            # IREE's integers are signless, and it writes them as signed.
             is_unsigned = self.dtype == f"u{array.dtype.name}"
             return array.view(self.dtype) if is_unsigned else array
         flat = np.fromfile(path, BY_NAME[self.dtype].dtype)
@@ -58,7 +58,7 @@ class TensorType:
 
 @dataclass(frozen=True)
 class Facts:
-    """What the eager run learned about the program."""
+    """Properties of the program, measured during the eager PyTorch run."""
 
     flops: float = 0.0
     largest_tensor_bytes: int = 0
@@ -66,40 +66,40 @@ class Facts:
     largest_sum: float = 0.0  # the largest value that a sum reaches inside an operation
     largest_sum_in: str | None = None
     overflow: str | None = None  # the first operation at which PyTorch itself overflows
-    order_dependent: str | None = None  # the first that reads a place written twice at once
-    fused: bool = False  # some operation in a narrow type has several steps inside
+    order_dependent: str | None = None  # the first to read an element with conflicting writes
+    fused: bool = False  # a low-precision operation has several internal steps
     given_inf: bool = False
     given_nan: bool = False
 
 
 @dataclass(frozen=True)
 class Steps:
-    """Calls of one module, one after another. A bundle lists the outputs of them all."""
+    """Sequential calls of one module, such as decoding steps. `outputs` spans all of them."""
 
     count: int = 1
-    own_inputs: tuple[int, ...] = ()  # those that each step has its own values of
-    fed_back: tuple[tuple[int, int], ...] = ()  # an input, and the last step's output that it takes
+    own_inputs: tuple[int, ...] = ()  # inputs that have a different value at each step
+    fed_back: tuple[tuple[int, int], ...] = ()  # (input, the previous step's output that feeds it)
 
 
 @dataclass(frozen=True)
 class Bundle:
     directory: Path
     program_hash: str
-    content_hash: str  # of the program, its inputs, and all that its outputs are judged by
+    content_hash: str  # of the program, its inputs and everything the verdict uses
     inputs: tuple[TensorType, ...]
     outputs: tuple[TensorType, ...]
     output_names: tuple[str, ...]
     facts: Facts
     bound: Bound | None = None
     entry: str = "main"
-    reference: str = EAGER  # what the outputs are judged against, in words
-    parameters: tuple[tuple[str, str], ...] = ()  # each archive's scope, and its file here
+    reference: str = EAGER  # a description of the reference
+    parameters: tuple[tuple[str, str], ...] = ()  # (scope, file name) of each parameter archive
     steps: Steps = field(default_factory=Steps)
-    output_kind: str | None = None  # what the first output of each step is: image or logits
-    has_yardstick: bool = True  # otherwise a stated rule stands in for PyTorch's own error
-    why_no_reference: str | None = None  # if so, nothing is expected of its outputs
+    output_kind: str | None = None  # the first output of each step: image or logits
+    has_yardstick: bool = True  # if not, a stated tolerance replaces PyTorch's own error
+    why_no_reference: str | None = None  # when set, the outputs have no expected values
     why_not_execute: str | None = None
-    flags: tuple[str, ...] = ()  # without which the compiler cannot read the program
+    flags: tuple[str, ...] = ()  # compiler flags that the program needs in order to load
 
     @property
     def program(self) -> Path:
@@ -115,7 +115,7 @@ class Bundle:
             path = _expected_path(self.directory, index, name)
             if name in ("reference", "yardstick") or path.exists():
                 array = np.asarray(np.load(path, mmap_mode="r"))
-                if array.dtype.kind == "V":  # all that .npy records of a type outside numpy
+                if array.dtype.kind == "V":  # .npy stores non-numpy types, like bf16, as void
                     array = array.view(BY_NAME[self.outputs[index].dtype].dtype)
                 arrays[name] = array
         is_first_of_step = index % (len(self.outputs) // self.steps.count) == 0
@@ -147,10 +147,10 @@ class Bundle:
         output_types: Sequence[TensorType] = (),
         **details: Any,
     ) -> None:
-        """`later_inputs` are those of each step after the first, and `details` further fields.
+        """Writes a bundle. `later_inputs` are for steps after the first; `details` are more fields.
 
-        `output_types` are needed only where nothing is expected. Parameter archives that are
-        already in the directory count toward the content's hash.
+        `output_types` is needed only when `outputs` is empty. Parameter archives already in the
+        directory are included in the content hash.
         """
         program = mlir.encode()
         content = hashlib.sha256(program)

@@ -1,4 +1,4 @@
-"""What is to be evaluated: a case, a cell, and the settings that all cells share."""
+"""Case, Cell, and the Settings that all cells share."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ MAX_CASES = 10_000
 
 
 class Listing(StrEnum):
-    """The lists in which a config of iree-test-suites can have a case."""
+    """The skip and expected-failure lists of an iree-test-suites config."""
 
     SKIP_COMPILE = "skip_compile_tests"
     SKIP_RUN = "skip_run_tests"
@@ -23,12 +23,12 @@ class Listing(StrEnum):
 
 
 class BuildTools(Protocol):
-    """What a case builds its bundle with. Both methods return a directory in the cache."""
+    """Services for building a bundle. Both methods return a directory in the cache."""
 
     scratch: Path
 
     def run_job(self, job: Mapping[str, Any], least_seconds: float = 0) -> Path:
-        """Has the PyTorch worker do a job, unless its result is cached."""
+        """Runs a job in the PyTorch worker, unless its result is cached."""
 
     def cached(self, key: str, write: Callable[[Path], None]) -> Path:
         """Calls `write`, unless an entry with that key exists."""
@@ -38,7 +38,7 @@ class BuildTools(Protocol):
 class Case:
     """A program and its inputs. Each kind is a subclass, which builds its own bundle."""
 
-    has_graph: ClassVar[bool] = False  # the harness exports it, so it can be cut up or widened
+    has_graph: ClassVar[bool] = False  # exported by the harness, so it can be split or upcast
 
     name: str
     id: str
@@ -49,36 +49,36 @@ class Case:
     overridden: tuple[str, ...] = ()  # the parameters that --set changed
     tags: tuple[str, ...] = ()
     about: str = ""
-    also_on: tuple[str, ...] = ()  # backends that it wants beside the default ones
+    also_on: tuple[str, ...] = ()  # backends to run on in addition to the defaults
     fixed_variant: str | None = None  # MLIR is compiled as it is written
     expected_failure: Listing | None = None
 
     def build(self, cell: "Cell", tools: BuildTools) -> Path:
-        """The directory of the cell's bundle. Raises CellError if it cannot be built."""
+        """Builds the cell's bundle and returns its directory. Raises CellError on failure."""
         raise NotImplementedError
 
     def bundle_key(self, cell: "Cell") -> tuple[object, ...]:
-        """Equal for cells that share a bundle."""
+        """Returns a key that is equal for cells that share a bundle."""
         return self.file, self.function, canonical(self.params), cell.variant, cell.seed
 
     def fingerprint(self) -> str | None:
-        """A hash of the files that define it."""
+        """Returns a hash of the files that define the case."""
         return None
 
     def arguments(self, cell: "Cell") -> list[str]:
-        """The command-line words that select it on the cell's backend, in the cell's variant."""
+        """Returns the command-line arguments that select this case, backend and variant."""
         raise NotImplementedError
 
     def source_of(self, error: CellError) -> str | None:
-        """The file and line of the user's that a failure points to."""
+        """Returns the file and line in the user's code that a failure points to."""
         return error.source
 
     def reference_cell(self, cell: "Cell") -> "Cell | None":
-        """The cell whose outputs are the reference, for a bundle that has none."""
+        """Returns the cell whose outputs serve as the reference when the bundle has none."""
         return None
 
     def for_worker(self) -> "Case":
-        """A copy with which a machine that has only the bundle can report a result."""
+        """Returns a copy for a worker that has the bundle but not the case's source files."""
         return self
 
     def with_params(self, values: Mapping[str, Any]) -> Self:
@@ -86,7 +86,7 @@ class Case:
         return replace(self, params={**self.params, **values}, overridden=overridden)
 
 
-NO_CASE = Case("", "", "")  # for a cell that only stands for a backend and its flags
+NO_CASE = Case("", "", "")  # placeholder for a cell that only carries a backend and its flags
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        """The name, with whatever else tells it from the other cells of a run."""
+        """The name, plus the details that distinguish it from other cells in the run."""
         details = [f"{name}={as_literal(self.case.params[name])}" for name in self.case.overridden]
         others = {"seed": self.seed, "IREE": self.toolchain, "flags:": self.flag_trial}
         details += [f"{name} {value}" for name, value in others.items() if value]
@@ -120,21 +120,21 @@ class Cell:
 @dataclass(frozen=True)
 class Settings:
     timeout: float = 240.0  # seconds, for each step of a cell
-    budget: float = 2.0  # GFLOP that a software driver or an emulator is given for one cell
+    budget: float = 2.0  # GFLOP limit per cell on a software driver or the emulator
     devices: tuple[str, ...] = ()
-    launcher: tuple[str, ...] = ()  # the words before iree-run-module
+    launcher: tuple[str, ...] = ()  # command prefix for iree-run-module
     launcher_emulates: bool = False
     compile_only: bool = False
     threads: int = 1  # for each child process
 
 
 def canonical(params: Mapping[str, Any]) -> str:
-    """One spelling for equal parameters, whether they came from Python, TOML or JSON."""
+    """Serialises parameters identically, whether they came from Python, TOML or JSON."""
     return json.dumps(params, sort_keys=True, ensure_ascii=False)
 
 
 def as_literal(value: Any, *, nested: bool = False) -> str:
-    """A parameter's value as --set reads it."""
+    """Formats a parameter's value in the syntax of --set."""
     if isinstance(value, list | tuple):
         items = ",".join(as_literal(item, nested=True) for item in value)
         return f"({items},)" if len(value) == 1 else f"({items})"

@@ -9,14 +9,14 @@ from harness.core.status import FailureKind, Status
 
 
 class UsageError(Exception):
-    """The request is wrong. The message names the cause and the remedy."""
+    """An invalid argument, input file or setup. The message gives the cause and the fix."""
 
 
 class CellError(Exception):
-    """A step of one cell failed, and this becomes that cell's result.
+    """A failure in one step of a cell. It becomes that cell's result.
 
-    `cause` is for display. Baselines and histories know a failure by its `signature`, which is
-    made from `signature_text`, or else from the cause: to reword a cause, pass the old words there.
+    `cause` is for display. Baselines and histories identify a failure by `signature`, derived from
+    `signature_text` or else `cause`. When rewording a cause, pass the old text as `signature_text`.
     """
 
     def __init__(
@@ -34,23 +34,23 @@ class CellError(Exception):
         self.status, self.cause, self.kind, self.log = status, cause, kind, log
         self.operation, self.source = operation, source
         self.signature = signature_of(signature_text or cause) if status.failed else None
-        self.program_line: int | None = None  # of the MLIR, where the compiler names one
+        self.program_line: int | None = None  # the MLIR line in the compiler's diagnostic
         self.time_limit: float | None = None
 
     def __str__(self) -> str:
         return self.cause
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A cluster's workers send it back with all its fields."""
-        return _blank, (type(self),), vars(self)
+        """Pickles every field, so that a cluster worker can return the error."""
+        return _uninitialized, (type(self),), vars(self)
 
 
-def _blank(kind: type[CellError]) -> CellError:
+def _uninitialized(kind: type[CellError]) -> CellError:
     return kind.__new__(kind)
 
 
 def timed_out(what: str, seconds: float, log: str) -> CellError:
-    """The limit is the user's choice, so it is left out of the signature."""
+    """Returns a timeout error. The limit is a user setting, so the signature omits it."""
     cause = f"{what} after {seconds:g} s; --timeout gives it longer"
     error = CellError(Status.TIMEOUT, cause, log=log, signature_text=what)
     error.time_limit = seconds
@@ -58,7 +58,7 @@ def timed_out(what: str, seconds: float, log: str) -> CellError:
 
 
 def signature_of(text: str) -> str:
-    """The same for two reports of one fault: no paths, value names, dispatch numbers or sizes."""
+    """Normalises a failure message by masking paths, SSA names, dispatch names and numbers."""
     text = re.sub(r"""(?:[A-Za-z]:)?[\w.~$@-]*(?:[/\\][\w.~$@+-]+){2,}(?::\d+)*""", "PATH", text)
     text = re.sub(r"[\w.$-]+\.(?:mlir|py|vmfb)(?::\d+)*", "PATH", text)
     text = re.sub(r"%[\w.$#-]+", "%V", text)
@@ -68,7 +68,7 @@ def signature_of(text: str) -> str:
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence to append to a message, or nothing when no known word is near."""
+    """Returns " Did you mean 'X'?" for the closest known word, or "" if none is close."""
     by_lower = {name.lower(): name for name in known}
     near = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
     return f" Did you mean '{by_lower[near[0]]}'?" if near else ""

@@ -1,4 +1,4 @@
-"""What PyTorch says about one output: all that the verdict needs to know."""
+"""The expected values of one output, which are the verdict's only input from PyTorch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Bound:
-    """A case's own limit on |error|, which replaces the yardstick."""
+    """A tolerance on |error| that a case sets explicitly. It replaces the yardstick."""
 
     atol: float
     rtol: float
@@ -25,15 +25,15 @@ class Expected:
     name: str
     reference: Array  # float64, or the output's own type where that is not floating
     yardstick: Array  # PyTorch's own result, in the output's type
-    # For each element, the size that PyTorch's error takes when its roundings fall otherwise.
+    # Per element, the size of PyTorch's error when its roundings go differently.
     spread: Array | None = None
     exact: Array | None = None  # True where the program only moved data
-    # Flat indices, each with one more value that is right there: duplicate writes, near ties.
+    # Flat indices and an alternative correct value for each: duplicate writes, near ties.
     choice_indices: Array | None = None
     choice_values: Array | None = None
-    before: Array | None = None  # what an updated input held at the start
-    kind: str | None = None  # image or logits, for figures of their own
-    fused: bool = True  # sound code may round where PyTorch does not, as inside a norm
-    given_inf: bool = False  # the case itself supplies infinities, as a mask does
+    before: Array | None = None  # the initial value of an input that is updated in place
+    kind: str | None = None  # image or logits, which get extra metrics
+    fused: bool = True  # correct code may round where PyTorch does not, e.g. inside a norm
+    given_inf: bool = False  # the case supplies infinities itself, e.g. in a mask
     given_nan: bool = False
     stand_in: bool = False  # there is no PyTorch program, so the yardstick is the rounded reference

@@ -1,4 +1,4 @@
-"""An exported graph as a bisection sees it, and the parts of it that can be made into a bundle."""
+"""The nodes of an exported graph, and the subgraphs that bisection turns into bundles."""
 
 from dataclasses import dataclass
 
@@ -15,18 +15,18 @@ class Node:
     op: str
     module: str  # as in named_modules()
     source: str
-    reads: list[str]  # the nodes whose results it takes
-    results: int  # how many tensors it gives
-    size: int  # elements, of its operands and results together
+    reads: list[str]  # the nodes that produce its operands
+    results: int  # the number of result tensors
+    size: int  # total elements in its operands and results
     is_output: bool
     only_moves: bool
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some nodes. Whatever they read from the others is an input, with its correct value."""
+    """A subgraph. Operands from outside it become inputs, set to their reference values."""
 
     nodes: tuple[str, ...]
     outputs: tuple[str, ...]
-    isolated: bool = False  # they do not read from each other either
-    widened: tuple[str, ...] = ()  # these compute in float32
+    isolated: bool = False  # operands from inside the subgraph become inputs too
+    widened: tuple[str, ...] = ()  # nodes that compute in float32

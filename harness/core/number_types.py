@@ -19,9 +19,9 @@ class NumberType:
     largest: float
     eps: float = 0.0  # zero for integers
     smallest_normal: float = 0.0
-    flushes_subnormals: bool = False  # a device may, so that is no error
+    flushes_subnormals: bool = False  # a device may flush them to zero, which is not an error
     in_numpy: bool = True  # if not, .npy cannot hold it, and it is passed to IREE as raw bytes
-    iree_threshold: float = 0.0  # what iree-run-module allows an expected output by default
+    iree_threshold: float = 0.0  # iree-run-module's default tolerance for an expected output
 
     @property
     def dtype(self) -> "np.dtype[Any]":
@@ -38,7 +38,7 @@ class NumberType:
 
 
 def _float(name: str, mlir: str, exponent: int, mantissa: int, **rest: Any) -> NumberType:
-    """An IEEE-style type with those numbers of bits."""
+    """Returns an IEEE-style type with the given exponent and mantissa widths."""
     eps, bias, size = 2.0**-mantissa, 2 ** (exponent - 1) - 1, (1 + exponent + mantissa) // 8
     largest, smallest = (2 - eps) * 2.0**bias, 2.0 ** (1 - bias)
     return NumberType(
@@ -52,7 +52,7 @@ def _signed(bits: int) -> NumberType:
 
 
 def _unsigned(bits: int) -> NumberType:
-    in_torch = "uint8" if bits == 8 else None  # few of its operations take the wider ones
+    in_torch = "uint8" if bits == 8 else None  # PyTorch barely supports the wider ones
     return NumberType(f"uint{bits}", in_torch, f"ui{bits}", f"U{bits}", bits // 8, 0, 2**bits - 1)
 
 
@@ -78,5 +78,5 @@ def is_floating(dtype: "np.dtype[Any]") -> bool:
 
 
 def mlir_name(name: str) -> str:
-    """A type that is not in the table keeps its own name."""
+    """Returns the MLIR name of a numpy type, or `name` itself if it is not in the table."""
     return BY_NAME[name].mlir if name in BY_NAME else name

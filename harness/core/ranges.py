@@ -1,4 +1,4 @@
-"""How large the values of one operation get."""
+"""The largest values that one operation produces, for overflow reports."""
 
 from dataclasses import dataclass
 
@@ -12,8 +12,8 @@ class Range:
     source: str
     dtype: str
     limit: float
-    largest: float  # of its results, but for masks
-    largest_sum: float | None  # what a sum inside it reaches
+    largest: float  # over its results, excluding masks
+    largest_sum: float | None  # the largest intermediate sum
 
     @property
     def overflows(self) -> bool:

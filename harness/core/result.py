@@ -1,4 +1,4 @@
-"""What happened to one cell. docs/results.md describes each field."""
+"""The result of one cell. docs/results.md describes each field."""
 
 import math
 from collections.abc import Mapping
@@ -72,7 +72,7 @@ class Result:
     reproduce: str = ""
     files: str | None = None  # this cell's directory, relative to the run
 
-    expected_failure: str | None = None  # the list of a suite's config that has the case
+    expected_failure: str | None = None  # the list in a test suite's config that names the case
     baseline: str | None = None
     baseline_note: str | None = None
     baseline_status: Status | None = None
@@ -88,7 +88,7 @@ class Result:
 
     @property
     def label_suffix(self) -> str:
-        """What --set and --each-flag changed."""
+        """The parameters and flags that --set and --each-flag changed."""
         changed = ",".join(f"{name}={as_literal(self.params[name])}" for name in self.overridden)
         return f"({changed})" * bool(changed) + f" flags: {self.flag_trial}" * bool(self.flag_trial)
 
@@ -105,7 +105,7 @@ class Result:
 
 
 def strict_json(value: Any) -> Any:
-    """The same value with null for NaN and infinity, which JSON cannot spell."""
+    """Recursively replaces NaN and infinity, which JSON cannot represent, with None."""
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if isinstance(value, Mapping):

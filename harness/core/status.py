@@ -1,4 +1,4 @@
-"""What happened to a cell, as fields. The values are stored in results, and never change."""
+"""Enums that describe a cell's outcome. Their values are stored in results: never change them."""
 
 from enum import StrEnum
 
@@ -31,7 +31,7 @@ class Stage(StrEnum):
 
 
 class FailureKind(StrEnum):
-    """Failures that say nothing about the program's numbers."""
+    """Failures that are unrelated to the program's numerics."""
 
     MACHINE = "machine"  # a full disk, too little memory, a dead GPU, a lost worker
     UNKNOWN_OPERATION = "unknown-operation"  # this release of IREE lacks it

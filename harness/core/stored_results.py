@@ -1,7 +1,7 @@
-"""Reads stored results, and adds the failure fields to those written before they existed.
+"""Reads stored results, and fills in the failure fields that older results lack.
 
-This is the only code that reads a field out of a sentence. The words here are those that were
-stored, so they never change.
+This is the only code that parses fields out of message text. Its patterns must match what is
+already stored, so never change them.
 """
 
 import json
@@ -22,7 +22,7 @@ _decode = msgspec.json.Decoder(Result).decode
 
 
 def result_from_json(data: Any) -> Result:
-    """Raises ValueError, naming the field, if `data` is not a result."""
+    """Parses a result. Raises ValueError, naming the field, if `data` is invalid."""
     return _upgraded(msgspec.convert(data, Result))
 
 
@@ -30,7 +30,7 @@ def result_from_line(line: str) -> Result:
     try:
         return _upgraded(_decode(line))
     except ValueError:
-        # Python writes a file name that is not Unicode with escapes that strict JSON forbids.
+        # Python writes a non-Unicode file name as lone surrogates, which strict JSON forbids.
         text = json.dumps(json.loads(line), ensure_ascii=False)
         return _upgraded(_decode(text.encode(errors="replace")))
 

@@ -1,4 +1,4 @@
-"""The precision treatments of a case."""
+"""Variants: the precisions in which a case can run."""
 
 from dataclasses import dataclass
 
@@ -27,12 +27,12 @@ VARIANTS = {
 }
 DEFAULT_VARIANTS = ("f16", "f32-upcast")
 
-# The search for a cause also widens the sums of the other narrow variants.
+# Root-cause search also tries f32 accumulation for the other low-precision variants.
 ALL_VARIANTS = VARIANTS | {
     f"{name} with f32-accum": Variant(f"{name} with f32-accum", storage, wide_sums=True)
     for name, storage in (("bf16", BFLOAT16), ("as-is", None))
 }
-# Each variant's more precise relatives, the nearest first.
+# The more precise variants of each one, nearest first.
 WIDER = {
     "f16": ("f32-accum", "f32-upcast"),
     "f32-accum": ("f32-upcast",),

@@ -1,4 +1,4 @@
-"""Builds the library, and the script through which it decodes a code object."""
+"""Builds the emulator's shared library, and the shell script that runs the decoder."""
 
 import contextlib
 import hashlib
@@ -11,21 +11,21 @@ from pathlib import Path
 _ROOT = Path(__file__).parent
 _LIBRARY = "libamdhip64.so"
 DECODER_MODULE = "harness.emulator.decoder"
-# Older ones print the halves of RDNA's registers as other registers.
+# Older versions print the halves of RDNA's registers as other registers.
 OLDEST_LLVM = 22
-# Integers wrap and no sum is fused with a product, so that the tables mean what they say.
+# Integers wrap and FMA contraction is off, so instructions compute exactly as written.
 FLAGS = (
     *("-std=gnu11", "-D_GNU_SOURCE", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden"),
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"),
     *("-O2", "-ftree-vectorize", "-fno-math-errno", "-fno-trapping-math"),
 )
 
-# Runs a command, and gives its exit status and output.
+# Runs a command, and returns its exit status and output.
 Run = Callable[[Sequence[str]], tuple[int, str]]
 
 
 class BuildError(Exception):
-    """The C compiler's own complaint, in one line."""
+    """The build failed. The message is one line of the C compiler's output."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Emulator:
     decoder: Path
 
     def environment(self, chip: str) -> dict[str, str]:
-        """What makes IREE's HIP driver find an emulated GPU of that kind."""
+        """Returns the environment that makes IREE's HIP driver load the emulator as `chip`."""
         return {
             "IREE_HIP_DYLIB_PATH": f"file:{self.library}",
             "NUMERICS_EMULATOR_CHIP": chip,
@@ -58,8 +58,8 @@ def compile_command(compiler: Sequence[str], library: Path) -> list[str]:
 def build(
     directory: Path, compiler: Sequence[str], disassembler: str, decode: Sequence[str], run: Run
 ) -> Emulator:
-    """`decode` is the command that runs DECODER_MODULE. What is already built is reused."""
-    compiler, macros = _tuned(compiler, run)
+    """Builds the emulator, or reuses an earlier build. `decode` runs DECODER_MODULE."""
+    compiler, macros = _with_native_arch(compiler, run)
     key = _key(macros, *FLAGS, *(file.read_text("utf-8") for file in sources()))
     library = directory / key / _LIBRARY
     _create(library, lambda path: _checked(run, compile_command(compiler, path)))
@@ -75,8 +75,8 @@ def build(
     return Emulator(library, decoder)
 
 
-def _tuned(compiler: Sequence[str], run: Run) -> tuple[Sequence[str], str]:
-    """For this CPU if it can be. Its predefined macros tell the compiler and the CPU apart."""
+def _with_native_arch(compiler: Sequence[str], run: Run) -> tuple[Sequence[str], str]:
+    """Adds -march=native if it works. Also returns the predefined macros, for the cache key."""
     list_macros = ["-E", "-dM", "-x", "c", "/dev/null"]
     native = [*compiler, "-march=native"]
     status, macros = run([*native, *list_macros])
@@ -96,7 +96,7 @@ def _key(*parts: str) -> str:
 
 
 def _create(path: Path, write: Callable[[Path], object]) -> None:
-    """A file appears whole or not at all, and is written again if it has been damaged since."""
+    """Writes a file atomically, unless it already exists and matches its checksum."""
     seal = path.with_name(f"{path.name}.sha256")
     with contextlib.suppress(OSError):
         if seal.read_bytes() == _digest(path):

@@ -1,4 +1,4 @@
-"""The chips whose instruction sets the emulator has."""
+"""The chips that the emulator supports."""
 
 CHIPS = ("gfx942", "gfx1100", "gfx1101", "gfx1102", "gfx1103")
 

@@ -1,11 +1,11 @@
-"""What the library says, in the output of the process that loaded it, when it has to stop."""
+"""Parses the report that the emulator prints when it aborts the runtime."""
 
 import re
 from typing import NamedTuple
 
 
 class Report(NamedTuple):
-    kind: str  # a `fault` of the kernel, something `unsupported`, or the `limit` on instructions
+    kind: str  # `fault` (in the kernel), `unsupported` (by the emulator) or `limit` (instructions)
     text: str
 
 

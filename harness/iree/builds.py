@@ -1,4 +1,4 @@
-"""Tells one build of a tool from the next, though it is rebuilt in place."""
+"""Fingerprints the compiler and runtime binaries, so that an in-place rebuild is detected."""
 
 import os
 import shutil
@@ -9,8 +9,8 @@ from harness.system import host
 from harness.system.cache import key_of
 from harness.system.files import file_stamp
 
-# iree-compile is a stub of a few kilobytes. The rest lies beside it in a wheel, and in directories
-# of its own in a build tree.
+# iree-compile is a stub of a few kilobytes. Its libraries and linker are beside it in a wheel,
+# and in separate directories in a build tree.
 _COMPILER_PARTS = (
     "*IREECompiler*",
     "../lib/*IREECompiler*",
@@ -20,13 +20,13 @@ _COMPILER_PARTS = (
     "iree_platform_libs/*/*",
     "../lib/iree_platform_libs/*/*",
 )
-_NAMING_PARTS = ("IREE_LLVM_EMBEDDED_LINKER_PATH", "IREE_LLVM_SYSTEM_LINKER_PATH")
+_LINKER_VARIABLES = ("IREE_LLVM_EMBEDDED_LINKER_PATH", "IREE_LLVM_SYSTEM_LINKER_PATH")
 
 
 def of_compiler(compiler: Path) -> str:
     homes = {compiler.parent, compiler.resolve().parent}
     parts = [part for home in homes for pattern in _COMPILER_PARTS for part in home.glob(pattern)]
-    named = [shutil.which(os.environ.get(variable, "")) for variable in _NAMING_PARTS]
+    named = [shutil.which(os.environ.get(variable, "")) for variable in _LINKER_VARIABLES]
     return _stamps([*_with_libraries(compiler), *parts, *map(Path, filter(None, named))])
 
 
@@ -35,7 +35,7 @@ def of_runtime(runtime: Path) -> str:
 
 
 def _with_libraries(tool: Path) -> list[Path]:
-    """A developer's build may be many shared libraries. A wheel is not, and asking takes time."""
+    """Returns the tool and its shared libraries. Skips the slow ldd call for a wheel."""
     return [tool] if tool.parent.name.endswith("_libs") else [tool, *host.linked_libraries(tool)]
 
 

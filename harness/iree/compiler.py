@@ -51,7 +51,7 @@ def compile_program(
         host.cpu_identity() if any(flag.endswith("=host") for flag in flags) else None,
         uuid.uuid4().hex if any(map(has_side_effects, flags)) else None,
     )
-    # Threads only get in each other's way when every core has a cell of its own.
+    # Compiler threads only add contention when every core is already running a cell.
     threading = ["--mlir-disable-threading"] if settings.threads == 1 else []
 
     def arguments(directory: Path) -> list[str]:
@@ -63,11 +63,11 @@ def compile_program(
     def make(directory: Path) -> None:
         step_log.note_command(command(directory))
         finished = toolchain.compile(arguments(directory), settings.timeout)
-        if finished.returncode and (hindrance := diagnostics.hindrance(finished.output)):
-            raise MachineFault(hindrance, log=finished.output)
+        if finished.returncode and (reason := diagnostics.machine_fault_in(finished.output)):
+            raise MachineFault(reason, log=finished.output)
         (directory / _RECORD).write_text(json.dumps(vars(finished)))
 
-    directory = cache.entry("modules", key, make, is_current=_would_happen_again)
+    directory = cache.entry("modules", key, make, is_current=_is_reusable)
     step_log.note_command(command(directory))
     finished, module = _record(directory), directory / _MODULE
     failure = None
@@ -95,8 +95,8 @@ def _record(directory: Path) -> Finished:
     return Finished(**json.loads((directory / _RECORD).read_text()))
 
 
-def _would_happen_again(directory: Path) -> bool:
-    """A module or a diagnostic is kept, but for what may be the machine's doing."""
+def _is_reusable(directory: Path) -> bool:
+    """Whether a cached module or diagnostic is valid. Possible machine faults are retried."""
     finished = _record(directory)
     is_doubtful = any(words in finished.output for words in ("No space left", "Linking failed"))
     if finished.timed_out or finished.signal or is_doubtful:
@@ -109,10 +109,10 @@ def _would_happen_again(directory: Path) -> bool:
 def check_request(
     backend: str, flags: Sequence[str], toolchain: Toolchain, cache: Cache, settings: Settings
 ) -> None:
-    """Tries the flags on a trivial program, so that a bad value is never a `compile-error`."""
+    """Compiles a trivial program, so that a bad flag raises UsageError, not a `compile-error`."""
     quiet = [flag for flag in flags if not has_side_effects(flag)]
     trial = compile_text(TRIVIAL_PROGRAM, quiet, toolchain, cache, settings)
-    if complaint := diagnostics.usage_complaint(trial.finished.output):
+    if complaint := diagnostics.usage_error_in(trial.finished.output):
         raise UsageError(
             f"IREE {toolchain.version} refuses the request for {backend}: {complaint}. "
             "Check the backend's target and the values of the flags."

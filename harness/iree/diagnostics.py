@@ -1,4 +1,4 @@
-"""The one line that matters in what IREE's tools print."""
+"""Extracts a one-line diagnostic from the output of IREE's compiler and runtime."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from harness.system.processes import Finished
 
 _MAX_LINE = 240
 # Errors that only say that an earlier step failed.
-_CONSEQUENCES = re.compile(
+_FOLLOW_ON_ERRORS = re.compile(
     r"failed to (run translation|translate executables|serialize executable|run configuration)"
     r"|Failures have been detected|outer module does not contain"
 )
@@ -20,7 +20,7 @@ _CRASH_FRAME = re.compile(r"^ *#\d+ 0x\w+ (?:\S+ )??(mlir::[\w:]+)", re.MULTILIN
 _RUNTIME_STATUS = re.compile(r"\b([A-Z][A-Z_]{3,}); ([^;\n]*)")
 _PYTHON_LINE = re.compile(r"^(.+\.py):(\d+):\d+: (?:error|note)", re.MULTILINE)
 _OPERATION = re.compile(r"'(\w+\.[\w.]+)' op|operation '(\w+\.[\w.]+)'|operation: \W*(\w+\.[\w.]+)")
-# What the compiler says of a request that no program could satisfy.
+# Compiler errors caused by the flags or target, regardless of the program.
 _USAGE = re.compile(
     r"Unknown command line argument.*|for the -+[\w-]+ option: .*|Unknown \w+ target '.*"
     r"|'.*' does not refer to a registered pass.*|Unknown CPU for target.*"
@@ -31,7 +31,7 @@ _USAGE = re.compile(
 _UNKNOWN_OPERATION = re.compile(
     r"custom op '.*' is unknown|unregistered operation|legalize operation 'torch\.operator'"
 )
-# The shell that starts the linker reports SIGKILL as 9 or 35072, and no such program as the others.
+# The linker's shell reports SIGKILL as 9 or 35072, and a failure to start as 32256 or 32512.
 _LINKER_STOPPED = re.compile(r"Linking failed; .* exit code (9|35072|32256|32512):")
 _NO_LINKER = re.compile(r"linker tool .*not found|unable to find iree-lld")
 _NO_TEMPORARY_FILE = re.compile(
@@ -52,14 +52,14 @@ def first_diagnostic(log: str) -> Diagnostic | None:
     errors = list(re.finditer(r"^(?:[^\n]{0,1000}?: )?error: (.+)$", log, re.MULTILINE))
     if not errors:
         return None
-    first = next((error for error in errors if not _CONSEQUENCES.search(error[1])), errors[0])
+    first = next((error for error in errors if not _FOLLOW_ON_ERRORS.search(error[1])), errors[0])
     end = next((error.start() for error in errors if error.start() > first.start()), len(log))
     operation = _OPERATION.search(log, first.start(), end)
     # An error with no location of its own is followed by one that has.
     line = _PYTHON_LINE.search(log, first.start())
     source = f"{line[1]}:{line[2]}" if line else None
     if unknown := re.search(r'"torch\.operator".*name = "([\w.]+)"', first[1]):
-        # All of ONNX arrives in this form, and stays in it where an attribute is not supported.
+        # Every ONNX op is imported as torch.operator, and stays so if an attribute is unsupported.
         is_onnx = unknown[1].startswith("onnx.")
         lack = "cannot lower this use of" if is_onnx else "does not know the operation"
         kind = None if is_onnx else FailureKind.UNKNOWN_OPERATION
@@ -75,14 +75,14 @@ def _without_ir(message: str) -> str:
     return message if len(message) <= _MAX_LINE else message[: _MAX_LINE - 1] + "…"
 
 
-def usage_complaint(log: str) -> str | None:
-    """The compiler exits 0 on some of these, and 1, as for a real failure, on the rest."""
+def usage_error_in(log: str) -> str | None:
+    """Returns the compiler's error about a bad flag or target. Its exit status may be 0 or 1."""
     found = _USAGE.search(log)
     return _without_ir(found[0]) if found else None
 
 
-def hindrance(log: str) -> str | None:
-    """What kept the compiler from its work, and would have whatever the program."""
+def machine_fault_in(log: str) -> str | None:
+    """Returns a reason if the compiler failed because of its linker or temporary directory."""
     if _NO_LINKER.search(log):
         return "the compiler finds no linker; build or reinstall iree-lld beside iree-compile"
     if _LINKER_STOPPED.search(log):
@@ -113,7 +113,7 @@ def _compile_failure(finished: Finished, timeout: float) -> CellError:
         )
     if missing := _MISSING_BACKEND.search(log):
         return CellError(Status.UNSUPPORTED, f"this build of IREE: {missing[0]}", log=log)
-    diagnostic = diagnostic or Diagnostic(_last_words(finished, "the compiler"))
+    diagnostic = diagnostic or Diagnostic(_last_line(finished, "the compiler"))
     return CellError(
         Status.COMPILE_ERROR,
         diagnostic.message,
@@ -134,12 +134,11 @@ def runtime_failure(finished: Finished, timeout: float) -> CellError:
 
 
 def runtime_complaint(finished: Finished) -> str:
-    status = _RUNTIME_STATUS.search(finished.output)
-    if status:
+    if status := _RUNTIME_STATUS.search(finished.output):
         return _without_ir(f"{status[1]}: {status[2]}")
-    return _last_words(finished, "the runtime")
+    return _last_line(finished, "the runtime")
 
 
-def _last_words(finished: Finished, tool: str) -> str:
+def _last_line(finished: Finished, tool: str) -> str:
     last = finished.output.strip().split("\n")[-1]
     return _without_ir(last) or f"{tool} exited with status {finished.returncode} and no message"

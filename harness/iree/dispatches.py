@@ -1,7 +1,7 @@
 """Reads and rewrites the IR at the `flow` phase, where a program has become a list of dispatches.
 
-It works on text, so that any release or source build will do. The dispatches themselves are
-never touched: only the function that calls them is.
+It works on text, so it supports any release or source build. It rewrites only the function
+that calls the dispatches, never the dispatches themselves.
 """
 
 import re
@@ -36,7 +36,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Dispatch:
-    """One call. Equal dispatches share an executable, and with it a name."""
+    """One flow.dispatch call. Identical dispatches share an executable, and so a name."""
 
     name: str
     executable: str
@@ -47,7 +47,7 @@ class Dispatch:
 
     @property
     def scalars(self) -> list[Value]:
-        """Its other values: sizes, offsets and the workload."""
+        """The non-tensor values that it uses: sizes, offsets and the workload."""
         known = {value.name: value for value in self.operands}
         names = dict.fromkeys(re.findall(_VALUE, self.line.partition(" = ")[2]))
         values = (known.get(name, Value(name, "index")) for name in names)
@@ -55,7 +55,7 @@ class Dispatch:
 
 
 class FlowModule:
-    """`text` is printed with debug information. ValueError means that it has an unknown form."""
+    """Parses flow IR printed with debug info. Raises ValueError if its form is not recognised."""
 
     def __init__(self, text: str, entry: str) -> None:
         aliases = dict(re.findall(r"^(#loc\d*) = (.*)$", text, re.MULTILINE))
@@ -78,7 +78,7 @@ class FlowModule:
         return self._lines.index(" " * indent + "}", start)
 
     def observing(self, values: Sequence[Value], entry: str) -> str:
-        """The same program, returning `values`. A scalar comes as a tensor of one i64."""
+        """Returns the program rewritten to output `values`. Scalars become tensor<1xi64>."""
         arguments = re.findall(rf"({_VALUE}): {_BUFFER}", self._lines[self._start])
         last = max(n for n in range(self._start, self._end) if _CALL.match(self._lines[n]))
         body = [
@@ -92,7 +92,7 @@ class FlowModule:
         return "\n".join([*before, *function, *(line for n, line in kept if n > self._start)])
 
     def standalone(self, dispatch: Dispatch, scalars: Mapping[str, int], entry: str) -> str:
-        """A module of that dispatch alone, which takes its tensor operands as inputs."""
+        """Returns a module with only that dispatch, taking its tensor operands as inputs."""
         module = next(n for n, line in enumerate(self._lines) if line.startswith("module"))
         opening = f" @{dispatch.executable} {{"
         start = next(n for n, line in enumerate(self._lines) if line.endswith(opening))
@@ -129,13 +129,7 @@ def _function(
     exports = []
     for n, value in enumerate(results):
         if not value.is_tensor:
-            cast = (
-                "index_cast"
-                if value.type == "index"
-                else "bitcast"
-                if value.type == "i64"
-                else "extsi"
-            )
+            cast = {"index": "index_cast", "i64": "bitcast"}.get(value.type, "extsi")
             exports.append(f"    %wide{n} = arith.{cast} {value.name} : {value.type} to i64")
             exports.append(f"    %splat{n} = flow.tensor.splat %wide{n} : tensor<1xi64>")
             value = Value(f"%splat{n}", "tensor<1xi64>")
@@ -157,7 +151,7 @@ def _dispatch(call: re.Match[str], nodes: frozenset[int]) -> Dispatch:
     types = {value.name: value.type.partition("{")[0] for value in operands}
     results = []
     for n, text in enumerate(_split(re.sub(r"^\((.*)\)$", r"\1", call["results"]))):
-        # A result that overwrites an operand is written as that operand.
+        # A tied result, which overwrites an operand, is printed as that operand.
         if tied := re.fullmatch(rf"({_VALUE})(?: as (.*)|(\{{.*\}}))?", text):
             text = tied[2] or types[tied[1]] + (tied[3] or "")
         results.append(Value(f"{call['name']}#{n}" if call["count"] else call["name"], text))
@@ -176,7 +170,7 @@ def _split(types: str) -> list[str]:
 
 
 def split_location(line: str) -> tuple[str, str]:
-    """The line without its locations, and those alone."""
+    """Splits a line into its text without loc(...) attributes, and those attributes."""
     bare, locations, position = "", "", 0
     while (start := line.find(" loc(", position)) >= 0:
         depth, end = 0, len(line)
@@ -199,7 +193,7 @@ def _nodes_at(location: str, aliases: Mapping[str, str]) -> frozenset[int]:
 
 
 def failing_pass(log: str) -> tuple[str, str] | None:
-    """From a log with the IR before each pass: the pass that failed or crashed, and its input."""
+    """Returns the pass that failed or crashed and its input IR, from a log of per-pass IR dumps."""
     dumps = list(re.finditer(r"^// -----// IR Dump (Before|After) (\w+)(.*)$", log, re.MULTILINE))
     failed = next((n for n, dump in enumerate(dumps) if " Failed" in dump[3]), len(dumps))
     name = dumps[failed][2] if failed < len(dumps) else None

@@ -1,4 +1,4 @@
-"""Users' flags: reading them, checking them, and finding the files that they name."""
+"""Parses and validates users' flags, and finds the files that they name."""
 
 import os
 import re
@@ -13,9 +13,10 @@ from harness.iree.toolchain import Toolchain
 from harness.system.files import file_hash, file_stamp, read_text
 
 MAX_FLAGFILE_BYTES = 2**20
-_AROUND_A_PATH, _MOST_MARKS_IN_A_PATH = re.compile(r"""[\s,=(){}@"']"""), 16
+# A path may follow `name=`, precede `@entry`, or be an option of a pass.
+_PATH_DELIMITER, _MAX_DELIMITERS = re.compile(r"""[\s,=(){}@"']"""), 16
 
-# With one of these, a result would describe something other than what was compiled or executed.
+# Users may not pass these: a result would misdescribe what was compiled or executed.
 _TARGET_FLAGS = {
     "iree-hal-target-backends",
     "iree-hal-target-device",
@@ -38,7 +39,7 @@ def read_flagfile(path: Path) -> list[str]:
 
 
 def parse_flag_line(line: str) -> list[str]:
-    """IREE's own form, an unquoted flag on a line, or flags pasted from a shell script."""
+    """Parses a line of IREE's flagfile format (one unquoted flag) or of a pasted shell script."""
     line = re.sub(r"(^|\s)(#(?![\w.]+<).*|//.*)", "", line.replace("\xa0", " "))
     line = re.sub(r"(^|\s)[\\`^]$", "", line.strip())
     flags = []
@@ -53,7 +54,7 @@ def parse_flag_line(line: str) -> list[str]:
 
 
 def compiler_spelling(flags: Iterable[str], toolchain: Toolchain) -> list[str]:
-    """The flags as this compiler spells them. One that it does not know is the user's error."""
+    """Translates flags to this compiler's spelling. Raises UsageError for an unknown flag."""
     spelled = []
     for flag in flags:
         name = _checked_name(flag, "--flag=--iree-opt-level=O3")
@@ -105,14 +106,14 @@ def _has_word(flag: str, pattern: str) -> bool:
 
 
 def fingerprint(flag: str) -> dict[str, str]:
-    """Of all that the flag names: files, and a program on the PATH."""
+    """Fingerprints the files, and any program on the PATH, that a flag names."""
     program = flag.partition("=")[2].partition(" ")[0]
     found = shutil.which(program) if _has_word(flag, "with|linker-path") else None
     return named_files(flag) | ({found: file_stamp(Path(found))} if found else {})
 
 
 def named_files(flag: str) -> dict[str, str]:
-    """A fingerprint of each existing file or directory in the flag's value."""
+    """Returns a fingerprint of each existing file or directory in the flag's value."""
     found = {}
     for word in _paths_in(flag.partition("=")[2]):
         if Path(word).is_file():
@@ -124,12 +125,12 @@ def named_files(flag: str) -> dict[str, str]:
 
 
 def _paths_in(value: str) -> Iterator[str]:
-    """One may follow `name=`, precede `@entry`, or be an option of a pass, and hold those marks."""
-    marks = [-1, *(mark.start() for mark in _AROUND_A_PATH.finditer(value)), len(value)]
+    """Yields the existing paths in a value. The longest match wins: paths may hold delimiters."""
+    marks = [-1, *(mark.start() for mark in _PATH_DELIMITER.finditer(value)), len(value)]
     taken = -1
     for index, before in enumerate(marks):
         if before >= taken:
-            ends = [len(value), *reversed(marks[index + 1 : index + _MOST_MARKS_IN_A_PATH + 2])]
+            ends = [len(value), *reversed(marks[index + 1 : index + _MAX_DELIMITERS + 2])]
             # os.path answers False, where pathlib raises, for text that is too long to be a path.
             found = (end for end in ends if os.path.exists(value[before + 1 : end]))  # noqa: PTH110
             if (end := next(found, None)) is not None:
@@ -138,7 +139,7 @@ def _paths_in(value: str) -> Iterator[str]:
 
 
 def with_files_copied(flag: str, directory: Path, *, absolute: bool = False) -> str:
-    """The flag, naming copies of its files in `directory`/files."""
+    """Copies the flag's files to `directory`/files, and returns the flag pointing at the copies."""
     for name in sorted(named_files(flag), key=len, reverse=True):
         copy = Path("files", re.sub(r"[^\w.-]", "_", Path(name).name))
         (directory / "files").mkdir(exist_ok=True)
@@ -151,7 +152,7 @@ def with_files_copied(flag: str, directory: Path, *, absolute: bool = False) -> 
 
 
 def with_absolute_path(flag: str) -> str:
-    """For the runtime, which does not start in the user's directory."""
+    """Makes a flag's path absolute, because the runtime runs in a different working directory."""
     head, equals, path = flag.rpartition("=")
     if equals and os.path.exists(path):  # noqa: PTH110
         return f"{head}={Path(path).resolve()}"

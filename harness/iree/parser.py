@@ -1,4 +1,4 @@
-"""Has IREE's own parser read a user's MLIR."""
+"""Parses and reprints a user's MLIR with iree-opt."""
 
 import re
 import tempfile
@@ -22,7 +22,7 @@ _GENERIC = (
 
 
 def program_text(path: Path, toolchain: Toolchain, scratch: Path) -> str:
-    """Bytecode is printed as text, which more releases can read."""
+    """Reads an MLIR file. Bytecode is converted to text, which more releases can read."""
     shown = Path(relative_to_here(path))
     data = read_bytes(shown, "MLIR file", MAX_PROGRAM_BYTES)
     if data.startswith(_BYTECODE):
@@ -32,7 +32,7 @@ def program_text(path: Path, toolchain: Toolchain, scratch: Path) -> str:
 
 
 def generic_form(text: str, path: Path, toolchain: Toolchain, scratch: Path) -> str:
-    """One layout for every dialect: no aliases, no comments and no large constants."""
+    """Reprints MLIR in generic form, without aliases, comments or large constants."""
     return _reprinted(text.encode(), path, toolchain, scratch, *_GENERIC)
 
 
@@ -51,5 +51,5 @@ def _reprinted(data: bytes, path: Path, toolchain: Toolchain, scratch: Path, *fl
     place = re.search(r"^program\.mlir(:[1-9]\d*:\d+): error", finished.output, re.MULTILINE)
     raise UsageError(
         f"{relative_to_here(path)}{place[1] if place else ''} does not parse with IREE "
-        f"{toolchain.version}: {cause}. Mend it, or name the release that it is for with --iree."
+        f"{toolchain.version}: {cause}. Fix it, or name the release that it is for with --iree."
     )

@@ -1,4 +1,4 @@
-"""The passes inside --iree-preprocessing-pass-pipeline."""
+"""Parses and filters the passes of --iree-preprocessing-pass-pipeline."""
 
 import re
 from collections.abc import Collection
@@ -12,11 +12,11 @@ _PIPELINE_FLAG = "iree-preprocessing-pass-pipeline"
 @dataclass(frozen=True)
 class Pass:
     text: str  # with its options
-    nest: tuple[tuple[int, str], ...]  # the operations that it runs inside, and where each opens
+    nest: tuple[tuple[int, str], ...]  # (offset in the flag, name) of each enclosing operation
 
 
 def passes_in(flag: str) -> list[Pass]:
-    """Empty for any other flag."""
+    """Returns the passes of a pipeline flag, or an empty list for any other flag."""
     if flag_name(flag) != _PIPELINE_FLAG:
         return []
     passes: list[Pass] = []
@@ -38,7 +38,7 @@ def passes_in(flag: str) -> list[Pass]:
 
 
 def with_only(flag: str, kept: Collection[int]) -> str:
-    """The flag with only those of its passes, each still inside its operations."""
+    """Returns the flag with only the passes at indices `kept`, preserving their nesting."""
     text = ""
     inside: tuple[tuple[int, str], ...] = ()
     for own in (own for index, own in enumerate(passes_in(flag)) if index in kept):

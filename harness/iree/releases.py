@@ -15,7 +15,8 @@ from harness.system.files import file_hash
 # Compilers that were released without a runtime of the same number.
 _RUNTIME_OF = {"3.7.1": "3.7.0"}
 _FETCH_SECONDS = 1800
-_TOOLS_OWN = re.compile(r"iree/(compiler/_mlir_libs|_runtime_libs)/")
+_PIP = (sys.executable, "-m", "pip")
+_TOOL_FILES = re.compile(r"iree/(compiler/_mlir_libs|_runtime_libs)/")
 
 
 def is_release(name: str) -> bool:
@@ -23,7 +24,7 @@ def is_release(name: str) -> bool:
 
 
 def in_full(name: str) -> str:
-    """3.10 is 3.10.0."""
+    """Expands a short version: 3.10 becomes 3.10.0."""
     version = name.removeprefix("v")
     is_short = not _is_dated(version) and re.fullmatch(r"\d+\.\d+", version)
     return f"{version}.0" if is_short else version
@@ -36,21 +37,21 @@ def _is_dated(version: str) -> bool:
 def fetch(name: str) -> Path:
     version = in_full(name)
     directory = cache_directory() / "toolchains" / version
-    if _is_whole(directory):
+    if _is_intact(directory):
         return directory
     with locked(directory):
-        if not _is_whole(directory):
+        if not _is_intact(directory):
             _install("iree" if _is_dated(version) else "iree-base", version, directory)
     return directory
 
 
-def _is_whole(directory: Path) -> bool:
-    """By pip's records. Only a file that is newer than its record is read, to save a second."""
+def _is_intact(directory: Path) -> bool:
+    """Checks an install against pip's RECORD. For speed, only files newer than it are hashed."""
     try:
         for record in directory.glob("*.dist-info/RECORD"):
             installed = record.stat().st_mtime_ns
             for name, digest, size in csv.reader(record.read_text("utf-8").splitlines()):
-                if _TOOLS_OWN.match(name) and digest:
+                if _TOOL_FILES.match(name) and digest:
                     status = (directory / name).stat()
                     if status.st_size != int(size):
                         return False
@@ -70,14 +71,10 @@ def _install(prefix: str, version: str, directory: Path) -> None:
     print(f"Fetching IREE {version} into {directory} (about 350 MB)", file=sys.stderr)
     partial = directory.with_name(f"{directory.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    wheels = [
-        f"{prefix}-compiler=={version}",
-        f"{prefix}-runtime=={_RUNTIME_OF.get(version, version)}",
-    ]
+    runtime_version = _RUNTIME_OF.get(version, version)
+    wheels = [f"{prefix}-compiler=={version}", f"{prefix}-runtime=={runtime_version}"]
     options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--target", str(partial)]
-    answer = processes.run(
-        [sys.executable, "-m", "pip", "install", *options, *wheels], timeout=_FETCH_SECONDS
-    )
+    answer = processes.run([*_PIP, "install", *options, *wheels], timeout=_FETCH_SECONDS)
     if answer.returncode == 0:
         shutil.rmtree(directory, ignore_errors=True)  # a damaged one
         partial.rename(directory)
@@ -94,7 +91,7 @@ def _install(prefix: str, version: str, directory: Path) -> None:
 
 
 def version_key(version: str) -> tuple[float, ...]:
-    """Dated releases come first, a candidate before its release, and a source build last."""
+    """Returns a sort key: dated releases first, an rc before its release, source builds last."""
     match = re.fullmatch(r"v?(\d+)\.(\d+)(?:\.(\d+))?(?:rc(\d+))?", version)
     if not match:
         return (float("inf"),)
@@ -103,10 +100,10 @@ def version_key(version: str) -> tuple[float, ...]:
 
 
 def released(*, with_dated: bool) -> list[str]:
-    """Oldest first: what pip offers, and what has been fetched already."""
+    """Returns the releases that pip offers or that are already fetched, oldest first."""
     versions = {path.name for path in (cache_directory() / "toolchains").glob("*")}
     for name in ["iree-base-compiler", *["iree-compiler"] * with_dated]:
-        answer = processes.run([sys.executable, "-m", "pip", "index", "versions", name], timeout=60)
+        answer = processes.run([*_PIP, "index", "versions", name], timeout=60)
         offered = re.search(r"Available versions: (.*)", answer.output)
         versions.update(offered[1].strip().split(", ") if offered else ())
     return sorted(filter(is_release, versions), key=version_key)

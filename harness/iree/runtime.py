@@ -12,7 +12,7 @@ from harness.core.expected import Array
 from harness.core.status import Status
 from harness.iree import diagnostics
 from harness.iree.flags import with_absolute_path
-from harness.iree.toolchain import Toolchain, with_variables
+from harness.iree.toolchain import Toolchain, env_prefix
 from harness.system import host, step_log
 from harness.system.cache import Cache
 from harness.system.processes import Finished
@@ -37,20 +37,19 @@ def execute(
     cache: Cache,
     timeout: float,
 ) -> Execution:
-    # Fresh names, so that no earlier output can be read as this one.
+    # Unique names, so that a stale output file is never read as this run's.
     stem = uuid.uuid4().hex[:12]
     files = [cache.scratch / f"{stem}_{i}{t.suffix}" for i, t in enumerate(bundle.outputs)]
     own_flags = list(map(with_absolute_path, flags))
-    settings = [] if toolchain.launcher else with_variables(env)
+    settings = [] if toolchain.launcher else env_prefix(env)
+    prefix = [*settings, *toolchain.runtime_command(env), *own_flags]
     shown = [host.quote(["cd", str(cache.root)])]
     outputs: list[Array] = []
     log, seconds, failure = "", 0.0, None
     try:
         # The tool misreads an @ in a path, so it sees only paths relative to the cache.
         for call in calls(bundle, module, files, lambda p: p.relative_to(cache.root).as_posix()):
-            shown.append(
-                host.quote([*settings, *toolchain.runtime_command(env), *own_flags, *call])
-            )
+            shown.append(host.quote([*prefix, *call]))
             step_log.note_command(f"{shown[0]} && {shown[-1]}")
             finished = toolchain.run([*own_flags, *call], timeout, env, cache.root)
             log, seconds = log + finished.output, seconds + finished.seconds
@@ -72,7 +71,7 @@ def execute(
 def calls(
     bundle: Bundle, module: Path, outputs: Sequence[Path], named: Callable[[Path], str]
 ) -> Iterator[list[str]]:
-    """The runtime's arguments for each step. `outputs` are the files of all steps."""
+    """Yields the runtime's arguments for each step. `outputs` are the files of all steps."""
     each = len(outputs) // bundle.steps.count
     for step in range(bundle.steps.count):
         inputs = [bundle.input_path(index, step) for index in range(len(bundle.inputs))]

@@ -1,11 +1,11 @@
-"""How flags and attributes are spelled from release to release. The only such table."""
+"""The one table of flags and attributes that were renamed between IREE releases."""
 
 import re
 
 from harness.iree.toolchain import Toolchain
 
 # Each row spells one flag, newest first. A toolchain gets the spelling that its own --help lists,
-# so source builds need no version. A spelling with a value stands only for that value.
+# so source builds need no version. A spelling with a value matches only that value.
 SPELLINGS = (
     # from 3.11 | 20240828 to 3.11 | up to 20240621
     ("iree-rocm-target", "iree-hip-target", "iree-rocm-target-chip"),
@@ -42,7 +42,7 @@ def flag_name(flag: str) -> str:
 
 
 def respell(flag: str, known: frozenset[str]) -> str | None:
-    """The flag as a compiler that lists `known` spells it, or None if it has no such flag."""
+    """Returns the spelling of the flag that is in `known`, or None if there is none."""
     name, equals, value = flag.lstrip("-").partition("=")
     if name in known:
         return flag
@@ -61,7 +61,7 @@ def respell(flag: str, known: frozenset[str]) -> str | None:
 
 
 def gpu_target_key(toolchain: Toolchain) -> str:
-    """The key of the GPU description inside a #hal.executable.target attribute."""
+    """Returns the key of the GPU description inside a #hal.executable.target attribute."""
     numbers = re.match(r"(\d+)\.(\d+)", toolchain.version)
     release = (int(numbers[1]), int(numbers[2])) if numbers else None
     is_old = release is not None and (release <= (3, 6) or release[0] > 20000000)

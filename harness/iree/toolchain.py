@@ -14,7 +14,7 @@ from harness.system import host, processes
 from harness.system.files import file_stamp
 from harness.system.processes import Finished
 
-# Where the real binaries lie. bin/ comes last: in a `pip install --target` directory it holds
+# Where to find the binaries. bin/ comes last: in a `pip install --target` directory it holds
 # wrappers that run the environment's version instead.
 _COMPILER_PLACES = ("iree/compiler/_mlir_libs", "tools", ".", "bin")
 _RUNTIME_PLACES = ("iree/_runtime_libs", "tools", ".", "bin")
@@ -23,7 +23,7 @@ _QUERY_SECONDS = 120
 
 @dataclass(frozen=True)
 class Toolchain:
-    """The harness reaches IREE through `compile`, `run` and the two lists of flags."""
+    """The harness's interface to IREE: `compile`, `run` and the flags that each tool accepts."""
 
     compiler: Path
     runtime: Path
@@ -34,7 +34,7 @@ class Toolchain:
 
     def compile(self, arguments: Sequence[str], timeout: float) -> Finished:
         command = [str(self.compiler), *arguments]
-        return processes.run(command, timeout=timeout, env=host.plain_temporary_directory())
+        return processes.run(command, timeout=timeout, env=host.shell_safe_tmpdir_env())
 
     def run(
         self,
@@ -47,8 +47,8 @@ class Toolchain:
         return processes.run(command, timeout=timeout, env=env, cwd=cwd)
 
     def runtime_command(self, env: Mapping[str, str] | None = None) -> list[str]:
-        """A container or a job need not inherit the environment, so a launcher is told it."""
-        told = with_variables(env or {}) if self.launcher else []
+        """Returns the runtime command. A launcher may drop the environment, so it gets `env`."""
+        told = env_prefix(env or {}) if self.launcher else []
         return [*self.launcher, *told, str(self.runtime)]
 
     @property
@@ -60,16 +60,16 @@ class Toolchain:
         return _listed_flags(self.runtime, "--help", file_stamp(self.runtime))
 
 
-# Toolchains that take the place of a name that --iree accepts, such as the tests' scripted ones.
+# Overrides for --iree names, such as the tests' scripted toolchains.
 SUBSTITUTES: dict[str | None, Toolchain] = {}
 
 
-def with_variables(env: Mapping[str, str]) -> list[str]:
+def env_prefix(env: Mapping[str, str]) -> list[str]:
     return ["env", *(f"{name}={value}" for name, value in env.items())] if env else []
 
 
 def find_toolchain(name: str | None) -> Toolchain:
-    """`name` is what --iree was given. A release is fetched on first use."""
+    """Resolves the value of --iree. A release is fetched on first use."""
     if name in SUBSTITUTES:
         return SUBSTITUTES[name]
     if name is None:
@@ -100,14 +100,12 @@ def _installed() -> tuple[Path, Path]:
 
 def _in_directory(root: Path) -> tuple[Path, Path]:
     def find(name: str, places: tuple[str, ...]) -> Path:
-        binary = _find_binary(name, [root / place for place in places])
-        if binary is None:
-            raise UsageError(
-                f"{root} holds no {name}. --iree takes a CMake build tree with both tools built, "
-                "or the directory of `pip install --target DIR iree-base-compiler "
-                "iree-base-runtime`."
-            )
-        return binary
+        if binary := _find_binary(name, [root / place for place in places]):
+            return binary
+        raise UsageError(
+            f"{root} holds no {name}. --iree takes a CMake build tree with both tools built, "
+            "or the directory of `pip install --target DIR iree-base-compiler iree-base-runtime`."
+        )
 
     return find("iree-compile", _COMPILER_PLACES), find("iree-run-module", _RUNTIME_PLACES)
 
@@ -142,7 +140,7 @@ def _describe(compiler: Path, runtime: Path, fingerprint: str) -> Toolchain:
 
 
 def _wheel_version(compiler: Path) -> str | None:
-    """A release's binary calls itself by the candidate that it was promoted from."""
+    """Returns the wheel's version. A release's binary reports the rc it was promoted from."""
     for root in compiler.resolve().parents[3:4]:
         for metadata in root.glob("iree*_compiler-*.dist-info"):
             return metadata.stem.split("-")[1]
@@ -150,7 +148,7 @@ def _wheel_version(compiler: Path) -> str | None:
 
 
 def _source_commit(compiler: Path) -> str | None:
-    """A CMake build states no version, but its tree says where the sources are."""
+    """Returns the git commit of a CMake build's sources, since such a build has no version."""
     cmake_cache = compiler.parent.parent / "CMakeCache.txt"
     if not cmake_cache.is_file():
         return None

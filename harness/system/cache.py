@@ -1,4 +1,4 @@
-"""Directories named by a hash of all that went into them, safe to share between processes."""
+"""A cache of directories keyed by a hash of their inputs, safe to share between processes."""
 
 import contextlib
 import hashlib
@@ -14,11 +14,11 @@ import platformdirs
 
 from harness.core.errors import UsageError
 from harness.system import eviction, locks, step_log
-from harness.system.faults import MachineFault, check_room, shortage_in
+from harness.system.faults import MachineFault, check_room, resource_error_in
 from harness.system.files import file_hash, file_stamp
 from harness.system.memory import gigabytes_in
 
-_SEAL = "seal.json"
+_CHECKSUMS = "seal.json"
 DEFAULT_LIMIT_GB = 20.0
 
 
@@ -36,17 +36,17 @@ def key_of(*parts: object) -> str:
 
 
 def make_directory(path: Path) -> Path:
-    with _as_unwritable(path):
+    with _translating_os_errors(path):
         path.mkdir(parents=True, exist_ok=True)
     return path
 
 
 @contextlib.contextmanager
-def _as_unwritable(path: Path) -> Iterator[None]:
+def _translating_os_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if shortage := shortage_in(str(error)):
+        if shortage := resource_error_in(str(error)):
             raise MachineFault(f"{shortage}, at {path}") from None
         raise UsageError(
             f"cannot create {path}: {error.strerror}. Set NUMERICS_CACHE to a writable directory."
@@ -55,28 +55,30 @@ def _as_unwritable(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Excludes other threads and processes from `path`."""
+    """Holds an exclusive lock on `path` across threads and processes."""
     lock = make_directory(path.parent) / f"{path.name}.lock"
     with contextlib.ExitStack() as stack:
-        with _as_unwritable(lock):
+        with _translating_os_errors(lock):
             stack.enter_context(locks.holding(lock))
         yield
 
 
 def files_of(entry: Path) -> dict[str, Path]:
-    """By their paths within it."""
-    files = (path for path in sorted(entry.rglob("*")) if path.is_file() and path != entry / _SEAL)
+    """Returns a cache entry's files by relative path, without its checksum file."""
+    files = (
+        path for path in sorted(entry.rglob("*")) if path.is_file() and path != entry / _CHECKSUMS
+    )
     return {file.relative_to(entry).as_posix(): file for file in files}
 
 
 class Cache:
-    """While it lives, no other process evicts an entry that it has handed out."""
+    """A handle on the cache. While it exists, no other process evicts an entry it has returned."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.scratch = make_directory(root / "scratch")
         self._verified: dict[Path, str] = {}
-        with _as_unwritable(root):
+        with _translating_os_errors(root):
             self._lease = eviction.Lease(root)
         weakref.finalize(self, self._lease.end)
 
@@ -88,10 +90,10 @@ class Cache:
         *,
         is_current: Callable[[Path], bool] = lambda _: True,
     ) -> Path:
-        """The entry's directory, which `make` fills if it is missing, damaged or out of date.
+        """Returns the entry's directory, which `make` fills if it is missing, corrupt or stale.
 
-        One that is out of date may still be in use, so its successor is made beside it.
-        `is_current` raises where there is no entry.
+        A stale entry may still be in use, so its replacement goes in a new directory.
+        `is_current` is expected to raise if the entry does not exist.
         """
         with locked(self.root / kind / key):
             for generation in itertools.count():
@@ -101,7 +103,7 @@ class Cache:
                         continue
                 except (OSError, ValueError, TypeError, KeyError):
                     break
-                if self._is_whole(directory):
+                if self._is_intact(directory):
                     os.utime(directory)
                     step_log.note_cache(hit=True)
                     return directory
@@ -117,10 +119,10 @@ class Cache:
                 directory.mkdir()
                 make(directory)
                 hashes = {name: file_hash(file) for name, file in files_of(directory).items()}
-                (directory / _SEAL).write_text(json.dumps(hashes))
+                (directory / _CHECKSUMS).write_text(json.dumps(hashes))
             except Exception as error:
                 check_room(self.root)
-                if type(error) is OSError and (shortage := shortage_in(str(error))):
+                if type(error) is OSError and (shortage := resource_error_in(str(error))):
                     raise MachineFault(shortage) from None
                 raise
             check_room(self.root)
@@ -129,9 +131,9 @@ class Cache:
             raise
         self._verified.update((directory / name, file_stamp(directory / name)) for name in hashes)
 
-    def _is_whole(self, directory: Path) -> bool:
+    def _is_intact(self, directory: Path) -> bool:
         try:
-            hashes = json.loads((directory / _SEAL).read_text())
+            hashes = json.loads((directory / _CHECKSUMS).read_text())
             if files_of(directory).keys() != hashes.keys():
                 return False
             for name, digest in hashes.items():
@@ -145,5 +147,5 @@ class Cache:
         return True
 
     def trim(self, limit_bytes: float) -> None:
-        """Call it when done with the entries: only those that others may be using are spared."""
+        """Evicts down to the limit. Call it last: it may evict entries this handle returned."""
         eviction.evict(self.root, limit_bytes, self._lease)

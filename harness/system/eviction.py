@@ -1,4 +1,4 @@
-"""What the cache holds, and how it shrinks without harm to a run that is using it."""
+"""LRU eviction for the cache, sparing entries that a running process may be using."""
 
 import contextlib
 import math
@@ -16,18 +16,18 @@ from harness.system import locks
 KINDS = ("bundles", "modules", "listings", "transfers", "parcels", "scratch")
 # NUMERICS_CACHE may name a directory with other things in it, so only these names are ever removed:
 # an entry, an output of the runtime, and a temporary directory.
-_OURS = re.compile(r"[0-9a-f]{32}(-\d+)?|[0-9a-f]{12}_\d+\.\w+|tmp[a-z0-9_]{8}")
+_EVICTABLE_NAME = re.compile(r"[0-9a-f]{32}(-\d+)?|[0-9a-f]{12}_\d+\.\w+|tmp[a-z0-9_]{8}")
 _LEASES = "leases"
-# A file's time can lag behind the clock.
+# A file's mtime can lag behind the clock.
 _SLACK_SECONDS = 2
 
 
 class Lease:
-    """Tells other processes since when this one has used the cache. It ends with the process."""
+    """A lock file that records when this process began using the cache. Released on exit."""
 
     def __init__(self, root: Path) -> None:
         self.file = root / _LEASES / f"{time.time():.0f}-{uuid.uuid4().hex}"
-        with _no_new_leases(root):
+        with _leases_locked(root):
             self._release = locks.try_lock(self.file)
 
     def end(self) -> None:
@@ -38,13 +38,13 @@ class Lease:
 
 
 @contextlib.contextmanager
-def _no_new_leases(root: Path) -> Iterator[None]:
+def _leases_locked(root: Path) -> Iterator[None]:
     (root / _LEASES).mkdir(exist_ok=True)
     with locks.holding(root / _LEASES / "all.lock"):
         yield
 
 
-def _starts_of_leases(root: Path, own: Lease | None) -> list[int]:
+def _lease_start_times(root: Path, own: Lease | None) -> list[int]:
     starts = []
     for file in (root / _LEASES).glob("*-*"):
         named = re.fullmatch(r"(\d+)-[0-9a-f]{32}", file.name)
@@ -69,7 +69,7 @@ def stored(root: Path, kind: str) -> list[Stored]:
     found = []
     for path in (root / kind).glob("*"):
         with contextlib.suppress(OSError):  # another run may be evicting too
-            if _OURS.fullmatch(path.name):
+            if _EVICTABLE_NAME.fullmatch(path.name):
                 found.append(Stored(path, size_of(path), path.stat().st_mtime))
     return found
 
@@ -84,16 +84,16 @@ def evict(root: Path, limit_bytes: float, own: Lease | None = None) -> list[Stor
     total, removed = sum(entry.size for entry in entries), []
     if not entries or (limit_bytes and total <= limit_bytes):
         return []
-    with _no_new_leases(root):
-        in_use_since = min(_starts_of_leases(root, own), default=math.inf) - _SLACK_SECONDS
+    with _leases_locked(root):
+        in_use_since = min(_lease_start_times(root, own), default=math.inf) - _SLACK_SECONDS
     for entry in sorted(entries, key=lambda entry: entry.used):
         if (limit_bytes and total <= limit_bytes) or entry.used >= in_use_since:
             break
         if _remove(entry):
             total -= entry.size
             removed.append(entry)
-    with _no_new_leases(root):
-        if not _starts_of_leases(root, own):
+    with _leases_locked(root):
+        if not _lease_start_times(root, own):
             _remove_idle_locks(root)
     return removed
 
@@ -106,7 +106,7 @@ def _remove(entry: Stored) -> bool:
             if not release:
                 return False
             stack.callback(release)
-        # A run that has started since may have taken it up.
+        # A changed mtime means that another run has used the entry since it was listed.
         if path.stat().st_mtime == entry.used:
             (shutil.rmtree if path.is_dir() else Path.unlink)(path)
             return True
@@ -116,17 +116,17 @@ def _remove(entry: Stored) -> bool:
 def _remove_idle_locks(root: Path) -> None:
     for kind in KINDS:
         for lock in (root / kind).glob("*.lock"):
-            if _OURS.fullmatch(lock.stem) and not lock.with_suffix("").exists():
+            if _EVICTABLE_NAME.fullmatch(lock.stem) and not lock.with_suffix("").exists():
                 lock.unlink(missing_ok=True)
 
 
 def remove_releases(root: Path) -> bool:
-    """Nothing records which run uses which, so they go only while there is no run at all."""
-    with _no_new_leases(root):
-        if _starts_of_leases(root, None):
+    """Removes the downloaded IREE releases. Returns False if any run is active and may need one."""
+    with _leases_locked(root):
+        if _lease_start_times(root, None):
             return False
         for release in releases(root):
-            # Half of one would be taken for a whole, so it loses its name first.
+            # Rename first, so that a half-deleted release is not mistaken for a complete one.
             doomed = release.with_name(f"{release.name.removesuffix('.partial')}.partial")
             if doomed != release:
                 shutil.rmtree(doomed, ignore_errors=True)

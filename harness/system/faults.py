@@ -1,4 +1,4 @@
-"""Faults of the machine, which say nothing about the program or about IREE."""
+"""Machine faults, such as a full disk or no memory, which neither the program nor IREE caused."""
 
 import re
 import shutil
@@ -7,10 +7,10 @@ from pathlib import Path
 from harness.core.errors import CellError
 from harness.core.status import FailureKind, Status
 
-# With less than this free, a write that failed is put down to the disk.
-_LAST_BYTES = 2**18
-_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
-# IREE's RESOURCE_EXHAUSTED alone is not here: a kernel that is over a device's limits gets it too.
+# Below this much free space, a failed write is attributed to a full disk.
+_MIN_FREE_BYTES = 2**18
+_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
+# A bare RESOURCE_EXHAUSTED is excluded: a kernel that exceeds a device's limits gets it too.
 _NO_MEMORY = re.compile(
     r"std::bad_alloc|LLVM ERROR: out of memory|\bMemoryError\b|can(?:no|')t allocate memory"
     r"|hipErrorOutOfMemory|CUDA_ERROR_OUT_OF_MEMORY|VK_ERROR_OUT_OF_(?:HOST|DEVICE)_MEMORY"
@@ -20,7 +20,7 @@ _NO_MEMORY = re.compile(
 
 
 class MachineFault(CellError, OSError):
-    """Costs one cell. Outside a cell it ends the command, like any other error of the system."""
+    """Fails only the current cell. Outside a cell it ends the command, like any other OSError."""
 
     def __init__(self, reason: str, *, log: str = "") -> None:
         cause = f"the machine is at fault: {reason}"
@@ -28,9 +28,9 @@ class MachineFault(CellError, OSError):
         self.reason = reason
 
 
-def shortage_in(output: str) -> str | None:
-    """What a process that failed says that it ran out of."""
-    if found := _NO_ROOM.search(output):
+def resource_error_in(output: str) -> str | None:
+    """Returns a reason if a failed process's output shows that disk or memory ran out."""
+    if found := _DISK_FULL.search(output):
         return f"a disk is full ({found[0]})"
     if found := _NO_MEMORY.search(output):
         return f"memory ran short ({found[0]})"
@@ -38,7 +38,7 @@ def shortage_in(output: str) -> str | None:
 
 
 def check_room(directory: Path, needed: int = 0) -> None:
-    """Tools report a full disk in many ways, or leave a short file and report nothing."""
+    """Raises MachineFault on a full disk, which tools report inconsistently or not at all."""
     usage = shutil.disk_usage(directory)
-    if usage.total and usage.free < needed + _LAST_BYTES:  # some file systems state no size
+    if usage.total and usage.free < needed + _MIN_FREE_BYTES:  # some file systems state no size
         raise MachineFault(f"the disk of {directory} is full")

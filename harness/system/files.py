@@ -1,4 +1,4 @@
-"""Reading the files that people write, and writing files without tearing them."""
+"""File helpers: reading user files, atomic writes, hashes and project paths."""
 
 import codecs
 import contextlib
@@ -28,7 +28,7 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, or UTF-16 with a byte order mark as PowerShell writes it; any line endings."""
+    """Decodes UTF-8, or UTF-16 with a BOM as PowerShell writes it, and normalises newlines."""
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -69,7 +69,7 @@ def file_hash(path: Path) -> str:
 
 
 def content_hash(path: Path) -> str:
-    """As `file_hash`, but a process reads each version of a file only once."""
+    """Returns `file_hash(path)`, memoised until the file changes."""
     status = path.stat()
     return _hash_of_version(path, status.st_ino, status.st_size, status.st_ctime_ns)
 
@@ -80,7 +80,7 @@ def _hash_of_version(path: Path, *_version: int) -> str:
 
 
 def code_hashes(*packages: str) -> dict[str, str]:
-    """Of the harness's own source in those packages, for the key of what that code makes."""
+    """Hashes the harness's source files in `packages`, for use in cache keys."""
     hashes: dict[str, str] = {}
     for package in packages:
         files = [file for file in (PACKAGE / package).rglob("*") if file.suffix in (".py", ".toml")]
@@ -90,19 +90,19 @@ def code_hashes(*packages: str) -> dict[str, str]:
 
 
 def file_stamp(path: Path) -> str:
-    """Stands in for the hash of files too large or too many to read on every run."""
+    """Returns size and mtime: a cheap substitute for hashing large or numerous files."""
     status = path.stat()
     return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 def shipped(name: str) -> Path:
-    """`cases` or `golden`: beside the package in a checkout, inside it in a wheel."""
+    """Locates `cases` or `golden`: beside the package in a checkout, inside it in a wheel."""
     inside = PACKAGE / "shipped" / name
     return inside if inside.is_dir() else PACKAGE.parent / name
 
 
 def project_root(start: Path) -> Path | None:
-    """The nearest directory with a pyproject.toml or a .git."""
+    """Returns the nearest enclosing directory with a pyproject.toml or a .git."""
     for directory in (start, *start.parents):
         if (directory / "pyproject.toml").is_file() or (directory / ".git").exists():
             return directory
@@ -110,7 +110,7 @@ def project_root(start: Path) -> Path | None:
 
 
 def id_of_path(path: Path) -> str:
-    """The path from the project's root, which names a case in baselines and histories."""
+    """Returns the path from the project root, which identifies a case in baselines and history."""
     root = project_root(Path.cwd()) or Path.cwd()
     return Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()
 

@@ -23,8 +23,8 @@ VULKAN_LOADER = {"win32": "vulkan-1.dll", "darwin": "libvulkan.1.dylib"}.get(
 )
 NO_SUCH_COMMAND = (9009,) if WINDOWS else (126, 127)
 LIBRARY_PATH = "LD_LIBRARY_PATH"
-# Keyword arguments that give a child a process group of its own, to be ended as one.
-OWN_GROUP: dict[str, Any] = (
+# Popen arguments that give a child its own process group, so that it can be killed as a unit.
+NEW_PROCESS_GROUP: dict[str, Any] = (
     {"creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)}
     if WINDOWS
     else {"start_new_session": True}
@@ -32,7 +32,7 @@ OWN_GROUP: dict[str, Any] = (
 
 
 def kill_group(pid: int) -> None:
-    """And the other groups of its session, such as the one that `timeout` makes."""
+    """Kills a process group and the other groups in its session, such as `timeout`'s."""
     if WINDOWS:
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
         return
@@ -45,7 +45,7 @@ def kill_group(pid: int) -> None:
 
 
 def fatal_signal(returncode: int) -> str | None:
-    """What killed a process, or None if it exited by itself."""
+    """Returns the name of the signal that killed a process, or None if it exited normally."""
     if WINDOWS:
         return f"exception {returncode:#x}" if returncode >= 0xC0000000 else None
     # A shell script around a tool reports a signal as 128 plus its number.
@@ -54,9 +54,9 @@ def fatal_signal(returncode: int) -> str | None:
 
 
 def call_in_throwaway_process(work: Callable[[], None]) -> int:
-    """Keeps what `work` does to the interpreter from later work. Returns its exit status.
+    """Runs `work` in a fork, to isolate its side effects, and returns its exit status.
 
-    Without fork, this process is the throwaway: it does the work and exits.
+    Where fork is not used (outside Linux), this process runs `work` itself and exits.
     """
     pid = os.fork() if LINUX else 0
     if pid:
@@ -72,15 +72,15 @@ def call_in_throwaway_process(work: Callable[[], None]) -> int:
         os._exit(status)
 
 
-def offer_to_oom_killer(pid: int) -> None:
-    """When memory runs out, this process goes before the harness and before other people's."""
+def raise_oom_score(pid: int) -> None:
+    """Makes the OOM killer pick this process before the harness or other users' processes."""
     if LINUX:
         with contextlib.suppress(OSError):
             Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 
 
 def oom_kills() -> int:
-    """How many processes the system has killed for want of memory, in containers too."""
+    """Returns the system's count of OOM kills, including those in containers."""
     with contextlib.suppress(OSError, KeyError):
         lines = Path("/proc/vmstat").read_text().splitlines()
         return int(dict(line.split() for line in lines)["oom_kill"])
@@ -88,12 +88,12 @@ def oom_kills() -> int:
 
 
 def machine_wide_directory() -> Path:
-    """The same for all users, which TMPDIR often is not."""
+    """Returns a temporary directory shared by all users, which TMPDIR often is not."""
     return Path(os.environ.get("PROGRAMDATA", "C:/ProgramData") if WINDOWS else "/tmp")
 
 
-def plain_temporary_directory() -> dict[str, str]:
-    """Variables for a tool that hands its temporary files to a shell without quoting them."""
+def shell_safe_tmpdir_env() -> dict[str, str]:
+    """Returns a TMPDIR setting that is safe for tools that pass paths to a shell unquoted."""
     usual = tempfile.gettempdir()
     is_plain = WINDOWS or shlex.quote(usual) == usual
     return {"TMPDIR": usual if is_plain else str(machine_wide_directory())}
@@ -117,13 +117,13 @@ def cpu_name() -> str:
 
 
 def cpu_identity() -> str:
-    """Changes whenever code compiled for the host could."""
+    """Returns the CPU's model and features, for the cache key of code compiled for the host."""
     keys = ("cpu family", "model", "CPU part", "flags", "Features")
     return " ".join([cpu_name(), *(_cpu_info().get(key, "") for key in keys)])
 
 
 def linked_libraries(binary: Path) -> list[Path]:
-    """The shared libraries that it would load now."""
+    """Returns the shared libraries that `binary` would load, according to ldd."""
     if not LINUX or not shutil.which("ldd"):
         return []
     listing = subprocess.run(["ldd", binary], capture_output=True, check=False).stdout
@@ -131,10 +131,10 @@ def linked_libraries(binary: Path) -> list[Path]:
 
 
 def quote(words: Sequence[str]) -> str:
-    """A command as this system's shell reads it."""
+    """Quotes a command for this system's shell."""
     return subprocess.list2cmdline(words) if WINDOWS else shlex.join(words)
 
 
 def run_in_shell(command: str) -> int:
-    """A command that the user typed, on the user's terminal."""
+    """Runs a user-supplied shell command on the user's terminal, and returns its exit status."""
     return subprocess.call(command, shell=True)

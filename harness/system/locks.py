@@ -1,4 +1,4 @@
-"""Locks that hold across threads and processes, and that a killed process does not keep."""
+"""Locks that work across threads and processes, and are released when a process is killed."""
 
 import contextlib
 import threading
@@ -10,12 +10,11 @@ from typing import Generic, TypeVar
 from harness.system import processes
 
 _POLL_SECONDS = 0.02
-Release = Callable[[], None]
 _Answer = TypeVar("_Answer")
 
 
 class Once(Generic[_Answer]):
-    """Threads that ask for the same key wait for one answer. Others do not wait."""
+    """Computes one value per key. Threads wait for each other only on the same key."""
 
     def __init__(self) -> None:
         self._locks: dict[Hashable, threading.Lock] = {}
@@ -28,8 +27,8 @@ class Once(Generic[_Answer]):
             return self._answers[key]
 
 
-def try_lock(path: Path, *, for_all_users: bool = False) -> Release | None:
-    """What releases the lock, or None if another holds it."""
+def try_lock(path: Path, *, for_all_users: bool = False) -> Callable[[], None] | None:
+    """Takes the lock and returns a function that releases it, or None if it is already held."""
     import filelock  # slow to import, and listing the catalogue needs no lock
 
     lock = filelock.FileLock(path, mode=0o666 if for_all_users else 0o644, thread_local=False)
@@ -44,7 +43,7 @@ def try_lock(path: Path, *, for_all_users: bool = False) -> Release | None:
 def holding(
     path: Path, *, for_all_users: bool = False, waiting: Callable[[], None] = lambda: None
 ) -> Iterator[None]:
-    """Waits for as long as it takes, unless the work is interrupted."""
+    """Holds the lock, waiting for it without a timeout unless the work is cancelled."""
     while not (release := try_lock(path, for_all_users=for_all_users)):
         processes.stop_if_cancelled()
         waiting()

@@ -1,4 +1,4 @@
-"""Decides when a child has to go, so that it does not take the machine with it."""
+"""Decides when to kill a child process before it exhausts the machine's memory."""
 
 import contextlib
 import math
@@ -9,11 +9,11 @@ import psutil
 
 from harness.core.errors import UsageError
 
-_MOST_RESERVED = 2**30
+_MAX_RESERVE_BYTES = 2**30
 
 
 def gigabytes_in(variable: str, default: float) -> float:
-    """A size that the environment gives in GB, in bytes."""
+    """Reads a size in GB from an environment variable, and returns it in bytes."""
     text = os.environ.get(variable) or str(default)
     with contextlib.suppress(ValueError):
         if float(text) >= 0:
@@ -25,23 +25,23 @@ def child_limit() -> float:
     return gigabytes_in("NUMERICS_MEMORY_GB", math.inf)
 
 
-def excess(pid: int, children: Collection[int], limit: float) -> str | None:
-    """Why this one of the harness's children must be ended, if it must."""
-    if limit < math.inf and _held_by(pid) > limit:
+def reason_to_kill(pid: int, children: Collection[int], limit: float) -> str | None:
+    """Returns the reason to kill child `pid` for its memory use, or None."""
+    if limit < math.inf and _largest_rss(pid) > limit:
         return f"a child took more than the {limit / 1e9:g} GB of NUMERICS_MEMORY_GB"
     memory = psutil.virtual_memory()
-    reserve = min(memory.total // 32, _MOST_RESERVED)
+    reserve = min(memory.total // 32, _MAX_RESERVE_BYTES)
     if memory.available >= reserve:
         return None
-    held = {child: _held_by(child) for child in {pid, *children}}
-    # Ending a small child would not help a machine that others have filled.
+    held = {child: _largest_rss(child) for child in {pid, *children}}
+    # Killing a small child would not help when other programs have filled the memory.
     if held[pid] == max(held.values()) and held[pid] > reserve:
         return f"memory ran short, with {held[pid] / 1e9:.1f} GB in one child"
     return None
 
 
-def _held_by(pid: int) -> int:
-    """By the largest process of its tree, since a fork shares most of its parent's pages."""
+def _largest_rss(pid: int) -> int:
+    """Returns the largest RSS in a process tree. A sum would count pages shared by forks twice."""
     largest = 0
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(pid)

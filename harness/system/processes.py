@@ -1,4 +1,4 @@
-"""Child processes under limits of time and memory. None outlives the harness."""
+"""Runs child processes with time and memory limits. None outlives the harness."""
 
 import atexit
 import contextlib
@@ -15,18 +15,18 @@ from pathlib import Path
 from typing import IO
 
 from harness.system import host, memory, reaper
-from harness.system.faults import MachineFault, shortage_in
+from harness.system.faults import MachineFault, resource_error_in
 from harness.system.files import PACKAGE
 
-# A tool that floods its output keeps this many bytes at each end.
+# Very long output is truncated to this many bytes at each end.
 KEPT_BYTES = 2 * 2**20
 _WATCH_SECONDS = 0.1
-# A longer gap between two looks means that the harness was suspended, as by Ctrl-Z.
+# A longer gap between two polls means that the harness was suspended, e.g. by Ctrl-Z.
 _LONGEST_GAP_SECONDS = 1.0
 
 
 class Cancelled(BaseException):
-    """The work was interrupted, so the death of this child is nobody's result."""
+    """The work was interrupted, so the killed child must not be recorded as a failure."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Finished:
 
 
 def python_module(name: str) -> list[str]:
-    """The command that runs a module of this very copy of the harness."""
+    """Returns the command that runs a module from this same copy of the harness."""
     root = str(PACKAGE.parent)
     load = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]"
     start = f"{load}; runpy.run_module({name!r}, None, '__main__')"
@@ -53,13 +53,13 @@ def python_module(name: str) -> list[str]:
 class _Registry:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.living: dict[str, int] = {}  # by their marks
-        self.working: set[int] = set()  # the others are builders that wait for a job
+        self.living: dict[str, int] = {}  # PIDs by mark (see reaper.MARK)
+        self.working: set[int] = set()  # busy PIDs; the rest are idle PyTorch workers
         self.cancelled = False
         self._reaper: subprocess.Popen[bytes] | None = None
 
     def expect(self) -> str:
-        """The mark of a child that is about to start."""
+        """Registers a child that is about to start with the reaper, and returns its mark."""
         mark = uuid.uuid4().hex
         with self.lock:
             if self._reaper is None:
@@ -69,7 +69,7 @@ class _Registry:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     bufsize=0,
-                    **host.OWN_GROUP,
+                    **host.NEW_PROCESS_GROUP,
                 )
                 atexit.register(self._reaper.communicate)
             self._tell_reaper(mark)
@@ -93,22 +93,22 @@ class _Registry:
 
 
 _registry = _Registry()
-_is_unwanted: ContextVar[Callable[[], bool]] = ContextVar("is_unwanted", default=lambda: False)
+_should_cancel: ContextVar[Callable[[], bool]] = ContextVar("should_cancel", default=lambda: False)
 
 
 def stop_if_cancelled() -> None:
-    if _registry.cancelled or _is_unwanted.get()():
+    if _registry.cancelled or _should_cancel.get()():
         raise Cancelled
 
 
 @contextlib.contextmanager
-def cancelled_when(is_unwanted: Callable[[], bool]) -> Iterator[None]:
-    """Like `cancelling`, but for this thread's children alone, once the condition holds."""
-    token = _is_unwanted.set(is_unwanted)
+def cancelled_when(should_cancel: Callable[[], bool]) -> Iterator[None]:
+    """Cancels only this thread's children, once the condition becomes true."""
+    token = _should_cancel.set(should_cancel)
     try:
         yield
     finally:
-        _is_unwanted.reset(token)
+        _should_cancel.reset(token)
 
 
 @contextlib.contextmanager
@@ -126,7 +126,7 @@ def cancelling() -> Iterator[None]:
 
 
 class Child:
-    """A process in a group of its own, with its output on one pipe."""
+    """A subprocess in its own process group, with stdout and stderr on one pipe."""
 
     def __init__(
         self,
@@ -146,17 +146,17 @@ class Child:
                 stderr=subprocess.STDOUT,
                 env={**os.environ, **(env or {}), reaper.MARK: self._mark},
                 cwd=cwd,
-                **host.OWN_GROUP,
+                **host.NEW_PROCESS_GROUP,
             )
         except OSError:
             _registry.ended(self._mark)
             raise
         _registry.started(self._mark, self._process.pid)
-        host.offer_to_oom_killer(self._process.pid)
+        host.raise_oom_score(self._process.pid)
         assert self._process.stdout
         self.output = self._process.stdout
         self.timed_out = False
-        self._ended_because: str | None = None
+        self._kill_reason: str | None = None
         self._oom_kills = 0
 
     @property
@@ -165,14 +165,14 @@ class Child:
 
     def send(self, line: str) -> None:
         assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError):  # its death shows when the answer is read
+        with contextlib.suppress(BrokenPipeError):  # a dead child is detected on the next read
             self._process.stdin.write(line.encode() + b"\n")
             self._process.stdin.flush()
 
     @contextlib.contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:
         self._oom_kills, over = host.oom_kills(), threading.Event()
-        arguments = (seconds, over, _is_unwanted.get())
+        arguments = (seconds, over, _should_cancel.get())
         _registry.working.add(self._process.pid)
         threading.Thread(target=self._watch, args=arguments, daemon=True).start()
         try:
@@ -187,15 +187,17 @@ class Child:
             over.set()
             _registry.working.discard(self._process.pid)
 
-    def _watch(self, left: float, over: threading.Event, is_unwanted: Callable[[], bool]) -> None:
+    def _watch(self, left: float, over: threading.Event, should_cancel: Callable[[], bool]) -> None:
         pid, looked = self._process.pid, time.monotonic()
         while not over.wait(min(_WATCH_SECONDS, left)):
             before, looked = looked, time.monotonic()
             left -= min(looked - before, _LONGEST_GAP_SECONDS)
-            # A child that has ended is not late, though something that it left holds its pipe.
+            # An exited child has not timed out, even if a descendant still holds its pipe open.
             self.timed_out = left <= 0 and self.alive
-            self._ended_because = memory.excess(pid, tuple(_registry.working), self._memory_limit)
-            if left <= 0 or self._ended_because or is_unwanted():
+            self._kill_reason = memory.reason_to_kill(
+                pid, tuple(_registry.working), self._memory_limit
+            )
+            if left <= 0 or self._kill_reason or should_cancel():
                 self._kill()
                 return
 
@@ -204,8 +206,8 @@ class Child:
         reaper.kill_marked({self._mark})
 
     def blame_the_machine(self, status: int, said: str, log: str) -> None:
-        """Raises if the work failed for want of memory or room. `said` is its own complaint."""
-        reason = self._ended_because or shortage_in(said)
+        """Raises MachineFault if the child ran out of memory or disk. `said` is its error text."""
+        reason = self._kill_reason or resource_error_in(said)
         was_killed = host.fatal_signal(status) == "SIGKILL" and not self.timed_out
         if not reason and was_killed and host.oom_kills() > self._oom_kills:
             reason = "memory ran short, and the system killed a child"
@@ -233,23 +235,23 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> Finished:
-    """Raises MachineFault where the machine, and not the command, is why it failed."""
+    """Runs a command. Raises MachineFault if it failed for lack of memory or disk space."""
     started = time.monotonic()
     try:
         child = Child(command, env=env, cwd=cwd)
     except OSError as error:
-        if shortage := shortage_in(str(error)):
+        if shortage := resource_error_in(str(error)):
             raise MachineFault(shortage) from None
         return Finished(127, f"error: cannot start {command[0]}: {error.strerror}", 0.0, False)
     with child.limited_to(timeout):
-        output = read_both_ends(child.output)
+        output = _read_head_and_tail(child.output)
         child.wait()
     if status := child.end():
         child.blame_the_machine(status, output, output)
     return Finished(status, output, time.monotonic() - started, child.timed_out)
 
 
-def read_both_ends(stream: IO[bytes]) -> str:
+def _read_head_and_tail(stream: IO[bytes]) -> str:
     head = stream.read(KEPT_BYTES)
     tail = b""
     dropped = 0

@@ -1,4 +1,4 @@
-"""Ends the harness's children when the harness dies, even by SIGKILL.
+"""A watchdog process that kills the harness's children when the harness dies, even by SIGKILL.
 
 It reads a line `MARK` before a child starts, `MARK PID` once it has, and `MARK ended`. At the end
 of its input it kills the groups that are left.
@@ -11,10 +11,10 @@ from collections.abc import Container, Iterable
 
 from harness.system.host import kill_group
 
-# Each child has its mark in this variable, since the harness may die before it learns the PID, and
-# a child's own children may leave its session.
+# This variable tags each child with a unique mark. A PID is not enough: the harness may die before
+# it learns the PID, and a child's descendants may leave its session.
 MARK = "NUMERICS_CHILD"
-# A child that is only half started does not show its own variables yet.
+# Search repeatedly, because a child between fork and exec does not show its variables yet.
 _SEARCHES, _SECONDS_BETWEEN = 5, 0.1
 
 

@@ -20,7 +20,7 @@ class _Step:
 
 
 _current: ContextVar[_Step | None] = ContextVar("step", default=None)
-# On a cluster's worker the lines are collected here, and sent to the command with the answer.
+# On a cluster worker, lines are collected here and returned to the client with the result.
 collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
@@ -53,14 +53,14 @@ def shown() -> Iterator[None]:
 
 
 def note_command(command: str) -> None:
-    """Logged before it runs, so that a step that hangs shows its command."""
+    """Logs a command. Call it before running the command, so that a hung step shows it."""
     if (own := _current.get()) and command not in own.commands:
         own.commands.append(command)
         _log(f"{own.name}: $ {command}")
 
 
 def note_cache(*, hit: bool) -> None:
-    """A step that uses several entries is a hit only if all of them are."""
+    """Records a cache lookup. A step counts as a hit only if all its lookups hit."""
     if (own := _current.get()) and own.cache != "cache miss":
         own.cache = "cache hit" if hit else "cache miss"
 

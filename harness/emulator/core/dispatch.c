@@ -1,4 +1,4 @@
-// Runs a kernel: workgroups one after another, and their waves likewise, from barrier to barrier.
+// Runs a kernel: one workgroup at a time, and each of its waves in turn up to the next barrier.
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-// What the emulator offers to the stand-in HIP library. One thread may use it at a time.
+// The emulator's API for the replacement HIP library. Not thread-safe.
 #pragma once
 
 #include <stdbool.h>
@@ -23,7 +23,7 @@ EXPORTED const char *emulator_chip(const Module *module);
 EXPORTED const Kernel *emulator_kernel(const Module *module, const char *name);
 EXPORTED uint32_t emulator_lds_bytes(const Kernel *kernel);
 
-// How many instructions all waves together may execute from now on. At first there is no limit.
+// Limits the total instructions that all waves may execute from now on. The default is no limit.
 void emulator_limit(uint64_t instructions);
 
 // NULL, or why the dispatch stopped: a line that starts with "unsupported", "fault" or "limit" and

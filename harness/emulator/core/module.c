@@ -1,4 +1,4 @@
-// Loads a code object, by way of the decoder.
+// Loads a code object by running the decoder on it.
 #include <elf.h>
 #include <errno.h>
 #include <spawn.h>
@@ -16,7 +16,7 @@ const char *emulator_operation(uint32_t index) {
   return exists ? __start_operations[index].description : NULL;
 }
 
-// HIP is given no length, so it follows from the ELF's own tables.
+// HIP's API passes no length, so compute it from the ELF section table.
 static size_t size_of_elf(const char *elf) {
   Elf64_Ehdr header;
   memcpy(&header, elf, sizeof header);

@@ -28,7 +28,7 @@ static inline U32 to_half(float x) {
   U32 sign = bits_of(x) >> 16 & 0x8000, size = bits_of(x) & 0x7fffffff;
   if (size > 0x7f800000) return sign | 0x7e00 | (size >> 13 & 0x3ff);
   if (size >= 0x477ff000) return sign | 0x7c00;
-  // Adding a half leaves the addition itself to round at an f16 denormal's last place.
+  // Adding 0.5f makes the addition round at the last place of an f16 denormal.
   if (size < 0x38800000) return sign | (bits_of(float_of(size) + 0.5f) & 0x7ff);
   return sign | (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
 }
@@ -42,7 +42,7 @@ static inline float sticky(double x) {
 
 static inline float fused_half(double a, double b, double c) { return sticky(a * b + c); }
 
-// A NaN loses to a number, and -0 is below +0.
+// A number is preferred to a NaN, and -0 is below +0.
 #define SMALLER(a, b) ((b) != (b) || (a) < (b) || ((a) == (b) && signbit(a)) ? (a) : (b))
 #define LARGER(a, b) ((b) != (b) || (a) > (b) || ((a) == (b) && signbit(b)) ? (a) : (b))
 static inline float smaller(float a, float b) { return SMALLER(a, b); }

@@ -10,7 +10,7 @@ static const struct {
 } PARTS[] = {{0, 32}, {0, 16}, {16, 16}, {0, 8}, {8, 8}, {16, 8}, {24, 8}};
 
 #define BITS_8(n) 1u << n, 2u << n, 4u << n, 8u << n, 16u << n, 32u << n, 64u << n, 128u << n
-// Vectorises where a shift by the lane's number does not.
+// A table lookup vectorises, whereas a shift by the lane number does not.
 static const U32 LANE_BIT[32] = {BITS_8(0), BITS_8(8), BITS_8(16), BITS_8(24)};
 #define EACH_HALF(first) for (size_t first = 0; first < w->lanes; first += 32)
 

@@ -12,7 +12,7 @@ enum { VCC = 106, M0 = 124, SCC = 125, EXEC = 126, DISCARDED = 128, FIRST_CONSTA
 // The vector file holds v0-v255, a0-a255, and a spare for dual instructions.
 enum { FIRST_ACCUMULATOR = 256, VECTOR_REGISTERS = 513 };
 
-// A B type is bits that take a float's constants and sign modifiers. A MASK has a bit a lane.
+// B types are raw bits that accept float constants and sign modifiers. MASK has one bit per lane.
 enum {
   TYPE_U32, TYPE_I32, TYPE_B32, TYPE_F32, TYPE_U16, TYPE_I16, TYPE_B16, TYPE_F16,
   TYPE_U64, TYPE_I64, TYPE_F64, TYPE_MASK,
@@ -36,7 +36,7 @@ enum {
 
 struct Instruction {
   union {
-    uint64_t operation;  // as written: its place in the tables
+    uint64_t operation;  // as serialised: its index in the operation table
     Handler *run;        // once loaded
   };
   uint32_t address, text;
@@ -66,13 +66,13 @@ struct Kernel {
     uint64_t unset;
     const Module *module;
   };
-  uint32_t name, refusal;  // in the text; the refusal is empty if the kernel can run
+  uint32_t name, refusal;  // offsets into `text`; the refusal is empty if the kernel can run
   uint32_t entry, lanes, mode, id_dimensions, vgprs, agprs;
   uint32_t lds_bytes, scratch_bytes, argument_bytes, max_threads;
   uint32_t first_setting, argument_settings, register_settings, is_rdna;
 };
 
-// The parts follow it in this order.
+// The sections follow the header in this order.
 typedef struct {
   uint32_t kernels, instructions, settings, constants, image_bytes, text_bytes;
   uint32_t chip, padding;

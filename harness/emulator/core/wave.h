@@ -1,4 +1,4 @@
-// The state of one wave, and what every instruction family needs of it.
+// The state of one wave, and the helpers that all instruction families share.
 #pragma once
 
 #include <string.h>
@@ -16,7 +16,7 @@ typedef double F64;
 // NaN as f16, bf16, f32 and f64, and far out of range as an index.
 #define POISON 0x7fff7fffu
 
-// Flat addresses with these upper halves are no host's.
+// Upper halves of flat addresses that no host address can have.
 #define LDS_APERTURE 0xfff10000u
 #define SCRATCH_APERTURE 0xfff20000u
 #define ABSENT_APERTURE 0xfff30000u
@@ -61,7 +61,7 @@ static inline void write_scalar(Wave *w, Operand to, U64 value) {
   if (to.count == 2) w->s[to.index + 1] = value >> 32;
 }
 
-// Both end the dispatch. A fault is the kernel's doing; unsupported is the emulator's limit.
+// Both abort the dispatch. A fault is a bug in the kernel; unsupported is a gap in the emulator.
 _Noreturn void fault(const Wave *w, const Instruction *in, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 _Noreturn void unsupported(const Wave *w, const Instruction *in, const char *what);

@@ -1,4 +1,4 @@
-"""Takes the library and a code object as arguments, and its disassembly on standard input."""
+"""Decoder entry point. Arguments: the library and a code object. Stdin: its disassembly."""
 
 import sys
 from pathlib import Path

@@ -40,9 +40,8 @@ def read_code_object(elf: bytes) -> CodeObject:
     segments_at, sections_at, segment_count, section_count = struct.unpack_from("<32xQQ8xH2xH", elf)
     image, metadata = bytearray(), {}
     for index in range(segment_count):
-        kind, offset, address, stored, size = struct.unpack_from(
-            "<I4xQQ8xQQ", elf, segments_at + 56 * index
-        )
+        header_at = segments_at + 56 * index
+        kind, offset, address, stored, size = struct.unpack_from("<I4xQQ8xQQ", elf, header_at)
         if kind == _LOAD:
             image = image.ljust(address + size, b"\0")
             image[address : address + stored] = elf[offset : offset + stored]

@@ -1,4 +1,4 @@
-"""From one line of disassembly to the instructions that carry it out."""
+"""Decodes one line of disassembly into interpreter instructions."""
 
 from harness.emulator.decoder import memory_forms, scalar_forms, vector_forms
 from harness.emulator.decoder.instruction import Context, Instruction
@@ -10,10 +10,10 @@ _FORMS = scalar_forms.FORMS | vector_forms.FORMS | memory_forms.FORMS
 
 
 def decode(text: str, context: Context) -> list[Instruction]:
-    """Raises Unknown unless every word of the text is understood."""
+    """Decodes one line. Raises Unknown for any unrecognised mnemonic, operand or modifier."""
     first, is_dual, second = text.partition(" :: ")
     if is_dual:
-        return _at_once(_single(first, context), _single(second, context), context)
+        return _dual_issue(_single(first, context), _single(second, context), context)
     operation = context.operations.get(text.partition(" ")[0])
     return [] if operation and operation.form == "hint" else [_single(text, context)]
 
@@ -30,8 +30,8 @@ def _single(text: str, context: Context) -> Instruction:
     return instruction
 
 
-def _at_once(first: Instruction, second: Instruction, context: Context) -> list[Instruction]:
-    """Both halves of a dual instruction read before either writes."""
+def _dual_issue(first: Instruction, second: Instruction, context: Context) -> list[Instruction]:
+    """Orders a dual-issue (VOPD) pair so that both halves read before either writes."""
     if not first.operands:
         raise Unknown("this dual instruction")
     result = first.operands[0]

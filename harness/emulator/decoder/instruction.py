@@ -1,4 +1,4 @@
-"""One decoded instruction, and what decoding it needs."""
+"""A decoded instruction, and the context needed to decode one."""
 
 import struct
 from collections.abc import Callable, Mapping
@@ -38,7 +38,7 @@ class Instruction:
     options: int = 0
 
     def packed_tail(self) -> bytes:
-        """The fields after the immediates, which are the same wherever the instruction stands."""
+        """Packs the fields after the immediates, which do not depend on the address."""
         is_plain_allowed = not self.lane_map and not self.options & (MUL_2 | MUL_4 | DIV_2)
         operands = b"".join(o.packed(is_plain_allowed=is_plain_allowed) for o in self.operands)
         padded = operands.ljust(_OPERAND_BYTES, b"\0")

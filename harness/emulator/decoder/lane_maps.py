@@ -7,7 +7,7 @@ from collections.abc import Callable
 from harness.emulator.decoder.syntax import Statement, Unknown
 
 _NO_LANE = 255
-# From a lane and the control's number, to the lane that is read.
+# Each maps (lane, the control's argument) to the source lane.
 _DPP: dict[str, Callable[[int, int], int]] = {
     "row_shl": lambda lane, n: lane + n if lane % 16 + n < 16 else _NO_LANE,
     "row_shr": lambda lane, n: lane - n if lane % 16 >= n else _NO_LANE,

@@ -1,4 +1,4 @@
-"""What a kernel expects to find when it starts, in its arguments and in its registers."""
+"""A kernel's initial state at launch: its arguments and registers."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Value(IntEnum):
     GROUP_SIZE = 3
     GRID_DIMENSIONS = 4
     DYNAMIC_LDS_BYTES = 5
-    ABSENT_SERVICE = 6  # a pointer that is unsupported once it is followed
+    ABSENT_SERVICE = 6  # a pointer whose dereference is reported as unsupported
     PACKET_ADDRESS = 7
     ARGUMENTS_ADDRESS = 8
     ARGUMENT_DWORD = 9
@@ -23,7 +23,7 @@ class Value(IntEnum):
 
 
 class Setting(NamedTuple):
-    place: int  # a byte of the arguments, or a scalar register
+    place: int  # a byte offset in the arguments, or a scalar register
     size: int
     value: Value
     which: int = 0
@@ -32,15 +32,15 @@ class Setting(NamedTuple):
 _PER_AXIS = {"block_count": Value.GROUP_COUNT, "group_size": Value.GROUP_SIZE}
 _PER_AXIS |= {"remainder": Value.ZERO, "global_offset": Value.ZERO}
 _SERVICES = ("printf_buffer", "hostcall_buffer", "heap_v1", "default_queue", "queue_ptr")
-_SERVICES_TOO = ("completion_action", "multigrid_sync_arg")
+_MORE_SERVICES = ("completion_action", "multigrid_sync_arg")
 _HIDDEN = {
     **{f"{name}_{axis}": (v, n) for name, v in _PER_AXIS.items() for n, axis in enumerate("xyz")},
-    **dict.fromkeys(_SERVICES + _SERVICES_TOO, (Value.ABSENT_SERVICE, 0)),
+    **dict.fromkeys(_SERVICES + _MORE_SERVICES, (Value.ABSENT_SERVICE, 0)),
     "grid_dims": (Value.GRID_DIMENSIONS, 0),
     "dynamic_lds_size": (Value.DYNAMIC_LDS_BYTES, 0),
     "none": (Value.ZERO, 0),
 }
-# By their bit in the code properties, which is also their order in the registers.
+# Keyed by bit in the code properties, which is also their order in the registers.
 _USER_REGISTERS = {
     1: (8, Value.PACKET_ADDRESS),
     2: (8, Value.ABSENT_SERVICE),
@@ -70,9 +70,8 @@ def id_dimensions(kernel: Kernel) -> int:
 
 
 def initial_mode(kernel: Kernel) -> int:
-    rounding, clamps_nan, saturates_f16 = (
-        _field(kernel.rsrc1, *place) for place in ((12, 4), (21, 1), (26, 1))
-    )
+    rounding, clamps_nan = _field(kernel.rsrc1, 12, 4), _field(kernel.rsrc1, 21)
+    saturates_f16 = _field(kernel.rsrc1, 26)
     if rounding or saturates_f16 or not clamps_nan:
         raise Unknown("the kernel's floating-point mode")
     return _field(kernel.rsrc1, 12, 8) | clamps_nan << 8 | _field(kernel.rsrc1, 23) << 9

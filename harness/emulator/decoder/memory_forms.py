@@ -6,12 +6,12 @@ from harness.emulator.decoder.syntax import Statement, Unknown, integer
 
 _OFF = Operand()
 _ADDRESS_OPERANDS = {"buffer": 3, "global": 2, "scratch": 2, "flat": 1, "ds": 1}
-# There are no caches to steer.
+# Ignored, because the emulator has no caches.
 _CACHE_POLICIES = ("glc", "slc", "dlc", "sc0", "sc1", "nt")
 
 
 def _address(texts: list[str], space: str, statement: Statement, context: Context) -> list[Operand]:
-    """The lanes' addresses, the base and the scalar offset."""
+    """Returns the per-lane address, base and scalar offset operands."""
     vector, scalar = context.operands.vector, context.operands.scalar
     if space == "buffer":
         own = vector(texts[0]) if statement.flag("offen") else _OFF

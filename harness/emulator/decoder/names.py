@@ -1,4 +1,4 @@
-"""The tables have one name for each operation, where the chips and encodings have several."""
+"""Maps the mnemonics of different chips and encodings to one name per operation."""
 
 import re
 from functools import cache
@@ -43,7 +43,7 @@ _SPELLINGS = (
 
 @cache
 def table_name(mnemonic: str) -> str:
-    """What the rest of the mnemonic says, such as cmpx or d16, the operands' form reads there."""
+    """Returns the table name. The operand decoders handle the dropped parts, like cmpx or d16."""
     for pattern, replacement in _SPELLINGS:
         mnemonic = re.sub(pattern, replacement, mnemonic)
     return mnemonic

@@ -58,7 +58,7 @@ class Operand(NamedTuple):
 
 
 class Constants:
-    """They follow the scalar registers, so that the interpreter reads both alike."""
+    """The constant pool. It follows the scalar registers, so the interpreter reads both alike."""
 
     def __init__(self) -> None:
         self.data = bytearray()
@@ -72,7 +72,7 @@ class Constants:
 
 
 class Operands:
-    """Reads the operands of code for waves of one size."""
+    """Parses operands for one wave size."""
 
     def __init__(self, constants: Constants, lanes: int) -> None:
         self._constants, self._lanes = constants, lanes

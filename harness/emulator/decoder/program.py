@@ -1,4 +1,4 @@
-"""Lays out a whole code object as core/program.h reads it."""
+"""Serialises a decoded code object in the layout of core/program.h."""
 
 import bisect
 import struct

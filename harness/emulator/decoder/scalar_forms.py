@@ -20,7 +20,7 @@ def _bare(statement: Statement, operation: Operation, _: Context) -> Instruction
 
 
 def _immediate(statement: Statement, operation: Operation, _: Context) -> Instruction:
-    """A signed 16-bit number. For a branch, it counts dwords from the next instruction."""
+    """Decodes a signed 16-bit immediate. A branch's counts dwords from the next instruction."""
     value = integer(statement.exactly(1)[0])
     return Instruction(operation, immediates=((value + 0x8000) % 0x10000 - 0x8000, 0))
 

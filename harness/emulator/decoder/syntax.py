@@ -9,12 +9,12 @@ _WORD = re.compile(r"((?:[^\s,()\[\]]|\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\))+)(, 
 
 
 class Unknown(Exception):
-    """Names something that the emulator does not know."""
+    """The emulator does not support something. The message names it."""
 
 
 @dataclass
 class Statement:
-    """Whoever understands a modifier takes it out, so that what is left is unknown."""
+    """A parsed instruction. Decoders remove the modifiers they handle; any left are unsupported."""
 
     mnemonic: str
     operands: list[str]
@@ -30,7 +30,7 @@ class Statement:
         return integer(self.modifiers.pop(name)) if name in self.modifiers else default
 
     def bits(self, name: str, default: int = 0) -> list[int]:
-        """A list such as op_sel:[0,1], with the default in the places that it leaves out."""
+        """Removes and parses a list such as op_sel:[0,1], padded to four with `default`."""
         if name not in self.modifiers:
             return [default] * 4
         text = self.modifiers.pop(name)
@@ -51,7 +51,7 @@ def integer(text: str) -> int:
 
 
 def instructions_in(listing: str) -> Iterator[tuple[int, str]]:
-    """The address and text of each."""
+    """Yields the address and text of each instruction in the disassembly."""
     return ((int(address, 16), text) for text, address in _LINE.findall(listing))
 
 

@@ -1,4 +1,4 @@
-"""Asks the built library which instructions its tables hold."""
+"""Reads the instruction table from the built library."""
 
 import ctypes
 import itertools

@@ -17,15 +17,7 @@ from harness.emulator.decoder.instruction import (
     Operation,
 )
 from harness.emulator.decoder.names import table_name
-from harness.emulator.decoder.operands import (
-    CLAMP,
-    NEG,
-    PARTS,
-    PERMUTED,
-    PRESERVE,
-    SEXT,
-    Operand,
-)
+from harness.emulator.decoder.operands import CLAMP, NEG, PARTS, PERMUTED, PRESERVE, SEXT, Operand
 from harness.emulator.decoder.syntax import Statement, Unknown
 
 _ACCUMULATES = re.compile(r"v_(dual_|pk_)?(fmac|dot2c|dot2acc|dot4c)_")
@@ -56,9 +48,8 @@ def _destination(text: str, type: str, context: Context) -> Operand:
 
 def _vector(statement: Statement, operation: Operation, context: Context) -> Instruction:
     first = 2 if operation.form == "flagged" else 1
-    typed = list(
-        zip(_with_implicit_operands(statement, operation), operation.signature, strict=True)
-    )
+    texts = _with_implicit_operands(statement, operation)
+    typed = list(zip(texts, operation.signature, strict=True))
     operands = [_destination(text, type, context) for text, type in typed[:first]]
     operands += [context.operands.source(text, type) for text, type in typed[first:]]
     instruction = Instruction(operation, operands)
@@ -111,10 +102,9 @@ def _permute(statement: Statement, instruction: Instruction, first: int, context
 
 
 def _modify_output(statement: Statement, instruction: Instruction, context: Context) -> None:
-    if instruction.operands[0].type in ("F16", "F32"):
-        instruction.operands[0] = instruction.operands[0].with_flags(
-            CLAMP * statement.flag("clamp")
-        )
+    result = instruction.operands[0]
+    if result.type in ("F16", "F32"):
+        instruction.operands[0] = result.with_flags(CLAMP * statement.flag("clamp"))
         for (name, factor), option in _SCALES.items():
             if statement.modifiers.get(name) == factor:
                 del statement.modifiers[name]
@@ -164,7 +154,7 @@ def _mixed(statement: Statement, operation: Operation, context: Context) -> Inst
 
 
 def _signs(statement: Statement) -> int:
-    """Integer products use neg_lo to say which sources are signed."""
+    """Returns the signedness options, which integer products encode in neg_lo."""
     first, second, *others = statement.bits("neg_lo")
     if any(others):
         raise Unknown("neg_lo on an integer addend")
@@ -178,9 +168,8 @@ def _dot(statement: Statement, operation: Operation, context: Context) -> Instru
     types = operation.signature
     sources = map(context.operands.source, read, types[1:])
     options = _signs(statement) if operation.form == "signed_dot" else 0
-    return Instruction(
-        operation, [_destination(written, types[0], context), *sources], options=options
-    )
+    result = _destination(written, types[0], context)
+    return Instruction(operation, [result, *sources], options=options)
 
 
 def _swap(statement: Statement, operation: Operation, context: Context) -> Instruction:
@@ -216,7 +205,7 @@ def _matrix(statement: Statement, operation: Operation, context: Context) -> Ins
 
 
 def _lanes(statement: Statement, operation: Operation, context: Context) -> Instruction:
-    """The signature says which operands are vectors (v) and which scalars (s)."""
+    """Decodes a cross-lane instruction. Its signature marks operands vector (v) or scalar (s)."""
     vector, scalar = context.operands.vector, context.operands.scalar
     texts = zip(statement.exactly(len(operation.signature)), operation.signature, strict=True)
     operands = [vector(text) if kind == "v" else scalar(text) for text, kind in texts]

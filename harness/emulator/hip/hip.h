@@ -1,5 +1,5 @@
 // A stand-in for libamdhip64: the part of HIP that IREE's driver calls, on one emulated device.
-// Every call has done its work when it returns, so streams and events have nothing to wait for.
+// Every call is synchronous, so streams and events have nothing to wait for.
 #pragma once
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-// Moves data between registers and the places that an address space has found.
+// Moves data between registers and the host addresses that an address space has resolved.
 #include "access.h"
 
 static uint8_t zeros[16], discarded[16];

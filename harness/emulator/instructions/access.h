@@ -7,10 +7,10 @@
 enum { DATA, ADDRESS, BASE, SCALAR_OFFSET, RETURNED, SECOND_DATA };
 
 typedef struct {
-  I32 offset;  // the instruction's own
+  I32 offset;  // the instruction's immediate offset
   U32 skip;    // from the start of the lane's access
   U32 size;
-  uint8_t *nowhere;  // stands in for a lane that is masked or out of a buffer's range
+  uint8_t *nowhere;  // dummy target for a lane that is masked or out of a buffer's range
 } Span;
 
 // Finds each lane's bytes. False if some lane has only part of them in range.
@@ -45,7 +45,7 @@ void update_atomically(Wave *w, const Instruction *in, Locate *locate, Update *u
   PARTS(space, 8) PARTS(space, 16) \
   DWORDS(space, 32, 1) DWORDS(space, 64, 2) DWORDS(space, 96, 3) DWORDS(space, 128, 4)
 
-// The value sees the old contents and the data's registers, a and b.
+// `value` may use the old contents and the data registers, a and b.
 #define ATOMIC(space, name, count, value)                                            \
   static U32 name##_update(UNUSED U32 old, U32 a, UNUSED U32 b) { return (value); }  \
   OPERATION(name, "atomic " #space " " #count) {                                     \

@@ -1,10 +1,10 @@
 // Branches, barriers and the MODE register.
 #include "../core/numbers.h"
 
-// The decoder's stand-in for whatever it does not know. It stops a wave that reaches it.
+// Emitted for any instruction that the decoder does not support. It stops a wave that reaches it.
 OPERATION(refuse, "internal") { unsupported(w, in, w->kernel->module->text + in->immediate[0]); }
 
-// These order or pace what is here done at once and in order, so the decoder leaves them out.
+// Waits and scheduling hints. Execution is synchronous and in order, so the decoder drops them.
 #define HINT(name) OPERATION(name, "hint") {}
 HINT(s_nop) HINT(v_nop) HINT(s_sleep) HINT(s_setprio) HINT(s_clause) HINT(s_delay_alu)
 HINT(s_waitcnt) HINT(s_waitcnt_vscnt) HINT(s_waitcnt_depctr) HINT(s_set_inst_prefetch_distance)

@@ -24,7 +24,7 @@ OP2(v_mbcnt_hi_u32_b32, U32, __builtin_popcount(a & low_bits(l < 32 ? 0 : l - 32
     }                                                               \
     write_lanes(w, VECTOR_AT(0), result, active_lanes(w)); }
 
-// RDNA permutes each half of a wave of 64 apart.
+// RDNA permutes each half of a 64-lane wave separately.
 static U32 addressed_lane(const Wave *w, const Instruction *in, size_t l) {
   U32 reach = w->kernel->is_rdna ? 31 : 63;
   return (l & ~reach) | ((VECTOR_AT(1)[l] + in->immediate[0]) / 4 & reach);

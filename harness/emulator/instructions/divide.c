@@ -41,7 +41,7 @@ DIVISION(f32, F32, double, FLT, exponent_of, 0x1p64f)
 DIVISION(f64, F64, long double, DBL, wide_exponent_of, 0x1p128)
 OP3(v_div_fixup_f16, F16, fixed_up_f32(a, b, c))
 
-// Its sources are bits, because it never flushes them.
+// The sources are typed as bits, because this instruction never flushes their denormals.
 TERNARY(v_div_fmas_f32, F32, B32, B32, B32,
         mask_at(w, VCC) >> l & 1 ? unscaled_f32(float_of(a), float_of(b), float_of(c))
                                  : fmaf(float_of(a), float_of(b), float_of(c)))

@@ -56,7 +56,7 @@ BINARY(v_ldexp_f32, F32, F32, I32, (float)(a * power_of_two(b)))
 UNARY(v_frexp_exp_i16_f16, I16, F16, frexp_exponent(a))
 UNARY(v_frexp_exp_i32_f32, I32, F32, frexp_exponent(a))
 
-// Silicon is within one unit of these. Its f32 forms flush denormals in every mode.
+// Hardware is within one ULP of these. Its f32 forms flush denormals in every mode.
 #define TRANSCENDENTAL(name, function)      \
   OP1(v_##name##_f16, F16, function(a))     \
   OP1(v_##name##_f32, F32, flushed(function(flushed(a))))
@@ -82,7 +82,7 @@ BINARY(v_ldexp_f64, F64, F64, I32, ldexp(a, b))
 OP1(v_fract_f64, F64, a - floor(a) == 1 ? 0x1.fffffffffffffp-1 : a - floor(a))
 OP1(v_frexp_mant_f64, F64, frexp(a, &(int){0}))
 UNARY(v_frexp_exp_i32_f64, I32, F64, frexp_exponent(a))
-// Silicon gives only the first half of the digits, which compiled code then refines.
+// Hardware gives only about half the precision, which compiled code then refines.
 OP1(v_rcp_f64, F64, 1 / a)
 OP1(v_rsq_f64, F64, 1 / sqrt(a))
 OP1(v_sqrt_f64, F64, sqrt(a))

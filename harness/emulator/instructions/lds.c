@@ -27,7 +27,7 @@ static bool locate_ds(Wave *w, const Instruction *in, Span span, uint8_t *places
 LOADS_AND_STORES(ds)
 ATOMICS(ds, ds)
 
-// Two places at once. Their offsets count in units of `step` bytes.
+// Two-address accesses. Their offsets count in units of `step` bytes.
 #define PAIRS(name, count, step)                                                         \
   OPERATION(ds_load_##name, "load_pair " #count) {                                       \
     U32 data[2 * count][64];                                                             \

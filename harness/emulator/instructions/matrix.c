@@ -91,7 +91,7 @@ static void multiply_sparse(size_t n, size_t items, Items a, Items b, const U32 
         }
 }
 
-// WMMA: each 16 lanes hold all of A and B. The rows of D go round those groups, then the registers.
+// WMMA: each 16 lanes hold all of A and B. D's rows alternate over those groups, then registers.
 static void multiply_rdna(const Wave *w, Items a, Items b, Items d) {
   size_t groups = w->lanes / 16;
   for (size_t q = 0; q < 16 / groups; q += 4)
@@ -128,7 +128,7 @@ static void multiply(Wave *w, const Instruction *in, Layout layout, size_t n, El
   }
 }
 
-// After the type of D: the size, and how many registers A and B take.
+// Arguments: the type of D, the matrix size, and how many registers A and B take.
 #define MFMA(name, T, n, registers, element)                          \
   OPERATION(name, "mfma " #T " " #n " " #registers " " #registers) {  \
     multiply(w, in, dense, n, element, element); }

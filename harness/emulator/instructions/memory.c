@@ -1,7 +1,7 @@
 // Global, buffer, scratch, flat and scalar memory.
 #include "access.h"
 
-// `last` saves the search for all but the first lane of most accesses.
+// `last` caches the region, so most accesses search only for their first lane.
 static inline uint8_t *mapped(Wave *w, const Instruction *in, Region *last, U64 address, U32 size) {
   if (last->size < size || address - last->start > last->size - size)
     *last = region_of(w, in, address, size);

@@ -1,4 +1,4 @@
-// Two values to an operand, mixed precision, and dot products.
+// Packed (two values per operand), mixed-precision and dot-product instructions.
 #include "../core/vector.h"
 
 // The decoder lays out the low halves as operands 0-3 and the high halves as 4-7.
