@@ -1,1 +1,1 @@
-"""Cases: declaring them, finding them, and turning them into bundles."""
+"""The PyTorch frontend: declares and finds cases, and builds their bundles."""

@@ -1,4 +1,4 @@
-"""Has bundles built by child processes that hold torch, so that this process never imports it."""
+"""Runs jobs in the PyTorch worker, a child process, so that this process never imports torch."""
 
 import atexit
 import collections
@@ -25,15 +25,15 @@ from harness.system.files import code_hashes, relative_to_here
 
 FAILURE_FILE = "failure.json"
 DECLARED_FILE = "declared.json"
-# However short the limit on a cell, a file needs time to import its libraries.
+# The minimum timeout for reading a file, which needs time to import its libraries.
 READ_SECONDS = 60
 _START_SECONDS = 600
 _KEPT_LINES = 2000
-_LAST_WORDS = 1000
+_LOG_TAIL_CHARS = 1000
 
 
 class Builder:
-    """The `BuildTools` of this machine."""
+    """The local `BuildTools`: runs jobs in the PyTorch worker and caches their results."""
 
     def __init__(
         self, cache: Cache, settings: Settings, around: Surroundings | None = None
@@ -89,7 +89,7 @@ def installed_version(distribution: str) -> str | None:
 
 
 class _Server:
-    """One process that has imported torch, and does each job in a throwaway copy of itself."""
+    """A PyTorch worker. It imports torch once, and forks for each job."""
 
     def __init__(self) -> None:
         command = processes.python_module("harness.frontend.worker.server")
@@ -99,7 +99,7 @@ class _Server:
         self._prepared_for: set[str] = set()
 
     def do(self, job: dict[str, Any], timeout: float) -> None:
-        # Loading torch is not the case's time.
+        # Loading torch does not count toward the case's timeout.
         needed = "list" if job["kind"] in ("list", "tensors") else "export"
         if needed not in self._prepared_for:
             status, log = self._ask({"kind": "prepare", "for": needed}, _START_SECONDS)
@@ -120,12 +120,12 @@ class _Server:
                 Status(failure["status"]), failure["cause"], log=log, source=failure["source"]
             )
         if status != 0 or not sources.recorded(Path(job["directory"])):
-            self.child.blame_the_machine(status, log[-_LAST_WORDS:], log)
+            self.child.blame_the_machine(status, log[-_LOG_TAIL_CHARS:], log)
             how = host.fatal_signal(status) or f"exit status {status}"
             raise CellError(Status.CRASH, f"the case ended its Python process ({how})", log=log)
 
     def _ask(self, job: dict[str, Any], timeout: float) -> tuple[int, str]:
-        """The job's exit status and the end of what it printed."""
+        """Sends a job, and returns its exit status and the tail of its output."""
         marker = uuid.uuid4().hex
         lines: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
         with self.child.limited_to(timeout):

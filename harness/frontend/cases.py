@@ -1,4 +1,4 @@
-"""The kinds of case that are PyTorch programs. Their bundles are built by the worker."""
+"""Cases that are PyTorch programs. The PyTorch worker builds their bundles."""
 
 import json
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class PythonCase(Case):
 
 @dataclass(frozen=True, kw_only=True)
 class PartCase(PythonCase):
-    """Some nodes of a case's exported graph, which a bisection compiles in place of the whole."""
+    """A subset of the nodes of a case's exported graph, which bisection compiles on its own."""
 
     part: Part
 
@@ -50,7 +50,7 @@ class PartCase(PythonCase):
 
 
 def job_for(kind: str, cell: Cell) -> dict[str, Any]:
-    """A request to the worker. `kind` is a key of the table in worker/jobs.py."""
+    """Returns a job for the PyTorch worker. `kind` is a key of `_JOBS` in worker/jobs.py."""
     case = cell.case
     program = {"file": case.file, "function": case.function, "params": dict(case.params)}
     return {"kind": kind, **program, "variant": cell.variant, "seed": cell.seed}

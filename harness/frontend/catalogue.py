@@ -37,7 +37,7 @@ def in_catalogue(selector: str) -> list[Case]:
 def select(
     selectors: Sequence[str], suites: Sequence[str], cases_of: Callable[[str], list[Case]]
 ) -> list[Case]:
-    """The union of the selectors. Suites narrow it, or stand alone."""
+    """Returns the union of the selectors' cases. Suites filter it, or select on their own."""
     in_suites = [case for suite in suites for case in _suite(suite)]
     if not selectors:
         cases = in_suites or _suite(DEFAULT_SUITE)
@@ -68,7 +68,7 @@ def _suite(name: str) -> list[Case]:
 
 
 def read_catalogue_file(path: Path) -> list[Case]:
-    """Each table is a case. Top-level `tags` and `also_on` apply to all of them."""
+    """Reads one case from each TOML table. Top-level `tags` and `also_on` apply to all of them."""
     tables = read_toml(path, "catalogue file")
     shared_tags = tables.pop("tags", [])
     also_on = tuple(tables.pop("also_on", ()))

@@ -1,4 +1,4 @@
-"""What a case file uses. Importing it costs nothing."""
+"""The public API for case files. It has no heavy imports."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -50,9 +50,9 @@ def case(
     parameters: _Path | Iterable[_Path] = (),
     variant: str | None = None,
 ) -> Any:
-    """Marks a function that returns a program, a tuple of its inputs, and perhaps a dict of more.
+    """Marks a function that returns a program, a tuple of its inputs, and optionally a kwargs dict.
 
-    `output` says that the first output is an "image" or "logits", which have figures of their own.
+    `output` says that the first output is an "image" or "logits", which get extra metrics.
 
     With `atol` or `rtol`, an element is right within `atol + rtol * |reference|`, in place of
     PyTorch's own error. Such a bound needs a `reason`, which every report shows.
@@ -98,7 +98,7 @@ def _paired(
 
 
 def declaration_of(value: object) -> Declaration | None:
-    # Only functions are asked: a module's other globals may be proxies that act when touched.
+    # Check only functions: other globals may be proxies, where attribute access has side effects.
     declared = vars(value).get("__numerics_case__") if type(value) is FunctionType else None
     return declared if isinstance(declared, Declaration) else None
 
@@ -119,8 +119,8 @@ def dynamic(tensor: _Tensor, *dims: int) -> _Tensor:
 def per_step(tensor: _Tensor) -> _Tensor:
     """Marks an input whose first dimension counts steps, and returns the input.
 
-    The program is called once for each, with that step's slice and with whatever the step before
-    it updated.
+    The program is called once per step, with that step's slice and the state that the previous
+    step updated.
     """
     shape = tuple(getattr(tensor, "shape", ()))
     if not shape or not 1 <= shape[0] <= MAX_STEPS:
@@ -134,6 +134,6 @@ def is_per_step(tensor: object) -> bool:
 
 
 def dynamic_dims(tensor: object) -> set[int]:
-    """Those marked by `dynamic`, or by torch._dynamo.mark_dynamic."""
+    """Returns the dimensions marked by `dynamic` or by torch._dynamo.mark_dynamic."""
     marks = vars(tensor)
     return {*marks.get("_numerics_dynamic", ()), *marks.get("_dynamo_dynamic_indices", ())}

@@ -1,4 +1,4 @@
-"""What is known of a case function before it is called."""
+"""The metadata of a case function, read without calling it."""
 
 import inspect
 from collections.abc import Callable
@@ -19,7 +19,7 @@ class Declared:
 
 
 def declared(function: Any, module_name: str) -> Declared | None:
-    """None unless it is a case, and that module's own: an imported one would run twice."""
+    """Returns the metadata of a case defined in that module. An imported case would run twice."""
     declaration = declaration_of(function)
     if declaration is None or function.__module__ != module_name:
         return None

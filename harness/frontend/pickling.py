@@ -1,4 +1,4 @@
-"""Makes a case of a program that exists only in this process."""
+"""Pickles an in-memory program, so that the PyTorch worker can load it as a case."""
 
 import hashlib
 import sys
@@ -16,7 +16,7 @@ _registering = threading.Lock()
 
 
 def pickled_case(program: Any, inputs: Any, defined_at: tuple[str, int], cache: Cache) -> Path:
-    # The builder process may be unable to import a test module, or would import it unpatched.
+    # The PyTorch worker may be unable to import a test module, or would import it unpatched.
     module = sys.modules.get(getattr(program, "__module__", None) or "")
     file = getattr(module, "__file__", None)
     with _registering:

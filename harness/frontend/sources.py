@@ -1,4 +1,4 @@
-"""What a case read while it was built, so that its bundle can be checked without torch."""
+"""Fingerprints a case's dependencies, so that a cached bundle can be validated without torch."""
 
 import importlib.machinery
 import json
@@ -25,13 +25,13 @@ _FINGERPRINTS: dict[str, Callable[[Path], str]] = {
     "link": lambda path: str(path.readlink()),
     "module": lambda path: " ".join(modules_at(str(path))),
 }
-# What kind of thing was read, its name, and its fingerprint at the time.
+# One dependency: its kind, its name, and its fingerprint when it was read.
 Read = tuple[str, str, str | None]
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What a case sees. On a cluster's worker, the user's files lie under `root`."""
+    """The environment that a case runs in. On a cluster worker, user files are under `root`."""
 
     cwd: str
     env: Mapping[str, str]
@@ -64,7 +64,7 @@ def fingerprint(kind: str, name: str, around: Surroundings) -> str | None:
 
 
 def modules_at(stem: str) -> list[str]:
-    """The endings with which an import would find something there."""
+    """Returns the suffixes, such as `.py`, with which `stem` exists as a module or package."""
     return [ending for ending in _MODULE_ENDINGS if os.access(stem + ending, os.F_OK)]
 
 
@@ -83,7 +83,7 @@ def save(reads: Iterable[Read], directory: Path) -> None:
 
 
 def recorded(directory: Path) -> bool:
-    """The record is written last, so a job without one did not finish."""
+    """Returns whether the job finished: the dependency record is the last file that it writes."""
     return (directory / _RECORD).exists()
 
 

@@ -1,4 +1,4 @@
-"""`--set NAME=VALUE[,VALUE...]`."""
+"""Parses parameter sweeps: `--set NAME=VALUE[,VALUE...]`."""
 
 import ast
 import math
@@ -13,7 +13,7 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 
 def parse_assignments(texts: Iterable[str]) -> dict[str, list[Any]]:
-    """The values to try for each parameter."""
+    """Returns the values to try for each parameter."""
     sweeps: dict[str, list[Any]] = {}
     for text in texts:
         name, equals, values = (part.strip() for part in text.partition("="))
@@ -28,7 +28,7 @@ def parse_assignments(texts: Iterable[str]) -> dict[str, list[Any]]:
 
 
 def parse_values(text: str) -> list[Any]:
-    """Python literals, bare words, and ranges such as 127..130, split at outer commas."""
+    """Parses comma-separated Python literals, bare words, and ranges such as 127..130."""
     values: list[Any] = []
     for word in _split(text):
         first, dots, last = word.partition("..")
@@ -80,7 +80,7 @@ def _value(word: str) -> Any:
 
 
 def is_plain(value: object) -> bool:
-    """Whether a parameter's value survives JSON."""
+    """Returns whether a parameter's value can be stored as JSON."""
     if isinstance(value, list | tuple):
         return all(map(is_plain, value))
     if isinstance(value, float):

@@ -1,1 +1,1 @@
-"""Cases that come as files, with no PyTorch program: MLIR, tensors, and IREE's test suites."""
+"""Imports cases from files: MLIR, tensors, and iree-test-suites."""

@@ -1,4 +1,4 @@
-"""Makes the bundles of MLIR files, through the cache and without torch."""
+"""Builds and caches the bundles of MLIR cases, without torch."""
 
 import contextlib
 import math
@@ -30,7 +30,7 @@ from harness.system.files import code_hashes, content_hash, relative_to_here
 
 
 def build(d: Description, release: str | None, seed: int, tools: BuildTools) -> Path:
-    """`release` parses the MLIR. Raises UsageError for whatever is wrong with the files."""
+    """Returns the bundle's directory, or raises UsageError. `release` parses the MLIR."""
     key = key_for(d.files, release, repr(d), None if d.inputs or d.formulas else seed)
     return tools.cached(key, partial(_write, d, release, seed, tools))
 
@@ -53,7 +53,7 @@ def hashes_of(files: Iterable[Path]) -> list[str]:
 
 @contextlib.contextmanager
 def as_case_error() -> Iterator[None]:
-    """Once a run has started, a case with a bad file costs only its own cells."""
+    """Converts a UsageError to a case-error, so that a bad file fails only its own cells."""
     try:
         yield
     except UsageError as error:
@@ -63,7 +63,7 @@ def as_case_error() -> Iterator[None]:
 def with_reference(
     bundle: Bundle, outputs: Sequence[Array], whose: str, tools: BuildTools
 ) -> Bundle:
-    """The same program and inputs, to be judged against what another backend gave."""
+    """Returns a copy of the bundle whose reference is another backend's `outputs`."""
     contents = [(o.shape, o.dtype.name, sha256(o.tobytes()).hexdigest()) for o in outputs]
 
     def write(directory: Path) -> None:
@@ -109,7 +109,7 @@ def _write(
         )
         return
     signature = module.entry(d.function, d.program)
-    if d.inputs or d.formulas or d.expected:  # expected values are those of certain inputs
+    if d.inputs or d.formulas or d.expected:  # expected values need their own inputs
         tensors = _read(d.inputs, tools) + torch_ops.drawn(d.formulas, d.formula_seed)
         inputs = fitting.fitted_inputs(tensors, signature)
     else:
@@ -118,7 +118,7 @@ def _write(
     types = list(map(TensorType.of, wanted)) or _result_types(signature)
     facts = Facts(
         largest_tensor_bytes=max((array.nbytes for array in (*inputs, *wanted)), default=0),
-        fused=True,  # as far as anyone knows
+        fused=True,  # unknown, so assume the lenient case
         given_inf=True,
         given_nan=bool(wanted and d.tolerance and d.tolerance.equal_nan),
     )
@@ -139,7 +139,7 @@ def _write(
 
 
 def _why_only_compiled(d: Description, module: Module) -> str | None:
-    """Whoever gives tensors wants them used, so then an obstacle is a wrong request."""
+    """Returns why the module cannot execute, if so. Raises UsageError if tensors were given."""
     has_tensors = d.inputs or d.formulas or d.expected or d.parameters
     if d.why_not_execute:
         return d.why_not_execute
@@ -166,7 +166,7 @@ def _obstacle(signature: Signature, module: Module, scopes: set[str]) -> str | N
 
 
 def _result_types(signature: Signature) -> list[TensorType]:
-    """What a result leaves open, its .npy file will state."""
+    """Returns the result types. Unknown parts get defaults, which the .npy output overrides."""
     return [TensorType(fitting.shape_of(s), s.dtype or "float32") for s in signature.results]
 
 
@@ -177,7 +177,7 @@ def _expectations(wanted: Sequence[Array], *, has_bound: bool = False) -> list[E
 
 
 def _bound(tolerance: Tolerance, wanted: Sequence[Array]) -> Bound | None:
-    """A cell has one bound, so outputs of several floating types all get the tightest."""
+    """Returns the cell's single bound: the tightest tolerance among its float output types."""
     floating = [mlir_name(a.dtype.name) for a in wanted if is_floating(a.dtype)]
     atol = min((tolerance.atol[name] for name in floating), default=math.inf)
     return Bound(atol, tolerance.rtol, tolerance.reason) if floating else None

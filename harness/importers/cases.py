@@ -1,4 +1,4 @@
-"""The kinds of case that have no PyTorch program: an MLIR file, and a case of iree-test-suites."""
+"""Cases with no PyTorch program: an MLIR file, or a case of iree-test-suites."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,11 +23,11 @@ _DEFAULT_REFERENCE = "llvm-cpu"
 @dataclass(frozen=True, kw_only=True)
 class MlirCase(Case):
     fixed_variant: str | None = VARIANT
-    inputs: tuple[str, ...] = ()  # these three as their options spell them
+    inputs: tuple[str, ...] = ()  # these three are in command-line syntax
     expected: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
     against: str | None = None  # the backend that is the reference, if not the default one
-    toolchain: str | None = None  # which parses it, and gives that reference
+    toolchain: str | None = None  # parses the MLIR, and computes that reference
 
     def describe(self) -> Description:
         path = Path(self.file)
@@ -40,7 +40,7 @@ class MlirCase(Case):
         )
 
     def read_files(self, seed: int, tools: BuildTools) -> Path:
-        """As `build`, but a bad file is a UsageError."""
+        """Builds the bundle as `build` does, but raises UsageError for a bad file."""
         return bundles.build(self.describe(), self.toolchain, seed, tools)
 
     def build(self, cell: Cell, tools: BuildTools) -> Path:
@@ -79,7 +79,7 @@ class MlirCase(Case):
         return f"{relative_to_here(self.describe().program)}:{line}" if line else error.source
 
     def reference_cell(self, cell: Cell) -> Cell:
-        # It stays the same while flags and releases are bisected, but for how the file is read.
+        # The reference stays fixed during bisection, so it keeps only the input-conversion flags.
         flags = tuple(flag for flag in cell.flags if flag.startswith("--iree-input-"))
         backend = self.against or _DEFAULT_REFERENCE
         return Cell(self, cell.variant, backend, flags, (), self.toolchain, cell.seed)
@@ -99,7 +99,7 @@ class MlirCase(Case):
 
 @dataclass(frozen=True, kw_only=True)
 class SuiteCase(MlirCase):
-    """Its `file` is the suite's manifest, which names the MLIR and the tensors."""
+    """A case of iree-test-suites. `file` is its manifest, which names the MLIR and the tensors."""
 
     config: str | None = None
     listings: tuple[Listing, ...] = ()
@@ -132,7 +132,7 @@ class SuiteCase(MlirCase):
         return super().build(cell, tools)
 
     def arguments(self, cell: Cell) -> list[str]:
-        # A config would bring back the flags that a trial of --each-flag leaves out.
+        # The config would restore the flags that --each-flag leaves out of this cell.
         config = relative_to_here(self.config) if self.config and not cell.flag_trial else None
         return self._words(Path(self.file).parent, [("--config", config)], cell)
 

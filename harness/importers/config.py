@@ -33,7 +33,7 @@ class Config:
     listed: dict[Listing, frozenset[tuple[str, ...]]]
 
     def listings_of(self, directory: Path) -> tuple[Listing, ...]:
-        """A suite names a case by the end of its path."""
+        """Returns the config's lists that name this case, matching by path suffix."""
         ends = {directory.parts[start:] for start in range(len(directory.parts))}
         return tuple(listing for listing, names in self.listed.items() if ends & names)
 

@@ -1,4 +1,4 @@
-"""An MLIR case in one form, from the command line or from a suite. No tensor is read yet."""
+"""Describes an MLIR case, from the command line or a suite, before any tensor is read."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Formula:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A suite's own, which replaces the stand-in."""
+    """A suite's own tolerance, which replaces the default one in stand_in.py."""
 
     atol: Mapping[str, float]  # by MLIR's name of each floating type
     rtol: float
@@ -35,7 +35,7 @@ class Description:
     formulas: tuple[Formula, ...] = ()  # in place of inputs
     formula_seed: int = 0
     expected: tuple[TensorSpec, ...] = ()
-    parameters: tuple[tuple[str, Path], ...] = ()  # each archive, after its scope
+    parameters: tuple[tuple[str, Path], ...] = ()  # (scope, archive) pairs
     tolerance: Tolerance | None = None
     why_no_expected: str = "no expected values were given"
     why_not_execute: str | None = None

@@ -15,7 +15,7 @@ MANIFESTS = (torch_ops.MANIFEST, onnx_ops.MANIFEST)
 
 
 def names_mlir(selector: str) -> bool:
-    """A directory that is named like something in the catalogue is written ./NAME."""
+    """Returns whether it selects MLIR cases. A catalogue name wins over a directory: use ./NAME."""
     path = Path(selector.partition("::")[0]).expanduser()
     if path.suffix.lower() in onnx_ops.PROGRAM_SUFFIXES or path.name in MANIFESTS:
         return True
@@ -23,7 +23,7 @@ def names_mlir(selector: str) -> bool:
 
 
 def cases_at(selector: str, options: MlirCase) -> list[MlirCase]:
-    """`options` is a nameless case with what the command line says of tensors and function."""
+    """Returns the selected cases. `options` is a template with the command line's options."""
     file, _, named = selector.partition("::")
     path, function = Path(file).expanduser(), named or options.function
     if not path.exists():
@@ -56,7 +56,7 @@ def _manifests_under(root: Path) -> list[Path]:
 
 
 def _of_manifest(path: Path, options: MlirCase) -> SuiteCase:
-    # Each suite's own name for a case.
+    # Name the case as its suite does.
     name = "/".join(path.parent.parts[-2 if path.name == torch_ops.MANIFEST else -1 :])
     return SuiteCase(
         name,
@@ -69,7 +69,7 @@ def _of_manifest(path: Path, options: MlirCase) -> SuiteCase:
 
 
 def _of_program(path: Path, function: str, options: MlirCase) -> MlirCase:
-    """The tensors are its parameters, so that a baseline tells one set of them from another."""
+    """Returns the case for an MLIR file. Tensors go in `params`, so baselines tell them apart."""
     case = options.with_paths(str)
     relative, suffix = case.with_paths(id_of_path), f"::{function}" * bool(function)
     params = {

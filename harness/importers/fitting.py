@@ -1,4 +1,4 @@
-"""Tensors for a signature: the given ones if they fit it, or seeded ones."""
+"""Checks tensors against a function's signature, or generates seeded random inputs for it."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from harness.importers.signature import Signature, Slot
 from harness.importers.tensor_files import MAX_BYTES, Tensor, check_shape
 
 DYNAMIC_SIZE = 8
-# Sound both as divisors and as indices into most axes.
+# Valid both as divisors and as indices into most axes.
 _LEAST_INTEGER, _GREATEST_INTEGER = 1, 3
 
 
@@ -51,15 +51,12 @@ def _fitted(
 
 def fits(tensor: TensorType, slot: Slot) -> bool:
     name = tensor.dtype
-    if slot.element and slot.element.startswith("i"):  # MLIR's own integers have no sign
+    if slot.element and slot.element.startswith("i"):  # MLIR's builtin integers are signless
         name = name.removeprefix("u")
-    return slot.dtype in (None, name) and (
-        slot.dims is None
-        or (
-            len(slot.dims) == len(tensor.shape)
-            and all(n in (None, own) for n, own in zip(slot.dims, tensor.shape, strict=True))
-        )
-    )
+    dims = tensor.shape if slot.dims is None else slot.dims
+    if slot.dtype not in (None, name) or len(dims) != len(tensor.shape):
+        return False
+    return all(n in (None, own) for n, own in zip(dims, tensor.shape, strict=True))
 
 
 def why_not_generated(signature: Signature) -> str | None:

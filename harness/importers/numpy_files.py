@@ -1,4 +1,4 @@
-"""Reads .npy and .npz, believing no header before it has been checked against the limit."""
+"""Reads .npy and .npz files, checking each header against the size limit before allocating."""
 
 import math
 import tokenize
@@ -22,7 +22,7 @@ _NOT_WHOLE = "is not a whole .npy or .npz file of numbers. Write it again with n
 
 
 class Unreadable(Exception):
-    """The message is the end of a sentence about the file."""
+    """A tensor cannot be read. The caller prefixes the message with the file name."""
 
 
 def check_size(size: int, limit: int) -> None:
@@ -31,7 +31,7 @@ def check_size(size: int, limit: int) -> None:
 
 
 def read_npy(file: IO[bytes], size: int, limit: int) -> list[Array]:
-    """iree-run-module can write several arrays to one file, one after another."""
+    """Reads every array in a .npy file: iree-run-module can write several to one."""
     arrays: list[Array] = []
     try:
         while not arrays or file.tell() < size:
@@ -49,7 +49,7 @@ def _next_array(file: IO[bytes], size: int, limit: int) -> Array:
         read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         shape, is_fortran, dtype = read(file)
     if dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names:
-        dtype = BFLOAT16.dtype  # all that numpy.save records of it
+        dtype = BFLOAT16.dtype  # numpy.save records bf16 only as two-byte void
     elif dtype.kind not in "fiub" or dtype.itemsize > 8:
         raise Unreadable(f"holds no real numbers: it is {shape} of {dtype}. Save a plain array")
     needed, left = math.prod(shape) * dtype.itemsize, size - file.tell()
@@ -66,7 +66,7 @@ def _next_array(file: IO[bytes], size: int, limit: int) -> Array:
 
 
 def read_npz(path: Path, limit: int) -> dict[str, Array] | None:
-    """None for an archive that torch.save wrote."""
+    """Returns the arrays by name, or None for an archive that torch.save wrote."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()

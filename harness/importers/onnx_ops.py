@@ -1,4 +1,4 @@
-"""The layout of iree-test-suites' onnx_ops: one MLIR file, and iree-run-module's flags."""
+"""Reads an onnx_ops case of iree-test-suites: one MLIR file, and iree-run-module's flags."""
 
 import math
 import re
@@ -15,14 +15,14 @@ from harness.system.files import relative_to_here
 
 MANIFEST = "run_module_io_flags.txt"
 PROGRAM_SUFFIXES = (".mlir", ".mlirbc")
-# What iree-run-module allows by default.
+# iree-run-module's default tolerances.
 _THRESHOLDS = {each.mlir: each.iree_threshold for each in NUMBER_TYPES if each.eps}
 _LIMITS = _THRESHOLDS | {"rtol": 1e-5}
 TOLERANCE_FLAG = re.compile(rf"--expected_(?:({'|'.join(_THRESHOLDS)})_threshold|rtol)=(.*)")
 
 
 def describe(path: Path, tolerance_flags: Sequence[str]) -> Description:
-    """`tolerance_flags` come from a config, and the case's own override them."""
+    """Reads a manifest. Its own tolerances override `tolerance_flags`, which come from a config."""
     shown = Path(relative_to_here(path))
     programs = [p for p in path.parent.iterdir() if p.suffix.lower() in PROGRAM_SUFFIXES]
     if len(programs) != 1:

@@ -44,7 +44,7 @@ class PairedCase(PythonCase):
             return tools.cached(key, partial(_write, self, cell, reference, tools.scratch))
 
     def bundle_key(self, cell: Cell) -> tuple[object, ...]:
-        """The MLIR is parsed by the release that will compile it."""
+        """Includes the toolchain, since the release that compiles the MLIR also parses it."""
         return *super().bundle_key(cell), cell.toolchain
 
     def source_of(self, error: CellError) -> str | None:

@@ -17,7 +17,7 @@ _SECONDS = 120
 
 
 def parse_archive(text: str, directory: Path) -> tuple[str, Path]:
-    """`[SCOPE=]FILE`, relative to `directory`."""
+    """Parses `[SCOPE=]FILE`, with FILE relative to `directory`."""
     scoped = re.fullmatch(r"([^=/\\]*)=(.+)", text)
     is_whole = scoped is None or os.path.isfile(directory / text)  # noqa: PTH113
     scope, name = scoped.groups() if scoped and not is_whole else ("", text)
@@ -34,7 +34,7 @@ def spell_archive(scope: str, path: str) -> str:
 def copy_archives(
     archives: Sequence[tuple[str, Path]], directory: Path, toolchain: Toolchain
 ) -> tuple[tuple[str, str], ...]:
-    """Each one's scope and its name there. A damaged one would look like a fault of IREE's."""
+    """Copies and validates archives, so damage is not blamed on IREE. Returns (scope, name)s."""
     copies = []
     lister = toolchain.runtime.with_name(f"iree-dump-parameters{host.EXECUTABLE_SUFFIX}")
     for index, (scope, path) in enumerate(archives):

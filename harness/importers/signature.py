@@ -1,7 +1,6 @@
-"""What an MLIR file offers: its functions, and the types that they take and return."""
+"""Parses an MLIR module's public functions and their argument and result types."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +15,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 
 @dataclass(frozen=True)
 class Slot:
-    """The type of an argument or a result. None stands for whatever the type leaves open."""
+    """The type of an argument or a result. None means dynamic or unknown."""
 
     text: str
     dims: tuple[int | None, ...] | None = None
@@ -48,7 +47,7 @@ class Signature:
 class Module:
     functions: tuple[Signature, ...]  # the public ones
     has_executable: bool = False
-    executable_backend: str | None = None  # the one that its executable is written for
+    executable_backend: str | None = None  # the backend that its executable targets
     scopes: tuple[str, ...] = ()  # of the parameters that it reads
 
     @property
@@ -56,7 +55,7 @@ class Module:
         return self.has_executable and not self.functions
 
     def entry(self, name: str | None, path: Path) -> Signature:
-        """The named function. Else the only one, or `main`."""
+        """Returns the named function, or by default the only one, or else `main`."""
         by_name, shown = {f.name: f for f in self.functions}, relative_to_here(path)
         if not by_name:
             raise UsageError(f"{shown} has no public function. Give a whole module.")
@@ -71,7 +70,7 @@ class Module:
 
 
 def read_module(path: Path, toolchain_name: str | None, scratch: Path) -> tuple[str, Module]:
-    """The file's text, and what it offers."""
+    """Returns the file's text and its parsed interface."""
     toolchain = find_toolchain(toolchain_name)
     text = parser.program_text(path, toolchain, scratch)
     return text, parse_module(parser.generic_form(text, path, toolchain, scratch))
@@ -92,15 +91,14 @@ def parse_module(generic: str) -> Module:
     return Module(tuple(functions), has_executable, _executable_backend(generic), scopes)
 
 
-def _outer_operations(generic: str) -> Iterator[tuple[str, str]]:
-    """Each one's name, with its first and last lines: releases differ in which has attributes."""
+def _outer_operations(generic: str) -> list[tuple[str, str]]:
+    """Returns each top-level op's name and its outer lines: releases put attributes on either."""
     lines = "\n".join(re.findall(r"^  [\"}].*", generic, re.MULTILINE))
-    for found in re.finditer(r'^  "([\w.]+)"(.*(?:\n  \}.*)*)', lines, re.MULTILINE):
-        yield found[1], found[2]
+    return re.findall(r'^  "([\w.]+)"(.*(?:\n  \}.*)*)', lines, re.MULTILINE)
 
 
 def _executable_backend(generic: str) -> str | None:
-    """None unless it has exactly one."""
+    """Returns the backend of the module's executable targets, or None unless there is just one."""
     found = set()
     for target in generic.split('hal.executable.target<"')[1:]:
         name = target.partition('"')[0]
@@ -118,7 +116,7 @@ def _unquoted(string: str) -> str:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """At separators outside brackets and strings, up to a bracket that was opened before it."""
+    """Splits at separators outside brackets and strings, and stops at an unmatched closer."""
     parts, start, end, depth = [], 0, len(text), 0
     for token in re.finditer(rf"{_STRING}|->|[][(){{}}<>,]", text):
         depth += (token[0] in "([{<") - (token[0] in ")]}>")

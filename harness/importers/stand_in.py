@@ -1,4 +1,4 @@
-"""What takes the yardstick's place where there is no PyTorch program to measure one."""
+"""The default tolerance for cases with no PyTorch program, and so no measured yardstick."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,12 +8,12 @@ import numpy as np
 from harness.core.expected import Array, Expected
 from harness.core.number_types import BY_NAME, FLOAT32, is_floating, mlir_name
 
-# About what a float32 sum of 4,096 terms is off by, beside the size of its row.
+# The typical error of a float32 sum of 4,096 terms, relative to the RMS of its row.
 _FLOAT32_SUM_ERROR = 1.2e-6
 
 
 def expectation(name: str, wanted: Array, dtype: np.dtype[Any]) -> Expected:
-    """For an output of type `dtype`. Integers must be exact."""
+    """Returns the `Expected` for an output of type `dtype`. Integers must be exact."""
     if not is_floating(dtype):
         return Expected(name, wanted, wanted, exact=np.ones(wanted.shape, np.bool_), stand_in=True)
     reference, spread = wanted.astype(np.float64), None

@@ -1,4 +1,4 @@
-"""Reads tensors in every format. What a file says of its shape and type is never overruled."""
+"""Reads tensors in every supported format. A file's own shape and type are never overridden."""
 
 import math
 import re
@@ -28,14 +28,14 @@ _SELF_DESCRIBING = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 
 @dataclass(frozen=True)
 class Tensor:
-    origin: str  # in words, for messages
+    origin: str  # for error messages
     array: Array
     signless: bool = False  # raw bytes of a type such as i8, which has no sign in IREE
     name: str = ""  # within its file
 
 
 def read_tensors(spec: TensorSpec, tools: BuildTools) -> list[Tensor]:
-    """A file of several gives them all, in order, unless the spec names one."""
+    """Returns all of a file's tensors, in order, or only the one that the spec names."""
     try:
         if spec.element:
             check_shape(spec.shape, BY_MLIR[spec.element].name)
@@ -82,10 +82,8 @@ def _in_file(spec: TensorSpec, path: Path, tools: BuildTools) -> list[Tensor]:
     if spec.element:
         stated = TensorType(spec.shape, BY_MLIR[spec.element].name)
         own = [TensorType.of(t.array) for t in tensors]
-        unsigned = TensorType(
-            spec.shape, BY_MLIR.get(f"u{spec.element}", BY_NAME[stated.dtype]).name
-        )
-        if own not in ([stated], [unsigned]):
+        unsigned = BY_MLIR.get(f"u{spec.element}", BY_NAME[stated.dtype])
+        if own not in ([stated], [TensorType(spec.shape, unsigned.name)]):
             raise Unreadable(
                 f"holds {', '.join(map(str, own[:5]))}, not {stated}. Drop the shape and type, "
                 "which such a file states itself"
@@ -96,7 +94,7 @@ def _in_file(spec: TensorSpec, path: Path, tools: BuildTools) -> list[Tensor]:
 def _described(
     path: Path, start: bytes, size: int, tools: BuildTools
 ) -> tuple[dict[str, Array], bool]:
-    """By name, and whether the format keeps the order in which they were saved."""
+    """Returns a self-describing file's tensors by name, and whether it keeps their order."""
     suffix = path.suffix.lower()
     if start.startswith(b"PK"):
         held = numpy_files.read_npz(path, MAX_BYTES)
@@ -116,7 +114,7 @@ def _described(
 
 
 def _saved_by_torch(path: Path, tools: BuildTools) -> dict[str, Array]:
-    """By key or position. No code in the file is run."""
+    """Returns a torch.save file's tensors by key or position, without running code from it."""
     try:
         job = {"kind": "tensors", "file": str(path.resolve())}
         held = Bundle.open(tools.run_job(job, READ_SECONDS))
@@ -173,7 +171,7 @@ def _raw(spec: TensorSpec, path: Path, size: int) -> Array:
 
 
 def _literal(spec: TensorSpec) -> Array:
-    """As in iree-run-module, one value fills the tensor, and none stands for zero."""
+    """Parses inline values. As in iree-run-module, one fills the tensor, and none means zero."""
     dtype = BY_MLIR[spec.element or ""].dtype
     words = re.findall(r"[^\s,\[\]]+", spec.values) or ["0"]
     if len(words) not in (1, count := math.prod(spec.shape)):

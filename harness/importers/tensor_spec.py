@@ -1,4 +1,4 @@
-"""How a tensor is named on a command line: a file, or one of iree-run-module's spellings."""
+"""Parses a tensor given on the command line: a file name, or iree-run-module's syntax."""
 
 import os
 import re
@@ -18,11 +18,11 @@ class TensorSpec:
     path: Path | None = None
     name: str | None = None  # of one tensor in a file of several
     shape: tuple[int, ...] = ()
-    element: str | None = None  # as MLIR spells it; with the shape, only if they are stated
+    element: str | None = None  # MLIR's type name; it and `shape` are set only if stated
     values: str = ""  # in place of a file
 
     def spelled(self, spell_path: Callable[[Path], str]) -> str:
-        """What `parse_spec` reads back."""
+        """Formats the spec so that `parse_spec` reads it back."""
         stated = "x".join([*map(str, self.shape), self.element]) if self.element else ""
         if self.path is None:
             return f"{stated}={self.values}" if self.values else stated
@@ -34,7 +34,7 @@ class TensorSpec:
 
 
 def parse_spec(text: str, directory: Path) -> TensorSpec:
-    """Paths are relative to `directory`. A file of that very name wins over any other reading."""
+    """Parses a spec, with paths relative to `directory`. An existing file's name always wins."""
 
     def is_file(name: str) -> bool:
         # os.path answers False, where pathlib raises, for text that is too long to be a path.

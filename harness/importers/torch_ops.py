@@ -1,4 +1,4 @@
-"""The layout of iree-test-suites' torch_ops: inputs as formulas, in run_module_io.json."""
+"""Reads a torch_ops case of iree-test-suites, whose run_module_io.json has input formulas."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,7 +30,7 @@ class _Stored(msgspec.Struct):
 
 
 class _Manifest(msgspec.Struct, forbid_unknown_fields=True):
-    """The defaults are the suite's. An unknown key may be a misspelt tolerance."""
+    """run_module_io.json, with the suite's defaults. An unknown key may be a misspelt tolerance."""
 
     function_name: str | None = "main"
     file_name: str = "test.mlir"
@@ -78,7 +78,7 @@ def _check(formulas: Sequence[Formula], path: Path) -> None:
         for formula in formulas:
             if formula.dtype not in BY_NAME or min(formula.shape, default=0) < 0:
                 raise Unreadable(f"is {formula.shape} of {formula.dtype}. Mend it")
-            check_shape(formula.shape, "float64")  # in which it is drawn
+            check_shape(formula.shape, "float64")  # it is generated in float64
             total += int(np.prod(formula.shape)) * BY_NAME[formula.dtype].bytes
             check_size(total, MAX_BYTES)
     except Unreadable as problem:
@@ -86,14 +86,10 @@ def _check(formulas: Sequence[Formula], path: Path) -> None:
 
 
 def drawn(formulas: Sequence[Formula], seed: int) -> list[Tensor]:
-    """From numpy's legacy generator, one after another: the expected values depend on that."""
+    """Generates the inputs in order with numpy's legacy generator, as expected values assume."""
     random = np.random.RandomState(seed)
-    return [
-        Tensor(
-            f"flat_args[{index}]",
-            np.asarray(f.coeff * random.random_sample(f.shape) + f.offset).astype(
-                BY_NAME[f.dtype].dtype
-            ),
-        )
-        for index, f in enumerate(formulas)
-    ]
+    tensors = []
+    for index, f in enumerate(formulas):
+        values = np.asarray(f.coeff * random.random_sample(f.shape) + f.offset)
+        tensors.append(Tensor(f"flat_args[{index}]", values.astype(BY_NAME[f.dtype].dtype)))
+    return tensors

@@ -1,1 +1,1 @@
-"""One cell, from case to result."""
+"""Evaluates one cell, from case to result."""

@@ -1,4 +1,4 @@
-"""The one path: case, bundle, compile, execute, judge, result."""
+"""Evaluates a cell: builds its bundle, then compiles, executes and judges it."""
 
 import hashlib
 import math
@@ -28,7 +28,7 @@ _DEMOTE_F64 = "--iree-input-demote-f64-to-f32"
 
 @dataclass
 class Outcome:
-    """A result, and what was seen on the way to it."""
+    """A cell's result, with its logs, bundle and verdict."""
 
     result: Result
     logs: dict[str, str] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Outcome:
 
 
 class Evaluator:
-    """Safe to call from several threads: the work itself happens in child processes."""
+    """Evaluates cells. Thread-safe: the work itself happens in child processes."""
 
     def __init__(self, cache: Cache, settings: Settings, steps: CellSteps | None = None) -> None:
         self.cache, self.settings = cache, settings
@@ -52,7 +52,7 @@ class Evaluator:
         self._build_seconds: dict[tuple[object, ...], float] = {}
 
     def evaluate(self, cell: Cell) -> Outcome:
-        """Raises UsageError for a wrong request. Any other failure is the cell's result."""
+        """Evaluates a cell. A bad request raises UsageError; other failures go in the result."""
         outcome = Outcome(_blank_result(cell, self.prepare(cell)))
         try:
             bundle = outcome.bundle = self.bundle(cell)
@@ -69,9 +69,8 @@ class Evaluator:
         except CellError as error:
             _record_failure(error, cell, outcome)
         except MemoryError:
-            outcome.update(
-                status=Status.UNSUPPORTED, cause="too little memory to judge the outputs"
-            )
+            cause = "too little memory to judge the outputs"
+            outcome.update(status=Status.UNSUPPORTED, cause=cause)
         if outcome.result.status not in (Status.PASS, Status.COMPILED):
             outcome.update(failed_stage=outcome.stage)
         return outcome
@@ -90,7 +89,7 @@ class Evaluator:
         return bundle
 
     def outputs(self, cell: Cell, bundle: Bundle, outcome: Outcome | None = None) -> list[Array]:
-        """Compiles and executes. Raises CellError, with `compiled` too, where there are none."""
+        """Compiles and executes. Raises CellError on failure, or if the cell is only `compiled`."""
         prepared = self.prepare(cell)
         outcome = outcome or Outcome(_blank_result(cell, prepared))
         with _stage(Stage.COMPILE, cell, outcome):
@@ -124,7 +123,7 @@ class Evaluator:
         return executed.outputs
 
     def why_not_execute(self, prepared: Prepared, bundle: Bundle) -> str | None:
-        """Any reason but the lack of a device."""
+        """Returns why the cell is only compiled, if so. Does not report a missing device."""
         device, facts = prepared.target.device, bundle.facts
         if bundle.why_not_execute:
             return bundle.why_not_execute

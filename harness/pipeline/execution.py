@@ -16,8 +16,8 @@ from harness.pipeline.preparation import Prepared
 from harness.system.cache import Cache
 from harness.system.faults import MachineFault, check_room
 
-# Cards that failed their last check. Each is read and changed only under that card's lock.
-_ailing: set[str] = set()
+# GPUs that failed their last health check. Each entry is accessed only under that GPU's lock.
+_unhealthy: set[str] = set()
 
 
 class Executor:
@@ -35,14 +35,14 @@ class Executor:
             return self._execute(cell, prepared, device, bundle, module)
         with gpus.reserved(device):
             # Otherwise each cell that follows would spend its whole time limit on a dead card.
-            if gpus.card_of(device) in _ailing and (fault := self._check(device, prepared)):
+            if gpus.card_of(device) in _unhealthy and (fault := self._check(device, prepared)):
                 raise fault
             try:
                 executed = self._execute(cell, prepared, device, bundle, module)
             except MachineFault as shortage:
                 raise self._check(device, prepared) or shortage from None
-            is_in_doubt = executed.failure and health.casts_doubt(executed.failure)
-            if is_in_doubt and (fault := self._check(device, prepared)):
+            needs_check = executed.failure and health.may_be_device_fault(executed.failure)
+            if needs_check and (fault := self._check(device, prepared)):
                 return replace(executed, failure=fault)
         return executed
 
@@ -66,13 +66,13 @@ class Executor:
         if failure and failure.status is Status.COMPILED:
             raise failure
         is_launched = executed.failure and prepared.toolchain.launcher
-        if is_launched and (complaint := launcher.complaint(prepared.toolchain)):
-            failure = MachineFault(complaint, log=executed.finished.output)
+        if is_launched and (problem := launcher.start_error(prepared.toolchain)):
+            failure = MachineFault(problem, log=executed.finished.output)
         return replace(executed, outputs=[], failure=failure) if failure else executed
 
     def _check(self, device: Device, prepared: Prepared) -> MachineFault | None:
-        if complaint := health.complaint(device, prepared, self._cache, self._settings):
-            _ailing.add(gpus.card_of(device))
-            return MachineFault(f"{device.name} fails a trivial program too ({complaint})")
-        _ailing.discard(gpus.card_of(device))
+        if problem := health.device_error(device, prepared, self._cache, self._settings):
+            _unhealthy.add(gpus.card_of(device))
+            return MachineFault(f"{device.name} fails a trivial program too ({problem})")
+        _unhealthy.discard(gpus.card_of(device))
         return None

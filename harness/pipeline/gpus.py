@@ -1,4 +1,4 @@
-"""GPUs are shared: which of them this process may use, and when."""
+"""Selects GPUs that this process may use, and locks them while a cell executes."""
 
 import contextlib
 import os
@@ -19,21 +19,16 @@ from harness.pipeline.preparation import Prepared
 from harness.system import host, locks
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
-_PATIENCE_SECONDS = 60
-# For each maker: how Vulkan names it, the backend whose driver applies the variables, and those.
-_MAKERS = (
-    ("NVIDIA", "cuda", ("CUDA_VISIBLE_DEVICES",)),
-    (
-        "AMD|RADV",
-        "rocm",
-        (
-            "HIP_VISIBLE_DEVICES",
-            "ROCR_VISIBLE_DEVICES",
-            "CUDA_VISIBLE_DEVICES",
-            "GPU_DEVICE_ORDINAL",
-        ),
-    ),
+_WAIT_NOTICE_SECONDS = 60
+_CUDA_VARIABLES = ("CUDA_VISIBLE_DEVICES",)
+_HIP_VARIABLES = (
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    *_CUDA_VARIABLES,
+    "GPU_DEVICE_ORDINAL",
 )
+# For each vendor: its Vulkan name, the backend whose driver hides cards, and its variables.
+_VENDORS = (("NVIDIA", "cuda", _CUDA_VARIABLES), ("AMD|RADV", "rocm", _HIP_VARIABLES))
 
 
 def is_gpu(device: Device) -> bool:
@@ -41,10 +36,10 @@ def is_gpu(device: Device) -> bool:
 
 
 def card_of(device: Device) -> str:
-    """One name for a card, whichever driver reaches it and whatever its index."""
+    """Returns an ID for the physical card that does not depend on the driver or device index."""
     uuid = bare_uuid(device.uri)
     if device.uri.startswith("vulkan"):
-        # AMD's Vulkan drivers make a UUID of the card's place on the bus, and HIP of its serial.
+        # AMD's Vulkan drivers derive the UUID from the PCI address, and HIP from the serial number.
         with contextlib.suppress(ValueError, struct.error, OSError):
             place = "{:04x}:{:02x}:{:02x}.{:x}".format(*struct.unpack("<4I", bytes.fromhex(uuid)))
             return (PCI_DEVICES / place / "unique_id").read_bytes().strip().zfill(16).hex()
@@ -52,7 +47,7 @@ def card_of(device: Device) -> str:
 
 
 def device_for(prepared: Prepared, settings: Settings) -> Device | str:
-    """What a cell executes on, or why there is nothing. A card that --device names is allowed."""
+    """Returns the cell's device, or why it has none. A card named by --device is always allowed."""
     device = prepared.target.device
     if device is None or prepared.backend in map(backend_of_device, settings.devices):
         return device or prepared.target.why_no_device
@@ -60,24 +55,23 @@ def device_for(prepared: Prepared, settings: Settings) -> Device | str:
 
 
 def permitted(device: Device, toolchain: Toolchain) -> Device | str:
-    """The device, or one just like it where it is hidden. Failing that, the reason.
+    """Returns the device if it is visible, else an identical visible one, else the reason.
 
-    HIP and CUDA hide cards themselves. Vulkan does not, so a card counts as visible to it only if
-    its maker's own driver lists it.
+    HIP and CUDA apply the *_VISIBLE_DEVICES variables themselves. Vulkan does not, so a Vulkan
+    card counts as visible only if its vendor's own driver lists it.
     """
     if not is_gpu(device) or not device.uri.startswith("vulkan"):
         return device
-    for maker, backend, variables in _MAKERS:
+    for vendor, backend, variables in _VENDORS:
         settings = tuple(f"{name}={os.environ[name]}" for name in variables if name in os.environ)
-        if settings and re.search(maker, f"{device.name} {device.driver}"):
+        if settings and re.search(vendor, f"{device.name} {device.driver}"):
             visible = {card_of(card) for card in _listed(backend, toolchain, settings)}
             for other in (device, *_listed("vulkan", toolchain, settings)):
                 is_alike = (other.name, other.driver) == (device.name, device.driver)
                 if is_alike and card_of(other) in visible:
                     return other
-            return (
-                f"{backend} shows no {device.name} under {' '.join(settings)}; --device names one"
-            )
+            shown = " ".join(settings)
+            return f"{backend} shows no {device.name} under {shown}; --device names one"
     return device
 
 
@@ -88,16 +82,15 @@ def _listed(backend: str, toolchain: Toolchain, _settings: tuple[str, ...]) -> t
 
 @contextlib.contextmanager
 def reserved(device: Device) -> Iterator[None]:
-    """Waits until no other thread, process or user of the harness is executing on the card."""
-    directory = Path(
-        os.environ.get("NUMERICS_GPU_LOCKS") or host.machine_wide_directory() / "numerics-gpus"
-    )
-    speak_at: float | None = time.monotonic() + _PATIENCE_SECONDS
+    """Locks the card against every other thread, process and user of the harness."""
+    chosen = os.environ.get("NUMERICS_GPU_LOCKS")
+    directory = Path(chosen or host.machine_wide_directory() / "numerics-gpus")
+    notify_at: float | None = time.monotonic() + _WAIT_NOTICE_SECONDS
 
     def waiting() -> None:
-        nonlocal speak_at
-        if speak_at and time.monotonic() > speak_at:
-            speak_at = None
+        nonlocal notify_at
+        if notify_at and time.monotonic() > notify_at:
+            notify_at = None
             print(f"Waiting for {device.name}, which is in use", file=sys.stderr)
 
     with contextlib.ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Tells a GPU that has stopped working from a program that does not work on it."""
+"""GPU health check: distinguishes a broken device from a failing program."""
 
 import contextlib
 import re
@@ -23,15 +23,17 @@ _DEVICE_TROUBLE = re.compile(
 )
 
 
-def casts_doubt(failure: CellError) -> bool:
-    """Whether the device may be why the runtime failed, or be the worse for it."""
+def may_be_device_fault(failure: CellError) -> bool:
+    """Returns whether the device may have caused the failure, or been left broken by it."""
     if failure.status is Status.RUN_ERROR:
         return _DEVICE_TROUBLE.search(failure.log) is not None
     return isinstance(failure, MachineFault) or failure.status in (Status.CRASH, Status.TIMEOUT)
 
 
-def complaint(device: Device, prepared: Prepared, cache: Cache, settings: Settings) -> str | None:
-    """How a trivial program fails on the device, if it does. None of the user's flags apply."""
+def device_error(
+    device: Device, prepared: Prepared, cache: Cache, settings: Settings
+) -> str | None:
+    """Runs a trivial program on the device, without the user's flags. Returns its error, if any."""
     found = _try(device, prepared, prepared.toolchain, cache, settings)
     # A build of IREE that can execute nothing is no fault of the machine.
     with contextlib.suppress(UsageError):
@@ -44,11 +46,13 @@ def complaint(device: Device, prepared: Prepared, cache: Cache, settings: Settin
 def _try(
     device: Device, prepared: Prepared, toolchain: Toolchain, cache: Cache, settings: Settings
 ) -> str | None:
-    patient = replace(settings, timeout=Settings.timeout)
+    default_timeout = replace(settings, timeout=Settings.timeout)
     flags = [*filter(None, (respell(f, toolchain.compiler_flags) for f in prepared.target.flags))]
     seconds = min(max(settings.timeout, _LEAST_SECONDS), _MOST_SECONDS)
     try:
-        compiled = compiler.compile_text(compiler.TRIVIAL_PROGRAM, flags, toolchain, cache, patient)
+        compiled = compiler.compile_text(
+            compiler.TRIVIAL_PROGRAM, flags, toolchain, cache, default_timeout
+        )
         if compiled.failure:
             return compiled.failure.cause
         call = [f"--device={device.uri}", *_CALL, f"--module={compiled.module.name}"]

@@ -1,4 +1,4 @@
-"""A prefix of the user's choice for iree-run-module: an emulator, a container, a scheduler."""
+"""Supports a launcher: a command, such as an emulator or container, that wraps iree-run-module."""
 
 from dataclasses import replace
 
@@ -9,8 +9,8 @@ from harness.iree.toolchain import Toolchain
 from harness.system import host
 
 
-def complaint(toolchain: Toolchain) -> str | None:
-    """Why the runtime does not start under its launcher, if it does not."""
+def start_error(toolchain: Toolchain) -> str | None:
+    """Returns why the runtime does not start under its launcher, or None if it does."""
     answer = runtime.query(toolchain, "--list_drivers")
     if answer.returncode == 0 and "HAL drivers" in answer.output:
         return None
@@ -20,7 +20,7 @@ def complaint(toolchain: Toolchain) -> str | None:
 
 
 def labelled(target: Target, settings: Settings) -> Target:
-    """An emulator shows the runtime what looks like a card, so only the user can tell."""
+    """Marks the device as launched, and as emulated if the user says so: IREE cannot tell."""
     device = target.device
     if device is None or not settings.launcher:
         return target

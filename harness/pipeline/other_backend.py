@@ -1,4 +1,4 @@
-"""The reference for an MLIR file that has no expected values: what another backend computes."""
+"""Uses another backend's outputs as the reference for an MLIR case with no expected values."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,7 +18,7 @@ class OtherBackend:
         self._bundles = Once[Bundle]()
 
     def with_reference(self, cell: Cell, bundle: Bundle) -> Bundle:
-        """Where none can be had, the bundle says why."""
+        """Returns the bundle with a reference, or else with `why_no_reference` set."""
         needs_one = bundle.why_no_reference and not bundle.why_not_execute
         if not needs_one or not (other := cell.case.reference_cell(cell)):
             return bundle

@@ -1,4 +1,4 @@
-"""Resolves a cell's names to this machine's tools and devices, and refuses a wrong request."""
+"""Resolves a cell's toolchain, backend, device and flags on this machine, and validates them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ class Preparer:
             (backend.name, toolchain), lambda: self._devices(backend, chosen, toolchain)
         )
         target = backend.target(named, devices, toolchain, chosen=bool(chosen))
-        # A build without this backend lacks its flags too, and is left to say so itself.
+        # A build without this backend lacks its flags too. Drop them, and let it report the error.
         own = filter(None, (respell(flag, toolchain.compiler_flags) for flag in target.flags))
         every = (*own, "--mlir-print-op-on-diagnostic=false", *users)
         compiler.check_request(cell.backend, every, toolchain, self._cache, self._settings)
@@ -65,5 +65,5 @@ class Preparer:
 
 
 def _check_launcher(toolchain: Toolchain) -> None:
-    if complaint := launcher.complaint(toolchain):
-        raise UsageError(f"{complaint}. It must run the words that follow it, and wait for them.")
+    if problem := launcher.start_error(toolchain):
+        raise UsageError(f"{problem}. It must run the words that follow it, and wait for them.")

@@ -1,4 +1,4 @@
-"""The steps that an evaluator takes. A cluster replaces those that other machines have taken."""
+"""An evaluator's steps, as callables. A cluster replaces those that ran on other machines."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,10 +30,8 @@ def local_steps(
     builder: Builder | None = None,
     prepare: Callable[[Cell], Prepared] | None = None,
 ) -> CellSteps:
-    tools, prepared = (
-        builder or Builder(cache, settings),
-        prepare or Preparer(cache, settings).prepare,
-    )
+    tools = builder or Builder(cache, settings)
+    prepared = prepare or Preparer(cache, settings).prepare
     executor = Executor(cache, settings)
 
     def compile_bundle(cell: Cell, bundle: Bundle) -> Compilation:

@@ -1,1 +1,1 @@
-"""Whether an output is right, from numpy arrays alone."""
+"""Decides whether an output is correct, using only numpy arrays."""

@@ -12,7 +12,7 @@ _ELEMENTS = 2**15
 
 
 def blocks(*arrays: Array) -> Iterator[list[Array]]:
-    """Views of rows by columns. The first array gives the shape, and the others broadcast to it."""
+    """Yields matching 2-D blocks of the arrays. All broadcast to the shape of the first."""
     planes = [array.reshape(math.prod(array.shape[:-1]), array.shape[-1]) for array in arrays]
     height, width = planes[0].shape
     step, whole = max(1, _ELEMENTS // max(width, 1)), slice(None)
@@ -33,7 +33,7 @@ def elementwise(compute: Callable[..., Array], dtype: Any, *arrays: Array) -> Ar
 
 
 def wide(values: Array, where: Array) -> Array:
-    """A float64 copy of a block, with zeros elsewhere."""
+    """Returns a float64 copy of a block, with zeros outside `where`."""
     return (values if where.all() else np.where(where, values, 0)).astype(np.float64)
 
 

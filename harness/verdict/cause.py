@@ -1,4 +1,4 @@
-"""The likely cause of a mismatch, from its pattern and from the same case evaluated otherwise."""
+"""Infers the likely cause of a mismatch from its error pattern, and other variants and backends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,14 +18,14 @@ _GROSS = 0.2
 
 @dataclass(frozen=True)
 class Witnesses:
-    """What became of the same case elsewhere. Any of it may be missing."""
+    """The same case's results in other variants and on other backends. Any may be missing."""
 
     exported_graph: Status | None = None  # evaluated by PyTorch, without IREE
     variants: Mapping[str, Status] = field(default_factory=dict)
     backends: Mapping[str, Status] = field(default_factory=dict)
-    variants_on: str | None = None  # another backend with the same error, if they were tried there
-    lessened_by: str | None = None  # a variant that is wrong too, but far less so
-    is_exported_elsewhere: bool = False  # so IREE need not have been given the same program
+    variants_on: str | None = None  # set if the variants ran on another backend with the same error
+    improved_by: str | None = None  # a variant that also fails, but with far less error
+    is_exported_elsewhere: bool = False  # the user's own MLIR, which may differ from the program
 
 
 @dataclass(frozen=True)
@@ -35,36 +35,36 @@ class Cause:
     evidence: tuple[str, ...]
 
 
-def name_cause(verdict: Verdict, variant: Variant, facts: Facts, witnesses: Witnesses) -> Cause:
-    kind, line = _likeliest(verdict, variant, facts, witnesses)
+def name_cause(verdict: Verdict, variant: Variant, facts: Facts, others: Witnesses) -> Cause:
+    kind, line = _likeliest(verdict, variant, facts, others)
     evidence = list(verdict.messages)
     if verdict.pattern.region and kind not in ("region", "unwritten"):
         evidence.append(f"the wrong elements lie in {verdict.pattern.region}")
-    if witnesses.exported_graph is Status.PASS:
+    if others.exported_graph is Status.PASS:
         evidence.append("the exported graph is right when PyTorch evaluates it")
-    if witnesses.variants_on:
-        line += f" (tried on {witnesses.variants_on}, which has the same error)"
-    there = f" on {witnesses.variants_on}" if witnesses.variants_on else ""
-    evidence += [f"in {name}{there}: {status}" for name, status in witnesses.variants.items()]
-    evidence += [f"on {name}: {status}" for name, status in witnesses.backends.items()]
-    elsewhere = [name for name, status in witnesses.backends.items() if status is Status.PASS]
-    if witnesses.is_exported_elsewhere and not elsewhere:
+    if others.variants_on:
+        line += f" (tried on {others.variants_on}, which has the same error)"
+    there = f" on {others.variants_on}" if others.variants_on else ""
+    evidence += [f"in {name}{there}: {status}" for name, status in others.variants.items()]
+    evidence += [f"on {name}: {status}" for name, status in others.backends.items()]
+    elsewhere = [name for name, status in others.backends.items() if status is Status.PASS]
+    if others.is_exported_elsewhere and not elsewhere:
         line += "; the MLIR or its parameters may differ from the PyTorch program"
     return Cause(kind, f"{line}; right on {elsewhere[0]}" if elsewhere else line, tuple(evidence))
 
 
 def _likeliest(
-    verdict: Verdict, variant: Variant, facts: Facts, witnesses: Witnesses
+    verdict: Verdict, variant: Variant, facts: Facts, others: Witnesses
 ) -> tuple[str, str]:
     pattern, symptom = verdict.pattern, verdict.messages[0]
-    if witnesses.exported_graph is Status.MISMATCH:
+    if others.exported_graph is Status.MISMATCH:
         return "export", "a fault of export: the exported graph already differs from the program"
     if verdict.check == "structure":
         return "structure", symptom
-    mended_by = next((v for v, status in witnesses.variants.items() if status is Status.PASS), None)
-    wider = mended_by or witnesses.lessened_by
+    fixed_by = next((v for v, status in others.variants.items() if status is Status.PASS), None)
+    wider = fixed_by or others.improved_by
     if wider and (narrow := _narrow_cause(verdict, variant, facts, wider)):
-        outcome = "passes" if mended_by else "mends that, but shows a second fault"
+        outcome = "passes" if fixed_by else "fixes that, but shows a second fault"
         return narrow[0], f"{narrow[1]}; {wider} {outcome}"
 
     if pattern.unwritten:
@@ -75,21 +75,21 @@ def _likeliest(
     if pattern.offset is not None:
         return "offset", f"a constant offset of {pattern.offset:.4g} from the reference"
     is_wide = variant.upcast or variant.storage == FLOAT32
-    persists = is_wide or (not mended_by and Status.MISMATCH in witnesses.variants.values())
+    persists = is_wide or (not fixed_by and Status.MISMATCH in others.variants.values())
     if pattern.region:
         what = "NaN or infinity in" if pattern.not_finite else "a wrong region:"
-        also = ", which more precision does not mend" if persists else ""
+        also = ", still wrong in f32" if persists else ""
         return "region", f"{what} {pattern.region}{also}"
     is_gross = pattern.not_finite or pattern.relative_error > _BEYOND_FLOAT32
     if persists and (is_gross or verdict.check == "exactness"):
-        return "miscompile", f"a miscompile that more precision does not mend: {symptom}"
-    return "unknown", f"unknown cause: {symptom}" + (f"; {mended_by} passes" if mended_by else "")
+        return "miscompile", f"miscompile: still wrong in f32: {symptom}"
+    return "unknown", f"unknown cause: {symptom}" + (f"; {fixed_by} passes" if fixed_by else "")
 
 
 def _narrow_cause(
     verdict: Verdict, variant: Variant, facts: Facts, wider: str
 ) -> tuple[str, str] | None:
-    """More precision also picks other kernels, so that it mends a fault does not settle it."""
+    """Returns overflow or accumulation, if plausible: `wider` may just have used other kernels."""
     pattern, limits = verdict.pattern, variant.storage or FLOAT16
     narrow = limits.mlir
     if verdict.check == "exactness":

@@ -12,7 +12,7 @@ from harness.verdict.comparison import Comparison
 from harness.verdict.limits import RMS_LIMIT, allowed_errors
 
 REGION_LIMIT = 6.0
-# Few errors average out less, so those limits grow by these over the root of their count.
+# Small samples are noisier, so the RMS and region limits grow by these over sqrt(count).
 RMS_SMALL_SAMPLE, REGION_SMALL_SAMPLE = 8.0, 28.0
 
 
@@ -45,7 +45,7 @@ def finiteness(c: Comparison) -> Finding | None:
 
 
 def exactness(c: Comparison) -> Finding | None:
-    """Moved data must arrive intact, and so must integers that no float went into."""
+    """Checks that copied data, and integers that depend on no float, match exactly."""
     if not c.exact.any():
         return None
     wrong = c.exact & _differs(c.actual, c.reference)
@@ -81,8 +81,8 @@ def _rms_limit(c: Comparison) -> float:
 
 
 def allowed_rms(c: Comparison, bound: Bound | None) -> float:
-    """Over all elements, for a comparison that is made elsewhere."""
-    if bound or not c.floating or c.unsteady.any():
+    """Returns the limit on RMS error over all elements, for checks outside the harness."""
+    if bound or not c.floating or c.unstable.any():
         return math.inf
     return _rms_limit(c) * math.sqrt(float(c.total.own) / max(c.actual.size, 1))
 
@@ -97,7 +97,7 @@ def _over_their_limits(c: Comparison, bound: Bound | None) -> Array:
 
 
 def regions(c: Comparison) -> Finding | None:
-    """Each slice along each axis against its own scale."""
+    """Checks the RMS error of each slice along each axis against that slice's expected error."""
     overall = c.ratio if c.ratio <= RMS_LIMIT else 1.0
     worst: tuple[float, int, int, Array] | None = None
     for axis, size in enumerate(c.shape):

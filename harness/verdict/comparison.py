@@ -1,4 +1,4 @@
-"""One output beside what PyTorch expects of it, in the form that every check reads."""
+"""Compares one output with its reference, and computes the statistics that the checks share."""
 
 import copy
 import math
@@ -15,15 +15,15 @@ from harness.verdict.blocks import blocks, elementwise, rms, wide
 # One rounding's RMS error, in units in the last place.
 RMS_ULPS = 1 / math.sqrt(12)
 # An element can be judged while PyTorch's own error there is below this share of the output's RMS,
-USELESS_SHARE = 0.05
+NOISE_SHARE = 0.05
 # or is within this many roundings of the element itself.
-USELESS_ROUNDINGS = 32
+NOISE_ROUNDINGS = 32
 _SMALLEST_MASK, _EMPTY_OCTAVES = 256, 3
 _EXPONENT_BITS, _EXPONENT_SHIFT, _EXPONENT_BIAS = 0x7FF << 52, 52, 1023
 
 
 class Sums(NamedTuple):
-    """Over the measured elements of some slices: their count, then squares, then sizes."""
+    """Sums over the measured elements of each slice: count, squares, then magnitudes (`_size`)."""
 
     elements: Array
     error: Array
@@ -36,7 +36,7 @@ class Sums(NamedTuple):
 
     @property
     def own(self) -> Array:
-        """The squares of the error to expect of PyTorch."""
+        """The sum of squares of the error expected of PyTorch."""
         return np.maximum(np.maximum(self.yardstick, self.spread), self.rounding)
 
     def each(self, change: Callable[[Array], Any]) -> "Sums":
@@ -44,7 +44,7 @@ class Sums(NamedTuple):
 
 
 class Comparison:
-    """`actual` has the expected shape and type. A scalar is treated as one element."""
+    """An output and its errors. `actual` has the expected shape and type; a scalar becomes 1-D."""
 
     def __init__(self, actual: Array, expected: Expected) -> None:
         self.expected = expected
@@ -55,9 +55,8 @@ class Comparison:
         )
         self.shape = self.actual.shape
         # Errors need few digits. Their sums are taken in float64.
-        self.error_type = (
-            np.float32 if self.floating and self.dtype.itemsize <= FLOAT32.bytes else np.float64
-        )
+        fits_float32 = self.floating and self.dtype.itemsize <= FLOAT32.bytes
+        self.error_type = np.float32 if fits_float32 else np.float64
         if expected.choice_indices is not None and expected.choice_values is not None:
             self._take_nearest_choices(expected.choice_indices, expected.choice_values)
         self.exact = self._or_zeros(expected.exact, np.bool_)
@@ -66,7 +65,7 @@ class Comparison:
         self.yardstick_error = self._error_of(self.yardstick)[0]
 
     def ulp(self, reference: Array) -> Array:
-        """The spacing of the output's type at each value of a block of the reference."""
+        """Returns the spacing of the output's type at each value in a block of the reference."""
         limits = BY_NAME[self.dtype.name]
         smallest = limits.smallest_normal
         bits = reference.astype(np.float64, copy=False).view(np.int64)
@@ -80,23 +79,23 @@ class Comparison:
         return rms(self.reference, np.isfinite(self.reference) & ~self.exact)
 
     @cached_property
-    def unsteady(self) -> Array:
-        """Where PyTorch's own result is too uncertain to say anything."""
+    def unstable(self) -> Array:
+        """The elements where PyTorch's own error is too large for them to be judged."""
 
-        def is_unsteady(own: Array, spread: Array, reference: Array, exact: Array) -> Array:
+        def is_unstable(own: Array, spread: Array, reference: Array, exact: Array) -> Array:
             doubt = np.maximum(np.abs(own), spread)
-            unsteady: Array = doubt > USELESS_SHARE * self.reference_rms
-            if self.floating and unsteady.any():
-                unsteady &= doubt > USELESS_ROUNDINGS * RMS_ULPS * self.ulp(reference)
-            return unsteady & ~exact
+            unstable: Array = doubt > NOISE_SHARE * self.reference_rms
+            if self.floating and unstable.any():
+                unstable &= doubt > NOISE_ROUNDINGS * RMS_ULPS * self.ulp(reference)
+            return unstable & ~exact
 
         operands = self.yardstick_error, self.spread, self.reference, self.exact
-        return elementwise(is_unsteady, np.bool_, *operands)
+        return elementwise(is_unstable, np.bool_, *operands)
 
     @cached_property
     def measured(self) -> Array:
         """The elements that count toward an RMS error."""
-        measured: Array = self.finite & ~self.exact & ~self.unsteady
+        measured: Array = self.finite & ~self.exact & ~self.unstable
         return measured
 
     @cached_property
@@ -117,7 +116,7 @@ class Comparison:
 
     @property
     def rows(self) -> Sums:
-        """For each row of the last axis."""
+        """The sums for each row of the last axis."""
         return self._sums[0]
 
     @cached_property
@@ -125,7 +124,7 @@ class Comparison:
         return self._sums[1].each(np.sum)
 
     def slices(self, axis: int) -> Sums:
-        """For each index of that axis, shaped to broadcast against the output."""
+        """Returns the sums for each index of `axis`, shaped to broadcast against the output."""
         if axis == len(self.shape) - 1:
             return self._sums[1]
         others = tuple(a for a in range(len(self.shape)) if a != axis)
@@ -142,26 +141,25 @@ class Comparison:
         """The RMS error to expect of PyTorch in each row of the last axis."""
         return np.sqrt(self.rows.own / np.maximum(self.rows.elements, 1))
 
-    def populations(self) -> list["Comparison"]:
-        """Itself, or else its masked and its unmasked elements apart.
+    def split_by_mask(self) -> list["Comparison"]:
+        """Returns separate comparisons for unmasked and masked elements, or [self] with no mask.
 
-        The last place of a mask such as -10,000 would drown every error in its row. A mask shows
-        as large values with an empty stretch of magnitudes below them.
+        One ulp of a mask value such as -10,000 would hide every other error in its row. A mask is
+        detected as large values with a gap in magnitude below them.
         """
-        return self._apart or [self]
+        return self._mask_split or [self]
 
     @cached_property
-    def _apart(self) -> list["Comparison"]:
-        if (
-            not self.floating
-            or -_SMALLEST_MASK < self.reference.min() <= (self.reference.max()) < _SMALLEST_MASK
-        ):
+    def _mask_split(self) -> list["Comparison"]:
+        if not self.floating:
+            return []
+        if -_SMALLEST_MASK < self.reference.min() <= self.reference.max() < _SMALLEST_MASK:
             return []
         counts = np.zeros(2 * (_EXPONENT_BIAS + 1), np.int64)
         for reference, kept in blocks(self.reference, self.finite & ~self.exact):
             bits = reference[kept].astype(np.float64).view(np.int64) & _EXPONENT_BITS
             counts += np.bincount(bits >> _EXPONENT_SHIFT, minlength=len(counts))
-        octaves = np.flatnonzero(counts[1:]) + 1  # zeros have none
+        octaves = np.flatnonzero(counts[1:]) + 1  # bin 0 holds the zeros
         starts = 2.0 ** (octaves[1:] - _EXPONENT_BIAS)
         has_gap = (np.diff(octaves) > _EMPTY_OCTAVES) & (starts >= _SMALLEST_MASK)
         has_gap &= counts[octaves].cumsum()[:-1] >= max(4, counts.sum() / 500)
@@ -172,7 +170,7 @@ class Comparison:
         return [self._only(is_small), self._only(~is_small)]
 
     def _only(self, kept: Array) -> "Comparison":
-        """The other elements are left out, as moved data is."""
+        """Returns a copy that measures only the `kept` elements, and treats the rest as exact."""
         part = copy.copy(self)
         for name, member in vars(Comparison).items():
             if isinstance(member, cached_property):
@@ -196,7 +194,7 @@ class Comparison:
         return f"[{','.join(map(str, index))}]"
 
     def _error_of(self, values: Array) -> tuple[Array, Array]:
-        """Against the reference, and where both are finite. Elsewhere the error is zero."""
+        """Returns the error and a mask of where both sides are finite. Elsewhere the error is 0."""
         error, finite = np.empty(self.shape, self.error_type), np.empty(self.shape, np.bool_)
         largest = float(np.finfo(self.error_type).max)
         for out, both, value, reference in blocks(error, finite, values, self.reference):

@@ -1,4 +1,4 @@
-"""What `numerics show` draws for one output, small enough to keep for every cell."""
+"""Summarises an output's errors for `numerics show`, compactly enough to store for every cell."""
 
 import math
 from typing import Any
@@ -43,7 +43,7 @@ def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
 
 
 def _largest(size: Array, among: Array | None) -> Array:
-    """Flat indices of the few largest above zero, the largest first."""
+    """Returns the flat indices of the largest nonzero errors, largest first."""
     flat = size.reshape(-1)
     found, start = np.zeros(0, np.int64), 0
     for part, *kept in blocks(flat, *([] if among is None else [among.reshape(-1)])):
@@ -84,7 +84,7 @@ def _most_uneven_axes(size: Array) -> list[int]:
 
 
 def _map(size: Array) -> dict[str, Any]:
-    """The largest error in each block of the two axes along which the errors vary most."""
+    """Returns a heat map: the largest error per block, on the two axes where errors vary most."""
     axes = _most_uneven_axes(size)
     plane = np.atleast_2d(size.max(tuple(a for a in range(size.ndim) if a not in axes)))
     steps = [

@@ -1,4 +1,4 @@
-"""The numbers that a result reports."""
+"""Computes the error metrics that a result reports."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from harness.verdict.comparison import Comparison
 
 @dataclass(frozen=True)
 class Figures:
-    """Errors are over the elements where both the output and the reference are finite."""
+    """Error metrics, over the elements where both the output and the reference are finite."""
 
     max_abs_error: float | None = None
     max_abs_at: str | None = None
@@ -31,7 +31,7 @@ class Figures:
 
 
 def figures_of(c: Comparison, wrong: Array | None) -> Figures:
-    """`wrong` is None where the output could not be judged."""
+    """Returns the metrics for one output. `wrong` is None if it could not be judged."""
     stray = c.actual[:0] if c.finite.all() else c.actual
     nans, infs = (int(np.count_nonzero(test(stray))) for test in (np.isnan, np.isinf))
     correct = None if wrong is None else 100 * (1 - np.count_nonzero(wrong) / wrong.size)
@@ -61,16 +61,16 @@ def _relative(error: Array, reference: Array) -> Array:
 
 
 def _error_at(c: Comparison, index: int) -> float:
-    """With all its digits."""
+    """Returns one element's absolute error, recomputed in float64."""
     error = float(c.actual.flat[index]) - float(c.reference.flat[index])
     return abs(error) if c.finite.flat[index] else 0.0
 
 
 def _noise(c: Comparison, error: Array) -> float:
-    """By what share this RMS error would differ with another seed, judged from this one.
+    """Estimates how much this RMS error would vary, relatively, with another seed.
 
-    Few independent errors make it unsteady: a few large elements, a few bad slices, or a scale
-    or an offset that a whole row shares, as the rows of a norm do.
+    It varies most when few errors are independent: a few large elements, a few bad slices, or a
+    scale or an offset that a whole row shares, as in a norm.
     """
     if not (size := rms(error, c.finite)):
         return 0.0

@@ -1,22 +1,17 @@
-"""Whether PyTorch's result is good enough to judge by. If not, a cell is `inconclusive`."""
+"""Checks that PyTorch's result is accurate enough to judge by. If not, a cell is `inconclusive`."""
 
 import numpy as np
 
 from harness.core.number_types import mlir_name
 from harness.verdict.blocks import elementwise, rms
-from harness.verdict.comparison import (
-    RMS_ULPS,
-    USELESS_ROUNDINGS,
-    USELESS_SHARE,
-    Comparison,
-)
+from harness.verdict.comparison import NOISE_ROUNDINGS, NOISE_SHARE, RMS_ULPS, Comparison
 
-# The share of elements that may be too unsteady to judge, such as those on the edge of a step.
-_UNSTEADY_SHARE = 0.1
+# The share of elements that may be too unstable to judge, such as those near a discontinuity.
+_MAX_UNSTABLE_SHARE = 0.1
 
 
 def unsound_reference(c: Comparison) -> str | None:
-    """Infinities and NaNs are expected only where the case itself supplies them."""
+    """Reports an infinity or NaN in the reference, unless the case itself supplies them."""
     if c.finite.all():
         return None
     computed = ~c.exact
@@ -37,19 +32,17 @@ def overflowed_yardstick(c: Comparison) -> str | None:
     return None
 
 
-def useless_yardstick(c: Comparison) -> str | None:
+def noisy_yardstick(c: Comparison) -> str | None:
     computed = np.isfinite(c.reference) & ~c.exact
-    share = np.count_nonzero(c.unsteady & computed) / max(int(computed.sum()), 1)
-    if share > _UNSTEADY_SHARE:
+    share = np.count_nonzero(c.unstable & computed) / max(int(computed.sum()), 1)
+    if share > _MAX_UNSTABLE_SHARE:
         return f"{_misfit(c)}: rounding alone upsets {share:.0%} of {c.own_result_name}"
     error = rms(c.yardstick_error, computed) if c.floating else 0.0
-    if error > USELESS_SHARE / 2 * c.reference_rms and (
-        error
-        > USELESS_ROUNDINGS
-        * RMS_ULPS
-        * rms(elementwise(c.ulp, c.error_type, c.reference), computed)
-    ):
-        return f"{_misfit(c)}: {c.own_error_name} RMS error is {error:.2g} on {c.reference_rms:.2g}"
+    if error > NOISE_SHARE / 2 * c.reference_rms:
+        ulp = rms(elementwise(c.ulp, c.error_type, c.reference), computed)
+        if error > NOISE_ROUNDINGS * RMS_ULPS * ulp:
+            size = f"{error:.2g} on {c.reference_rms:.2g}"
+            return f"{_misfit(c)}: {c.own_error_name} RMS error is {size}"
     return None
 
 

@@ -1,4 +1,4 @@
-"""The verdict on a cell's outputs."""
+"""Runs the checks on a cell's outputs, and combines them into one verdict."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,16 +17,16 @@ from harness.verdict.figures import Figures, figures_of, worst_of
 from harness.verdict.measures import pictures_of, with_measures
 from harness.verdict.patterns import Pattern, pattern_of
 
-# Which check objects first to an error that is too large depends on the seed, so the rest are one.
+# Which size check fails first depends on the seed, so all the others map to TOO_LARGE.
 _SYMPTOMS = {
     "structure": Symptom.STRUCTURE,
     "finiteness": Symptom.NOT_FINITE,
     "exactness": Symptom.NOT_EXACT,
     "fitness": Symptom.NO_YARDSTICK,
 }
-# Of a model's many caches, which ones fail depends on the seed.
+# Above this, outputs are not named: which of a model's many caches fail depends on the seed.
 _MOST_NAMED = 16
-_GRAVITY = {Status.PASS: 0, Status.INCONCLUSIVE: 1, Status.MISMATCH: 2}
+_SEVERITY = {Status.PASS: 0, Status.INCONCLUSIVE: 1, Status.MISMATCH: 2}
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class Verdict:
 
 
 def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None) -> Verdict:
-    """The verdict on the worst output, with the worst figures of all."""
+    """Returns the verdict on the worst output, with the worst of each metric over all outputs."""
     with np.errstate(all="ignore"):
         judged = [(e.name, e.stand_in, _judge_one(actual, e, bound)) for actual, e in outputs]
     verdicts = [verdict for *_, verdict in judged]
-    worst = max(verdicts, key=lambda v: (_GRAVITY[v.status], v.figures.error_ratio or 0))
+    worst = max(verdicts, key=lambda v: (_SEVERITY[v.status], v.figures.error_ratio or 0))
     failing = [
         (_SYMPTOMS.get(v.check, Symptom.TOO_LARGE), name) for name, _, v in judged if v.check
     ]
@@ -58,7 +58,7 @@ def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None)
         parts = [f"{symptom} in many outputs" for symptom in sorted(symptoms)]
     pictures = next((v.pictures for v in (worst, *verdicts) if v.pictures), worst.pictures)
     figures = worst_of([verdict.figures for verdict in verdicts])
-    if any(stand_in for _, stand_in, _ in judged):  # a ratio would claim that PyTorch was asked
+    if any(stand_in for _, stand_in, _ in judged):  # there is no PyTorch error to divide by
         figures = replace(figures, error_ratio=None, ratio_noise=None)
     signature = "; ".join(parts) or None
     return replace(
@@ -75,7 +75,7 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
     doubt, findings = examine(c, bound)
     wrong = np.zeros(c.shape, np.bool_)
     for finding in findings:
-        # Whole slices blur a picture that single elements have drawn.
+        # Mark whole slices only if no check has located single elements.
         if finding.wrong is not None and (finding.check != "regions" or not wrong.any()):
             wrong |= finding.wrong
     figures = with_measures(figures_of(c, None if doubt and not findings else wrong), c)
@@ -98,10 +98,10 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
 
 
 def examine(c: Comparison, bound: Bound | None = None) -> tuple[str | None, list[Finding]]:
-    """Why the output cannot be judged in full, if so, and what is wrong with it."""
-    parts = c.populations()
-    useless = None if bound else next(filter(None, map(fitness.useless_yardstick, parts)), None)
-    doubt = fitness.overflowed_yardstick(c) or useless
+    """Returns why the output cannot be fully judged (or None), and the checks that failed."""
+    parts = c.split_by_mask()
+    noisy = None if bound else next(filter(None, map(fitness.noisy_yardstick, parts)), None)
+    doubt = fitness.overflowed_yardstick(c) or noisy
     found: list[Finding | None]
     if doubt:
         found = [checks.exactness(c)]

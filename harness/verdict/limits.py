@@ -1,4 +1,4 @@
-"""How far each element may be from the reference. docs/verdict.md has the reasons."""
+"""Computes each element's tolerance. docs/verdict.md has the reasons."""
 
 import math
 from functools import reduce
@@ -15,7 +15,7 @@ ELEMENT_ULPS = 7.0
 ELEMENT_LIMIT = 8.0
 ELEMENT_SPREADS = 6.0
 TAIL_MARGIN = 1.15
-ROW_LUCK = 3.0
+ROW_SIGMAS = 3.0
 # An output whose spread is within this many of its own roundings has inherited little error.
 FEW_ROUNDINGS = 1.6
 
@@ -29,7 +29,7 @@ def allowed_errors(c: Comparison, bound: Bound | None) -> Array:
         )
     elif not c.floating:  # an integer may move as far as rounding the floats behind it can move it
         limits = np.maximum(c.spread, np.abs(c.yardstick_error))
-    elif len(parts := c.populations()) > 1:
+    elif len(parts := c.split_by_mask()) > 1:
         limits = reduce(np.maximum, (allowed_errors(part, None) for part in parts))
     else:
         limits = _rounding_limits(c)
@@ -42,7 +42,7 @@ def _rounding_limits(c: Comparison) -> Array:
     # The largest of n errors is about sqrt(2 ln n) times their RMS.
     tail = TAIL_MARGIN * math.sqrt(2 * math.log(max(float(c.total.elements), 2)))
     spreads = np.maximum(ELEMENT_SPREADS, tail * _row_excess(c))
-    # Such as the first row of causal attention: what is exact there is so for sound code too.
+    # A row that is exact in PyTorch (causal attention's first) is exact in any correct kernel.
     passes_through = (rows.yardstick == 0) & (c.total.yardstick > 0)
     # A mean, since a row's few large elements have their own limits and say nothing of the rest.
     typical = np.maximum(rows.spread_size, rows.rounding_size) * ~passes_through / count
@@ -58,10 +58,10 @@ def _rounding_limits(c: Comparison) -> Array:
 
 
 def _row_excess(c: Comparison) -> Array:
-    """How much more error than PyTorch each row has, as far as sound code could have it.
+    """Returns each row's error relative to PyTorch's, capped at what correct code could have.
 
-    In attention one rounding can move a whole row, so rows differ widely by luck. PyTorch's own
-    rows show how widely. A matmul rounds once or twice, and nothing is forgiven.
+    In attention one rounding can shift a whole row, so rows vary widely by chance, and PyTorch's
+    own rows show how widely. A matmul rounds only once or twice, so it gets no allowance.
     """
     rows, total = c.rows, c.total
     rounds_inside = c.expected.fused or not BY_NAME[c.dtype.name].is_narrow
@@ -70,9 +70,9 @@ def _row_excess(c: Comparison) -> Array:
         return np.ones_like(rows.error)
     overall = max(c.ratio, 1.0)
     both = (rows.yardstick > 0) & (rows.spread > 0)
-    luck = float(np.log(rows.yardstick[both] / rows.spread[both]).std()) / 2 if both.any() else 0.0
-    # From the mean size, which one wrong element hardly moves.
+    sigma = float(np.log(rows.yardstick[both] / rows.spread[both]).std()) / 2 if both.any() else 0.0
+    # Estimated from the mean magnitude, which one wrong element barely changes.
     seen = rows.error_size / np.maximum(rows.elements, 1) * math.sqrt(math.pi / 2)
-    most = overall**2 * math.exp(ROW_LUCK * min(luck, 0.3))
+    most = overall**2 * math.exp(ROW_SIGMAS * min(sigma, 0.3))
     excess: Array = np.clip(seen / np.where(c.row_error > 0, c.row_error, 1.0), overall, most)
     return excess

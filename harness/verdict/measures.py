@@ -1,4 +1,4 @@
-"""The figures that people who make pictures or language models think in. They decide nothing."""
+"""Metrics for images and logits: PSNR, top-1 agreement, KL. They do not affect the verdict."""
 
 import math
 import struct
@@ -30,7 +30,7 @@ def with_measures(figures: Figures, c: Comparison) -> Figures:
 
 
 def _compared(actual: Array, reference: Array) -> tuple[bool, float]:
-    """Whether a row has the reference's best token, and KL(reference ‖ actual) in nats."""
+    """Returns whether the top token matches the reference, and KL(reference ‖ actual) in nats."""
     got, wanted = _log_softmax(actual), _log_softmax(reference)
     agrees = not np.isnan(got).any() and wanted[got.argmax()] == wanted.max()
     divergence = np.sum(np.exp(wanted) * (wanted - got), where=wanted > -np.inf)
@@ -43,12 +43,12 @@ def _log_softmax(row: Array) -> Array:
 
 
 def _shown(image: Array) -> Array:
-    """From -1..1 to 0..1, clamped as a decoder's caller does."""
+    """Maps pixels from -1..1 to 0..1 and clamps them, as image pipelines do after the decoder."""
     return np.clip(image.astype(np.float32) / 2 + 0.5, 0, 1)
 
 
 def pictures_of(c: Comparison) -> dict[str, bytes]:
-    """The reference, the output and their difference side by side, for the worst of a batch."""
+    """Returns a PNG of the reference, output and difference, for the worst image of a batch."""
     if c.expected.kind != "image" or not c.floating or len(c.shape) < 2:
         return {}
     channels = c.shape[-3] if len(c.shape) > 2 and c.shape[-3] == 3 else 1
@@ -67,9 +67,8 @@ def pictures_of(c: Comparison) -> dict[str, bytes]:
 
 def _png(pixels: Array) -> bytes:
     def chunk(kind: bytes, data: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
+        body = kind + data
+        return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
 
     height, width, _ = pixels.shape
     header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)  # 8 bits of each of RGB

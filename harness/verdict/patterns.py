@@ -1,4 +1,4 @@
-"""What the errors of a wrong output look like."""
+"""Finds patterns in a wrong output's errors: unwritten elements, a region, a scale or an offset."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from harness.verdict.comparison import Comparison
 
 _NEARLY_ALL = 0.95
 _MAX_LISTED = 4
-# A fit explains the error when what is left is this small beside it.
+# A fit explains the error if its residual is below this share of it.
 _UNEXPLAINED = 0.1
 
 
@@ -25,7 +25,7 @@ class Pattern:
 
 
 def pattern_of(c: Comparison, wrong: Array) -> Pattern:
-    """`wrong` may be empty, when only the RMS error was too large."""
+    """Returns the error pattern. `wrong` is all False if only the RMS check failed."""
     where = (wrong if wrong.any() else c.measured) & c.finite
     size = max(rms(c.reference, where), rms(c.actual, where))
     not_finite = bool((wrong & ~np.isfinite(c.actual)).any())
@@ -49,7 +49,7 @@ def _unwritten(c: Comparison, wrong: Array) -> str | None:
 
 
 def _fit(c: Comparison) -> tuple[float | None, float | None]:
-    """A scale, or else an offset, that accounts for the error of the whole output."""
+    """Returns (scale, offset), with at most one set: the one that explains the output's error."""
     where = c.finite & ~c.exact if not c.exact.all() else c.finite
     count, size = np.count_nonzero(where), rms(c.error, where)
     if count < 4 or not size:
@@ -65,7 +65,7 @@ def _fit(c: Comparison) -> tuple[float | None, float | None]:
 
 
 def _region(c: Comparison, wrong: Array) -> str | None:
-    """The slices that hold the wrong elements, if those fill them and leave the rest alone."""
+    """Describes the slices that hold the wrong elements, if those are concentrated in a few."""
     if wrong.size == 1:
         return None
     if np.count_nonzero(wrong) == 1:

@@ -1,6 +1,6 @@
-"""The only code that imports torch. It runs in the builder process."""
+"""The PyTorch worker: a child process, and the only code that imports torch."""
 
 import gc
 
-# Collecting while torch loads is a tenth of the builder's start. `server.prepare` resumes it.
+# Garbage collection during `import torch` is a tenth of start-up. `server.prepare` re-enables it.
 gc.disable()

@@ -1,4 +1,4 @@
-"""Elements for which more than one value is right: duplicate writes and near ties."""
+"""Tracks elements with several correct values: duplicate scatter indices, and near ties."""
 
 import torch
 from torch import Tensor
@@ -8,13 +8,13 @@ from harness.frontend.worker import operations
 from harness.frontend.worker.lanes import COMPUTED, DUPLICATED, GROUP_SHIFT, REFERENCE, Lanes
 from harness.frontend.worker.operations import Arguments
 
-# Scores this many of their own errors apart can change places in sound code.
+# Correct code may swap two scores that are within this many spreads of each other.
 NEAR_TIE = 8.0
 _MAX_CHOICES = 20_000_000
 
 
 class Choices:
-    """Groups of right values. An element's tag holds the number of its group."""
+    """Groups of acceptable values. An element's tag holds the number of its group."""
 
     def __init__(self, lanes: Lanes) -> None:
         self._lanes = lanes
@@ -22,7 +22,7 @@ class Choices:
         self._values = [torch.zeros(0, dtype=torch.float64)]
 
     def listed(self, tags: Tensor) -> tuple[Tensor, Tensor]:
-        """Flat indices and values, one pair for each right value of each element with a choice."""
+        """Returns flat indices and values: a pair for each acceptable value of each element."""
         groups = tags.reshape(-1) >> GROUP_SHIFT
         (elements,) = groups.nonzero(as_tuple=True)
         sizes = torch.cat(self._sizes)
@@ -31,7 +31,7 @@ class Choices:
         return elements.repeat_interleave(sizes[chosen]), torch.cat(self._values)[positions]
 
     def mark_duplicates(self, op: OpOverload, arguments: Arguments, tags: Tensor) -> Tensor:
-        """`tags` of a scatter's result, with a group for each place written more than once."""
+        """Returns a scatter's `tags`, with a group for each element written more than once."""
         writes = self._writes(op, arguments)
         if writes is None:
             return tags
@@ -51,7 +51,7 @@ class Choices:
         return marked
 
     def _writes(self, op: OpOverload, arguments: Arguments) -> tuple[Tensor, ...] | None:
-        """Where a scatter writes, what it writes there, and the tags of what it writes."""
+        """Returns the flat indices that a scatter writes to, the values, and the values' tags."""
         name = operations.name_of(op)
         source = next((arguments[k] for k in ("values", "src", "source") if k in arguments), None)
         if source is None or not ("index_put" in name or name in ("scatter", "index_copy", "put")):
@@ -77,7 +77,7 @@ class Choices:
         return numbered.index_select(arguments["dim"], index), values, tags
 
     def tie_tags(self, op: OpOverload, arguments: Arguments, picked: Tensor) -> Tensor:
-        """Tags for the indices that a ranking picked in the reference."""
+        """Returns tags for `picked`, the reference's indices from argmax, topk, sort and such."""
         scores, dim = arguments["self"], operations.ranked_dimension(op, arguments)
         values, spread = self._lanes.get(scores, REFERENCE).double(), self._lanes.spread(scores)
         if dim is None or scores.dim() == 0:
@@ -91,7 +91,7 @@ class Choices:
         first = torch.searchsorted(ordered, best - margin)
         counts = torch.searchsorted(ordered, best + margin, right=True) - first
         tied = counts > 1
-        # Measured scores tie by chance. Among flags and counts, the first is what is asked for.
+        # Float scores tie by chance. For exact flags and counts, the first index is required.
         if operations.orders_its_ties(op, arguments) and (values == values.round()).all():
             tied &= margin > 0
         if counts[tied].sum() > _MAX_CHOICES:
@@ -110,6 +110,6 @@ class Choices:
 
 
 def _ranges(starts: Tensor, sizes: Tensor) -> Tensor:
-    """range(start, start + size) for each pair, end to end."""
+    """Concatenates range(start, start + size) for each pair."""
     offsets = (starts - (sizes.cumsum(0) - sizes)).repeat_interleave(sizes)
     return offsets + torch.arange(len(offsets))

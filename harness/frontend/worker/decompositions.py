@@ -1,4 +1,4 @@
-"""Rewrites the operations that IREE's torch dialect has no name for, and no others."""
+"""Decomposes only the operations that IREE's torch dialect lacks."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _FUNCTIONAL_BATCH_NORM = torch.ops.aten._native_batch_norm_legit_no_training.def
 
 
 def restore_batch_norms(graph: fx.Graph) -> None:
-    """Functionalising renames them to one that IREE lacks and PyTorch cannot decompose."""
+    """Restores aten.batch_norm: IREE lacks its functional form, and PyTorch cannot decompose it."""
     for node in graph.find_nodes(op="call_function", target=_FUNCTIONAL_BATCH_NORM):
         for pick in [user for user in node.users if user.args[1] == 0]:
             pick.target = torch.ops.aten.batch_norm.default
@@ -20,11 +20,11 @@ def restore_batch_norms(graph: fx.Graph) -> None:
 
 
 def for_unknown_operations(graph: fx.Graph) -> dict[OpOverload, Any] | None:
-    """PyTorch's own decompositions of them, or None if there is nothing to decompose."""
+    """Returns PyTorch's decompositions of the operations that IREE lacks, or None if none are."""
     targets = {node.target for node in graph.nodes if isinstance(node.target, OpOverload)}
     context = ir.Context()
     context.enable_multithreading(False)
-    context.dialects["torch"]  # loads it
+    context.dialects["torch"]  # loads the dialect
     unknown = [
         op
         for op in targets - {_FUNCTIONAL_BATCH_NORM}

@@ -1,4 +1,4 @@
-"""The table of number types, as PyTorch's dtypes."""
+"""Maps PyTorch's dtypes to the harness's number types."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ NARROW = tuple(dtype for dtype, each in BY_DTYPE.items() if each.is_narrow)
 
 
 def widened(value: Any) -> Any:
-    """A narrow tensor or dtype as float32, and anything else as it is."""
+    """Converts a tensor or dtype narrower than float32 to float32, and leaves the rest alone."""
     if isinstance(value, Tensor):
         return value.float() if value.dtype in NARROW else value
     return torch.float32 if isinstance(value, torch.dtype) and value in NARROW else value

@@ -1,4 +1,4 @@
-"""From a program to MLIR, by way of torch.export."""
+"""Exports a program to MLIR, with torch.export and IREE's FX importer."""
 
 import contextlib
 import os
@@ -17,12 +17,12 @@ from harness.core.status import Status
 from harness.frontend.worker import decompositions, parameters, widening
 from harness.frontend.worker.loading import LoadedCase
 from harness.frontend.worker.program import Program
-from harness.frontend.worker.user_code import blamed_on_the_case, current_module, user_lines
+from harness.frontend.worker.user_code import as_cell_error, current_module, user_lines
 
 _LINES, _MODULE = "numerics_lines", "numerics_module"
-# A decomposition can use operations that are unknown in their turn.
+# A decomposition can itself use operations that IREE lacks.
 _DECOMPOSITION_ROUNDS = 3
-# Checks that torch.export adds for itself, and that IREE need not know.
+# Assertions that torch.export inserts, and that IREE does not need.
 _ASSERTIONS = (
     torch.ops.aten._assert_tensor_metadata.default,
     torch.ops.aten._assert_scalar.default,
@@ -31,7 +31,7 @@ _ASSERTIONS = (
 
 
 class _Pure(nn.Module):
-    """Takes the inputs and the state, and returns the outputs and the new state."""
+    """Wraps a program as a pure function from inputs and state to outputs and new state."""
 
     def __init__(self, program: Program) -> None:
         super().__init__()
@@ -52,13 +52,13 @@ class _Pure(nn.Module):
 
 
 def _noting_origin(program: Program) -> contextlib.AbstractContextManager[Any]:
-    """torch.export keeps only frames named `forward`, which loses plain functions."""
+    """Annotates nodes with the user's stack: torch.export keeps only frames named `forward`."""
     origin = {_LINES: user_lines(), _MODULE: current_module(program.module_paths)}
     return torch.fx.traceback.annotate(origin)
 
 
 def lines_of(node: fx.Node, case: LoadedCase) -> list[tuple[str, int]]:
-    """The user's stack at the node, outermost first."""
+    """Returns the user's stack at the node, outermost frame first."""
     return node.meta.get("custom", {}).get(_LINES) or [case.defined_at]
 
 
@@ -69,7 +69,7 @@ def module_of(node: fx.Node) -> str:
 def export(program: Program) -> ExportedProgram:
     arguments = tuple(slot.stored for slot in program.arguments)
     shapes = tuple(dict.fromkeys(slot.dynamic, Dim.DYNAMIC) or None for slot in program.arguments)
-    with blamed_on_the_case(Status.EXPORT_ERROR, "torch.export: "):
+    with as_cell_error(Status.EXPORT_ERROR, "torch.export: "):
         exported = _export(_Pure(program), arguments, (shapes,) if any(shapes) else None)
     decompositions.restore_batch_norms(exported.graph)
     for node in list(exported.graph.nodes):
@@ -79,7 +79,7 @@ def export(program: Program) -> ExportedProgram:
             _locate(node, program.case)
     exported.graph.eliminate_dead_code()
     if program.variant.wide_sums:
-        widening.widen(exported.graph, widening.sums)
+        widening.widen_sums(exported.graph)
     exported.graph_module.recompile()
     return exported
 
@@ -98,14 +98,14 @@ def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> Ex
 
 
 def _has_side_effects(node: fx.Node) -> bool:
-    """An update in place, or a block such as autocast, neither of which IREE's importer takes."""
+    """Detects in-place updates and blocks such as autocast, which IREE's importer rejects."""
     if isinstance(node.target, torch._ops.OpOverload):
         return bool(node.target._schema.is_mutable)
     return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
 def _locate(node: fx.Node, case: LoadedCase) -> None:
-    """Paths are relative to the case file, so that a module is the same in every checkout."""
+    """Sets the node's stack trace, with relative paths so that the MLIR is the same anywhere."""
     lines = lines_of(node, case)
     home = f"{case.file.parent}{os.sep}"
     frames = (f'File "{file.removeprefix(home)}", line {line}, in -\n' for file, line in lines)
@@ -113,11 +113,11 @@ def _locate(node: fx.Node, case: LoadedCase) -> None:
 
 
 def to_mlir(exported: ExportedProgram) -> str:
-    """As text, which every release reads, and with the Python line of each operation.
+    """Returns MLIR text, which every release can parse, with each operation's Python line.
 
     Large weights are left out: `parameters.write_archive` writes those.
     """
-    with blamed_on_the_case(Status.EXPORT_ERROR, "IREE's importer: "):
+    with as_cell_error(Status.EXPORT_ERROR, "IREE's importer: "):
         context = ir.Context()
         context.enable_multithreading(False)
         hooks = parameters.LoadingFromArchive(parameters.large_weights(exported))
@@ -127,7 +127,7 @@ def to_mlir(exported: ExportedProgram) -> str:
 
 
 def warm_up() -> None:
-    """The first export spends seconds on imports, which every forked job then inherits."""
+    """Runs one export, so that forked jobs skip the seconds that it spends on imports."""
 
     class Update(nn.Module):
         def forward(self, x: Tensor) -> Tensor:

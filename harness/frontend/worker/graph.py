@@ -1,4 +1,4 @@
-"""Saves an exported graph, and makes cases of its parts."""
+"""Saves an exported graph, and builds cases from subsets of its nodes for bisection."""
 
 import json
 import operator
@@ -20,7 +20,7 @@ from harness.frontend.declare import dynamic
 from harness.frontend.worker import export
 from harness.frontend.worker.dtypes import widened
 from harness.frontend.worker.loading import LoadedCase
-from harness.frontend.worker.lockstep import PytorchsPrecision
+from harness.frontend.worker.lockstep import YardstickMode
 from harness.frontend.worker.program import Program
 
 _STEPS_FILE = "steps.pt"
@@ -32,7 +32,7 @@ _ONLY_MOVES = re.compile(
 
 @dataclass(frozen=True)
 class _Result:
-    """Stands for a step's result among another's arguments."""
+    """A reference to the result of step `of`, in another step's arguments."""
 
     of: str
 
@@ -42,12 +42,12 @@ class _Step:
     target: Any  # an ATen operation by name, since those cannot be pickled, or a Python function
     args: Any
     kwargs: Any
-    is_node: bool  # the rest pick from tuples and compute sizes
+    is_node: bool  # False for getitem and size computations
 
     def call(self, args: Any, kwargs: Any) -> Any:
         if not isinstance(self.target, str):
             return self.target(*args, **kwargs)
-        # A part's inputs have other strides than they had in the whole, which a view may refuse.
+        # A part's inputs may have different strides than in the full graph, which can break a view.
         name = re.sub(r"^aten\.(_unsafe_)?view\.default", "aten.reshape.default", self.target)
         operation: Any = reduce(getattr, name.split("."), torch.ops)
         return operation(*args, **kwargs)
@@ -68,9 +68,8 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
         if node.op == "get_attr":
             raise CellError(Status.UNSUPPORTED, "a graph with subgraphs cannot be cut into parts")
         if isinstance(value := node.meta.get("val"), Tensor):
-            dynamic_dims[node.name] = [
-                d for d, n in enumerate(value.shape) if not isinstance(n, int)
-            ]
+            sizes = enumerate(value.shape)
+            dynamic_dims[node.name] = [dim for dim, n in sizes if not isinstance(n, int)]
         if node.op == "call_function":
             is_aten = isinstance(node.target, torch._ops.OpOverload)
             args, kwargs = fx.map_arg((node.args, node.kwargs), _as_result)
@@ -89,7 +88,7 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
 def placeholders(
     program: Program, exported: ExportedProgram
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """The inputs and the weights, by the names of their nodes."""
+    """Returns the inputs and the weights, each keyed by placeholder name."""
     signature = exported.graph_signature
     inputs = dict(zip(signature.user_inputs, (s.stored for s in program.arguments), strict=True))
     held = {**exported.state_dict, **exported.constants}
@@ -136,7 +135,7 @@ def case_of_part(directory: Path, part: Part) -> LoadedCase:
     correct = _correct_values(saved, set(part.nodes))
     # A first evaluation finds out which values the part takes from outside.
     taken: dict[str, Any] = {}
-    with PytorchsPrecision():
+    with YardstickMode():
         _evaluate(saved, part, lambda name: taken.setdefault(name, correct[name]))
     types = {name: correct[name].dtype for name in part.nodes if isinstance(correct[name], Tensor)}
     constants = {name: value for name, value in taken.items() if name in saved.weights}
@@ -154,7 +153,7 @@ def case_of_part(directory: Path, part: Part) -> LoadedCase:
 
 def _correct_values(saved: _Saved, needed: set[str]) -> dict[str, Any]:
     values: dict[str, Any] = {**saved.inputs, **saved.weights}
-    with torch.no_grad(), PytorchsPrecision():
+    with torch.no_grad(), YardstickMode():
         for name, step in saved.steps.items():
             if not needed:
                 break
@@ -167,7 +166,7 @@ def _correct_values(saved: _Saved, needed: set[str]) -> dict[str, Any]:
 def _evaluate(
     saved: _Saved, part: Part, given: Any, types: dict[str, torch.dtype] | None = None
 ) -> list[Any]:
-    """`types` are the nodes' own, which a widened node gives to all but widened readers."""
+    """Runs a part. Widened results are cast back to `types`, except for widened consumers."""
     results: dict[str, Any] = {}
     wide: dict[str, Tensor] = {}
     widening = set(part.widened).intersection(types or ())

@@ -1,4 +1,4 @@
-"""Finds the distinct convolutions, products, attentions, scatters and norms of a program."""
+"""Finds the distinct convolutions, matmuls, attentions, scatters and norms of a program."""
 
 import itertools
 import re
@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from harness.frontend.worker import export, graph
 from harness.frontend.worker.dtypes import widened
+from harness.frontend.worker.operations import operation_of
 from harness.frontend.worker.program import Program
 
 _FAMILIES = {
@@ -22,40 +23,35 @@ _FAMILIES = {
     "scatter": r"(_unsafe_)?index_(put|copy|add)|scatter(_add|_reduce)?",
     "norm": r"_?(native_)?(group|layer|rms|batch|instance)_norm.*",
 }
-# A norm that is written out, as most RMS norms are, is a small module with a root of a mean.
+# A hand-written norm, as most RMS norms are, is a small module with a square root and a mean.
 _ROOTS, _MEANS, _MOST_STEPS = {"rsqrt", "sqrt"}, {"mean", "var", "var_mean", "sum"}, 24
 
 
 @dataclass
 class Piece:
-    """Some nodes that make one case. Of equal ones, that with the largest result is kept."""
+    """The nodes of one harvested case. Of duplicates, the one with the largest result is kept."""
 
     family: str
     name: str
     nodes: list[fx.Node]
-    operands: dict[fx.Node, Any]  # what they take from outside, as it really reaches them
+    operands: dict[fx.Node, Any]  # their inputs, with the values that they have in the model
     weights: set[fx.Node]
-    reach: float
+    magnitude: float
     places: list[str] = field(default_factory=list)
 
 
 def pieces_of(program: Program, exported: ExportedProgram) -> list[Piece]:
     inputs, weights = graph.placeholders(program, exported)
-    walk = _Walk(exported.graph_module, program, set(weights))
+    collector = _Collector(exported.graph_module, program, set(weights))
     given = {**inputs, **weights}
     with torch.no_grad():
-        walk.run(*(given[node.name] for node in exported.graph.find_nodes(op="placeholder")))
-    return list(walk.pieces.values())
-
-
-def operation_of(node: fx.Node) -> str:
-    return str(getattr(getattr(node.target, "overloadpacket", None), "__name__", ""))
+        collector.run(*(given[node.name] for node in exported.graph.find_nodes(op="placeholder")))
+    return list(collector.pieces.values())
 
 
 def _family_of(node: fx.Node) -> str | None:
-    return next(
-        (f for f, names in _FAMILIES.items() if re.fullmatch(names, operation_of(node))), None
-    )
+    name = operation_of(node)
+    return next((f for f, pattern in _FAMILIES.items() if re.fullmatch(pattern, name)), None)
 
 
 def _groups(calls: list[fx.Node]) -> list[tuple[str, str, list[fx.Node]]]:
@@ -69,8 +65,8 @@ def _groups(calls: list[fx.Node]) -> list[tuple[str, str, list[fx.Node]]]:
     return found
 
 
-class _Walk(fx.Interpreter):
-    """Evaluates in float32, so that what follows an overflow of the narrow type is still true."""
+class _Collector(fx.Interpreter):
+    """Collects the pieces. It runs in float32, so that values after an f16 overflow stay valid."""
 
     def __init__(self, module: fx.GraphModule, program: Program, weights: set[str]) -> None:
         super().__init__(module)
@@ -98,14 +94,14 @@ class _Walk(fx.Interpreter):
         outside = [o for node in nodes for o in node.all_input_nodes if o not in nodes]
         operands = {operand: self._taken[operand] for operand in outside}
         first = tree_leaves(result)[0]
-        reach = float(first.float().nan_to_num(0, 0, 0).abs().max()) if first.numel() else 0.0
+        magnitude = float(first.float().nan_to_num(0, 0, 0).abs().max()) if first.numel() else 0.0
         weights = {operand for operand in operands if self._is_weight(operand)}
-        piece = Piece(family, name.strip("_"), nodes, operands, weights, reach)
+        piece = Piece(family, name.strip("_"), nodes, operands, weights, magnitude)
         key = _identity(piece)
         known = self.pieces.setdefault(key, piece)
         file, line = export.lines_of(nodes[0], self._case)[-1]
         place = f"{export.module_of(nodes[0])} at {Path(file).name}:{line}".removeprefix(" at ")
-        if reach > known.reach:
+        if magnitude > known.magnitude:
             self.pieces[key], piece.places = piece, [place, *known.places]
         else:
             known.places.append(place)

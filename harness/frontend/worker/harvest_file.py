@@ -1,4 +1,4 @@
-"""Writes harvested pieces as an ordinary case file, with the tensors that cannot be drawn."""
+"""Writes harvested pieces as a case file, and saves the tensors that cannot be randomised."""
 
 import collections
 import json
@@ -36,7 +36,7 @@ def saved(name):
 def like(shape, mean, std):
     return torch.randn(shape) * std + mean
 '''
-# Values below this are a mask, which no distribution stands in for.
+# Values below this indicate a mask, which random values cannot replace.
 _MASK = -1e4
 
 
@@ -65,7 +65,7 @@ def _case(piece: Piece, name: str, tensors: dict[str, Tensor], *, activations: b
     about = piece.places[0] + f", and {others} more like it" * bool(others)
     lines = [f"@harness.case(tags=[{piece.family!r}])", f"def {name}():", f"    {about!r}"]
     for node, value in given.items():
-        if not activations and _can_be_drawn(value):
+        if not activations and _can_be_random(value):
             std, mean = torch.std_mean(value.float())
             source = f"like({tuple(value.shape)}, mean={mean:.3g}, std={std:.3g})"
         else:
@@ -76,7 +76,7 @@ def _case(piece: Piece, name: str, tensors: dict[str, Tensor], *, activations: b
     inputs = [names[node] for node in given if node not in piece.weights]
     lines += ["", f"    def program({', '.join(inputs)}):"]
     floating = [node for node, value in given.items() if value.is_floating_point()]
-    # A narrow type in the graph is the variant's, and a wide one is the model's own choice.
+    # A narrow type in the graph comes from the variant, and a wide one from the model itself.
     own_type = f"{names[floating[0]]}.dtype" if floating else "torch.float16"
     values = (node.meta.get("val") for node in piece.nodes[0].graph.nodes)
     is_mixed = any(getattr(value, "dtype", None) in NARROW for value in values)
@@ -90,8 +90,8 @@ def _case(piece: Piece, name: str, tensors: dict[str, Tensor], *, activations: b
     return "\n".join([*lines, "", f"    return program, ({listed})", ""])
 
 
-def _can_be_drawn(value: Tensor) -> bool:
-    """Not indices, masks, or what must stay positive, as a batch norm's variance."""
+def _can_be_random(value: Tensor) -> bool:
+    """Returns whether random values will do: not for indices, masks, or batch norm variances."""
     if not value.is_floating_point() or value.numel() < 2 or value.min() <= _MASK:
         return False
     std, mean = torch.std_mean(value.float())
@@ -108,8 +108,8 @@ def _call(node: fx.Node, names: dict[fx.Node, str], known: dict[fx.Node, Any], o
             return own
         if isinstance(value, torch.device):
             return "torch.device('cpu')"
-        is_unspeakable = isinstance(value, float) and not math.isfinite(value)
-        return f"float('{value}')" if is_unspeakable else repr(value)
+        has_no_literal = isinstance(value, float) and not math.isfinite(value)
+        return f"float('{value}')" if has_no_literal else repr(value)
 
     words = [*map(text, node.args), *(f"{key}={text(v)}" for key, v in node.kwargs.items())]
     return f"{str(node.target).removesuffix('.default')}({', '.join(words)})"

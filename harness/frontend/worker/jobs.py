@@ -1,4 +1,4 @@
-"""The jobs of the builder process. Each fills a directory, or says there why it could not."""
+"""The PyTorch worker's jobs. Each writes its results, or a failure file, to a directory."""
 
 import abc
 import contextlib
@@ -37,7 +37,7 @@ from harness.frontend.worker import (
 from harness.frontend.worker.dtypes import to_numpy
 from harness.frontend.worker.program import Program
 from harness.frontend.worker.reference import evaluate, find_weights, steps_of
-from harness.frontend.worker.user_code import blamed_on_the_case
+from harness.frontend.worker.user_code import as_cell_error
 from harness.system import reaper
 
 Job = dict[str, Any]
@@ -48,7 +48,7 @@ def do(job: Job) -> None:
     mark = os.environ.get(reaper.MARK, "")
     os.environ.clear()
     os.environ.update(job["env"])
-    os.putenv(reaper.MARK, mark)  # for the case's children, and not for the case to depend on
+    os.putenv(reaper.MARK, mark)  # child processes inherit it, but os.environ hides it
     sys.path += [entry for entry in [*job["path"], job["cwd"]] if entry not in sys.path]
     sys.dont_write_bytecode = True
     torch.set_num_threads(job["threads"])
@@ -56,7 +56,7 @@ def do(job: Job) -> None:
     recorder = Recorder(Surroundings(job["cwd"], os.environ, tuple(job["path"])))
     _watch_native_readers(recorder)
     try:
-        with blamed_on_the_case(Status.EXPORT_ERROR, "the harness failed on this case: "):
+        with as_cell_error(Status.EXPORT_ERROR, "the harness failed on this case: "):
             _JOBS[job["kind"]](job, directory)
     except CellError as error:
         original = error.__cause__ or error
@@ -70,7 +70,7 @@ def do(job: Job) -> None:
 
 
 def _watch_native_readers(recorder: Recorder) -> None:
-    """They open a file where no audit hook sees it."""
+    """Patches the native file readers, which audit hooks miss, to report to the recorder."""
 
     def watched(read: Callable[..., Any]) -> Callable[..., Any]:
         def noting(filename: str, *args: Any, **kwargs: Any) -> Any:
@@ -81,7 +81,7 @@ def _watch_native_readers(recorder: Recorder) -> None:
 
     for owner in (torch, torch.UntypedStorage):
         setattr(owner, "from_file", staticmethod(watched(owner.from_file)))  # noqa: B010
-    # Still a class, for annotations and isinstance. The real one cannot be derived from.
+    # A class, so that annotations and isinstance work. The real one cannot be subclassed.
     real, noting = safetensors.safe_open, watched(safetensors.safe_open)
     stand_in = abc.ABCMeta(real.__name__, (), {"__new__": lambda _, *a, **k: noting(*a, **k)})
     stand_in.register(real)
@@ -104,13 +104,13 @@ def _bundle(job: Job, directory: Path) -> None:
 
 
 def _reference(job: Job, directory: Path) -> None:
-    """A bundle but for its MLIR. The program need not be one that can be exported."""
+    """Writes a bundle with no MLIR, so the program need not be exportable."""
     _write_bundle(_program(job), directory, exports=False)
 
 
 def _part(job: Job, directory: Path) -> None:
     case = graph.case_of_part(Path(job["graph"]), Part(**job["part"]))
-    # The graph has its variant's casts inside it.
+    # The graph already contains its variant's casts.
     _write_bundle(Program(case, ALL_VARIANTS["as-is"]), directory)
 
 
@@ -161,7 +161,7 @@ def _exported(program: Program, directory: Path) -> tuple[str, tuple[tuple[str, 
 
 
 def _exported_outputs(job: Job, directory: Path) -> None:
-    """What the exported graph gives in PyTorch, in the place of a bundle's yardstick."""
+    """Runs the exported graph in PyTorch, and stores its outputs as a bundle's yardstick."""
     program = _program(job)
     find_weights(program)
     outputs, facts = evaluate(program.replaced_by(export.export(program).module()))

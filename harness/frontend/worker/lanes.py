@@ -1,7 +1,9 @@
-"""The values that run beside each tensor of the eager program.
+"""Shadow values for the tensors of the eager program.
 
-They are kept for each storage, not for each tensor, so that views and in-place updates carry
-over by themselves.
+A lane is one extra evaluation of the program, with its own copy of each tensor. Lane 0 is the
+float64 reference. The others are trials: float32 evaluations with random rounding errors injected,
+whose distance from the reference is the spread. Lanes are kept per storage, not per tensor, so
+views and in-place updates need no special handling.
 """
 
 from dataclasses import dataclass
@@ -10,9 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-# Lane 0 is the reference. The others are trials: float32 evaluations with random roundings.
 REFERENCE = 0
-# Bits of an element's tag. Above them is the number of its group of choices, if it has one.
+# Bits of an element's tag. Higher bits hold its group of acceptable values (see choices.py).
 COMPUTED = 1
 DUPLICATED = 2
 GROUP_SHIFT = 2
@@ -39,7 +40,7 @@ class Lanes:
         self._stores = WeakIdKeyDictionary()
 
     def is_pristine(self, tensor: Tensor) -> bool:
-        """True for an input or a weight that nothing has written to: all its lanes are equal."""
+        """Returns True for an input or weight that was never written to: its lanes are equal."""
         return self._store(tensor) is None
 
     def get(self, tensor: Tensor, lane: int) -> Tensor:
@@ -54,7 +55,7 @@ class Lanes:
         return torch.tensor(COMPUTED * is_bit_cast, dtype=torch.int32).expand(tensor.shape)
 
     def spread(self, tensor: Tensor) -> Tensor:
-        """How far the trials fall from the reference: RMS for floats, at most for integers."""
+        """Returns the trials' distance from the reference: RMS for floats, maximum for integers."""
         total = torch.zeros(tensor.shape, dtype=torch.float64)
         if self.is_pristine(tensor):
             return total

@@ -23,7 +23,7 @@ from harness.frontend.declare import declaration_of
 from harness.frontend.declared import Declared, declared, named_parameters
 from harness.frontend.pickling import PICKLE_FILE
 from harness.frontend.worker import saved
-from harness.frontend.worker.user_code import blamed_on_the_case
+from harness.frontend.worker.user_code import as_cell_error
 
 _HOW_TO_RETURN = "A case ends with `return program, (x, y)`; a single input is `(x,)`"
 
@@ -38,11 +38,11 @@ class LoadedCase:
     keywords: Mapping[str, Any] = field(default_factory=dict)
     output_kind: str | None = None
     reference: str = EAGER
-    written_in: torch.dtype | None = None  # a saved graph names this where it means its own type
+    written_in: torch.dtype | None = None  # a saved graph's float type, which a variant replaces
 
 
 def import_file(path: Path) -> ModuleType:
-    """As `python FILE` would see it, or as a member of its package if it lies in one."""
+    """Imports a file as `python FILE` would, or as a member of its package if it is in one."""
     root = path.parent
     package: list[str] = []
     while (root / "__init__.py").is_file() and root.name.isidentifier():
@@ -53,7 +53,7 @@ def import_file(path: Path) -> ModuleType:
     name = ".".join([*package, path.stem])
     module = ModuleType(f"{name}_case_file" if name in sys.modules else name)
     module.__file__, module.__package__ = str(path), ".".join(package)
-    with blamed_on_the_case(Status.CASE_ERROR):
+    with as_cell_error(Status.CASE_ERROR):
         source: bytes | str = path.read_bytes()
         if isinstance(source, bytes) and source[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
             source = source.decode("utf-16")
@@ -88,7 +88,7 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
         for key, value in params.items()
     }
     _seed(seed)
-    with blamed_on_the_case(Status.CASE_ERROR):
+    with as_cell_error(Status.CASE_ERROR):
         returned = function(**arguments)
 
     code = inspect.unwrap(function).__code__
@@ -109,7 +109,7 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
 
 
 def _unpickled(path: Path) -> LoadedCase:
-    with blamed_on_the_case(Status.CASE_ERROR):
+    with as_cell_error(Status.CASE_ERROR):
         given, called_at = pickle.loads(path.read_bytes())
     if _wrong_return(given):
         cause = "assert_matches takes a callable and a tuple of its inputs; a single input is (x,)"

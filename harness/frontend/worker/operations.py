@@ -1,4 +1,4 @@
-"""What kind of work each ATen operation does."""
+"""Classifies ATen operations: data movement, reductions, discontinuous functions and so on."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 from torch._ops import OpOverload
 
 Arguments = Mapping[str, Any]
@@ -22,7 +22,7 @@ _MOVES = frozenset(
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     channel_shuffle lift_fresh_copy""".split()  # noqa: SIM905
 )
-# Arguments of those operations that choose data, as against being data.
+# Arguments of those operations that select data, rather than hold it.
 SELECTORS = frozenset({"index", "indices", "condition", "mask"})
 FILL_VALUES = frozenset({"value", "fill_value", "s"})
 UNINITIALISED = frozenset({"empty", "empty_like", "empty_strided", "new_empty"})
@@ -50,8 +50,12 @@ _ALONG_A_DIMENSION = frozenset({"_softmax", "_safe_softmax", "_log_softmax", "cu
 
 
 def name_of(op: OpOverload) -> str:
-    """The same for an operation and its in-place form."""
+    """Returns the base name, which is the same for an operation and its in-place form."""
     return str(op.overloadpacket.__name__).removesuffix("_")
+
+
+def operation_of(node: fx.Node) -> str:
+    return str(getattr(getattr(node.target, "overloadpacket", None), "__name__", ""))
 
 
 def named_arguments(op: OpOverload, args: Any, kwargs: Arguments) -> dict[str, Any]:
@@ -75,7 +79,7 @@ def only_moves_data(op: OpOverload, arguments: Arguments) -> bool:
 
 
 def is_step(op: OpOverload, arguments: Arguments) -> bool:
-    """Whether a tiny change to a floating operand can make the result jump."""
+    """Returns whether it is a step function: a tiny change to a float operand can make it jump."""
     name = name_of(op)
     if name == "_to_copy" and (dtype := arguments.get("dtype")):
         return bool(arguments["self"].is_floating_point() and not dtype.is_floating_point)
@@ -85,12 +89,12 @@ def is_step(op: OpOverload, arguments: Arguments) -> bool:
 
 
 def is_approximated(op: OpOverload) -> bool:
-    """Whether compilers compute it by a polynomial, where PyTorch's library is all but exact."""
+    """Returns whether compilers use a polynomial for it, where PyTorch is nearly exact."""
     return _APPROXIMATED.fullmatch(name_of(op)) is not None
 
 
 def is_fused(op: OpOverload, arguments: Arguments) -> bool:
-    """Whether sound code may take several steps for it, and round after each."""
+    """Returns whether a correct kernel may compute it in several steps, rounding after each."""
     is_plain = only_moves_data(op, arguments) or is_step(op, arguments)
     return not is_plain and name_of(op) not in _SINGLE_STEPS
 
@@ -104,7 +108,7 @@ def is_product(op: OpOverload) -> bool:
 
 
 def sums(op: OpOverload, arguments: Arguments, result: Tensor) -> dict[str, float]:
-    """For each operand that the operation sums over, how many terms one sum has."""
+    """Returns the number of terms in one sum, for each operand that the operation reduces."""
     name = name_of(op)
     if name in _PRODUCTS:
         return {_PRODUCTS[name]: arguments[_PRODUCTS[name]].shape[-1]}
@@ -126,7 +130,7 @@ def sums(op: OpOverload, arguments: Arguments, result: Tensor) -> dict[str, floa
         return {"self": arguments["self"].numel() / max(result.numel(), 1)}
     if name in ("index_add", "scatter_add", "scatter_reduce") or arguments.get("accumulate"):
         added = next(key for key in ("source", "src", "values") if key in arguments)
-        # At worst, every value lands on one place.
+        # At worst, every value is added to the same element.
         return {added: max(arguments[added].shape, default=1)}
     return {}
 
@@ -145,14 +149,14 @@ def is_view(op: OpOverload) -> bool:
 
 
 def gives_ranks(op: OpOverload, arguments: Arguments, last_result: Tensor) -> bool:
-    """Whether that result holds indices that ties, or near ties, could change."""
+    """Returns whether `last_result` holds indices that ties, or near ties, could change."""
     if name_of(op) not in RANKINGS or last_result.dtype != torch.int64:
         return False
     return arguments["self"].is_floating_point() or not orders_its_ties(op, arguments)
 
 
 def orders_its_ties(op: OpOverload, arguments: Arguments) -> bool:
-    """Whether PyTorch promises the first of equal scores."""
+    """Returns whether PyTorch guarantees that the first of equal scores wins."""
     return name_of(op) not in ("topk", "sort", "kthvalue") or bool(arguments.get("stable"))
 
 

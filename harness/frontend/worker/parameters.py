@@ -1,4 +1,4 @@
-"""Keeps large weights out of the MLIR, in one of IREE's parameter archives."""
+"""Moves large weights out of the MLIR, into an IREE parameter archive."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ _SMALLEST_ELEMENTS = 64
 
 
 def large_weights(exported: ExportedProgram) -> dict[str, Tensor]:
-    """Those that belong in an archive, by their names there."""
+    """Returns the weights that go in an archive, by parameter name."""
     held = {**exported.state_dict, **exported.constants}
     weights = {
         name: value
@@ -29,10 +29,10 @@ def large_weights(exported: ExportedProgram) -> dict[str, Tensor]:
 
 
 def write_archive(weights: dict[str, Tensor], directory: Path) -> tuple[tuple[str, str], ...]:
-    """What a bundle lists as its parameters."""
+    """Writes the archive, if there are weights, and returns the value for `Bundle.parameters`."""
     if not weights:
         return ()
-    from iree.runtime import ParameterIndex  # which takes a second to import
+    from iree.runtime import ParameterIndex  # imported late: it takes a second
 
     index = ParameterIndex()
     for name, tensor in weights.items():

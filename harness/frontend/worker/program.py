@@ -1,7 +1,7 @@
-"""A case in one variant, as a pure function from tensors to tensors.
+"""Wraps a case in one variant as a pure function from tensors to tensors.
 
-The user's tensors are never changed. Each is a slot, and wherever the program touches one, as an
-input, a weight or a captured value, it is handed that evaluation's own copy.
+The user's tensors are never changed. Each input, weight or captured tensor has a `Slot`, and
+wherever the program uses it, the current evaluation's own copy is substituted.
 """
 
 import contextlib
@@ -27,6 +27,8 @@ from harness.frontend.worker import python_state
 from harness.frontend.worker.dtypes import NARROW
 from harness.frontend.worker.loading import LoadedCase
 
+_CallContext = Callable[[], contextlib.AbstractContextManager[Any]]
+
 
 @dataclass(eq=False)
 class Slot:
@@ -34,7 +36,7 @@ class Slot:
     original: Tensor
     stored: Tensor  # in the variant's storage type
     is_input: bool = False
-    later: tuple[Tensor, ...] | None = None  # if it has its own values for each further step
+    later: tuple[Tensor, ...] | None = None  # a per_step input's values after the first step
     used: bool = False
     updated: bool = False
 
@@ -50,8 +52,8 @@ class Slot:
 @dataclass(frozen=True)
 class Evaluation:
     returned: list[Tensor]
-    stored: list[Tensor]  # new tensors that it left in its inputs or its state, as a growing cache
-    final: dict[Slot, Tensor]  # what each slot that was touched holds at the end
+    stored: list[Tensor]  # new tensors left in the inputs or state, such as a growing KV cache
+    final: dict[Slot, Tensor]  # the final value of each slot that was used
     rebound: set[Slot]  # buffers that were assigned to, as in self.count = self.count + 1
 
 
@@ -60,8 +62,8 @@ class Program:
         self.case = case
         self.variant = variant
         self._storage = getattr(torch, str(variant.storage.torch)) if variant.storage else None
-        # The builder process froze all else, so whatever is alive came from the case. That finds
-        # tensors and modules wherever they hide: closures, globals, partials, plain attributes.
+        # The worker called gc.freeze(), so every listed object came from the case. This finds
+        # tensors and modules anywhere: in closures, globals, partials and plain attributes.
         gc.collect()
         alive = gc.get_objects()
         self._modules = [value for value in alive if issubclass(type(value), nn.Module)]
@@ -70,7 +72,7 @@ class Program:
                 module.eval()
         inputs = [leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor)]
         others = [value for value in alive if type(value) in (Tensor, nn.Parameter)]
-        names = self._names()
+        names = self._names(inputs)
         self._slots: dict[int, Slot] = {}
         for index, tensor in enumerate([*inputs, *others]):
             if id(tensor) not in self._slots and tensor.layout == torch.strided:
@@ -96,7 +98,7 @@ class Program:
 
     @property
     def arguments(self) -> list[Slot]:
-        """What the compiled function takes: the inputs, and the weights that change."""
+        """The compiled function's arguments: the inputs, and the weights that are updated."""
         return [slot for slot in self._used if slot.is_input or slot.updated]
 
     @property
@@ -109,9 +111,9 @@ class Program:
 
     @cached_property
     def module_paths(self) -> dict[int, str]:
-        """By id, as named_modules() of the outermost module gives them."""
+        """Each module's path in the outermost module's named_modules(), keyed by id."""
         paths: dict[int, str] = {}
-        # The program itself has the last word, and before it the modules that hold most.
+        # Later roots win: larger modules over smaller ones, and the program over all.
         for root in sorted(
             self._modules, key=lambda m: (m is self.case.function, len([*m.modules()]))
         ):
@@ -123,7 +125,7 @@ class Program:
         return sum(slot.stored.numel() for slot in self._slots.values())
 
     def replaced_by(self, graph: Callable[..., Any]) -> "Program":
-        """An exported graph of this program, which has the variant's casts inside it already."""
+        """Returns a copy that runs `graph`, an export that already has the variant's casts."""
         inputs = tuple(slot.stored for slot in self.arguments)
         twin = copy.copy(self)
         twin.case = dataclasses.replace(self.case, function=graph, inputs=inputs, keywords={})
@@ -135,11 +137,9 @@ class Program:
     def evaluate(
         self,
         start_of: Callable[[Slot], Tensor],
-        around_each_call: Callable[[], contextlib.AbstractContextManager[Any]] = (
-            contextlib.nullcontext
-        ),
+        around_each_call: _CallContext = contextlib.nullcontext,
     ) -> Evaluation:
-        """Calls the program. `start_of` gives a tensor that it is free to change."""
+        """Calls the program. `start_of` returns a slot's initial value, which may be mutated."""
         working: dict[Slot, Tensor] = {}
 
         def substitute(value: Any) -> Any:
@@ -172,16 +172,14 @@ class Program:
                     working[slot] = value
                     rebound.add(slot)
                     holder[name] = slot.original
-            known = {
-                *self._slots,
-                *map(id, [*held_before, *working.values(), *_flattened(returned)]),
-            }
+            seen = [*held_before, *working.values(), *_flattened(returned)]
+            known = {*self._slots, *map(id, seen)}
             held = python_state.tensors_held_by(inputs, self.case.function)
             stored = [self._as_stored(t) for t in held if id(t) not in known and not t.is_complex()]
         return Evaluation(outputs, stored, working, rebound)
 
     def outputs_of(self, evaluation: Evaluation) -> list[Tensor]:
-        """What was returned, then everything updated, written back in its storage type."""
+        """Returns the return values, then all updated tensors, cast to their storage types."""
         updates = [evaluation.final[slot].to(slot.stored.dtype) for slot in self.updated]
         return [*evaluation.returned, *updates, *evaluation.stored]
 
@@ -201,7 +199,7 @@ class Program:
                     if id(value) in self._slots:
                         yield holder, name, self._slots[id(value)]
 
-    def _names(self) -> dict[int, str]:
+    def _names(self, inputs: list[Tensor]) -> dict[int, str]:
         function = self.case.function
         names = {}
         if inspect.isfunction(function):
@@ -211,7 +209,6 @@ class Program:
             names |= {id(t): name for name, t in [*vars(module).items(), *module._buffers.items()]}
         if isinstance(function, nn.Module):
             names |= {id(tensor): name for name, tensor in function.named_buffers()}
-        inputs = (leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor))
         names |= {id(tensor): f"input {index}" for index, tensor in enumerate(inputs)}
         with contextlib.suppress(ValueError, TypeError):  # builtins have no signature
             signature = inspect.signature(getattr(function, "forward", function))
@@ -224,11 +221,7 @@ class Program:
 
 class _Substituting(TorchFunctionMode):
     def __init__(
-        self,
-        substitute: Callable[[Any], Any],
-        around_each_call: Callable[[], contextlib.AbstractContextManager[Any]],
-        *,
-        upcast: bool,
+        self, substitute: Callable[[Any], Any], around_each_call: _CallContext, *, upcast: bool
     ) -> None:
         super().__init__()
         self._substitute = substitute
@@ -243,7 +236,7 @@ class _Substituting(TorchFunctionMode):
         with self._around_each_call():
             args, kwargs = tree_map(self._substitute, (args, kwargs or {}), is_leaf=_is_size)
             if func == Tensor.data.__set__ and args[0].shape == args[1].shape:  # type: ignore[attr-defined]
-                args[0].copy_(args[1])  # which, unlike the assignment, can be seen and exported
+                args[0].copy_(args[1])  # unlike the assignment, this can be traced and exported
                 return None
             return func(*args, **kwargs)
 

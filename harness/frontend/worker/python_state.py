@@ -1,4 +1,4 @@
-"""Puts back what a program changes in Python objects, so that each evaluation starts afresh."""
+"""Restores the Python objects that a program mutates, so that each evaluation starts afresh."""
 
 import contextlib
 import functools

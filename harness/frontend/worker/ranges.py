@@ -1,4 +1,4 @@
-"""How near each operation of an eager program comes to the limit of its type."""
+"""Measures how close each operation of an eager program comes to overflowing its type."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class _Listing(Survey):
     def note_result(
         self, op: OpOverload, arguments: Arguments, real: Tensor, reference: Tensor
     ) -> None:
-        # A cast moves data, and can overflow.
+        # A cast only moves data, but can still overflow.
         narrows = any(
             isinstance(value, Tensor) and value.is_floating_point() and value.dtype != real.dtype
             for value in arguments.values()
@@ -43,7 +43,7 @@ class _Listing(Survey):
 
 
 def ranges_in(program: Program) -> list[Range]:
-    """The values are the reference's, so those after an overflow are true too."""
+    """Returns each operation's range, from the reference, which stays valid after an overflow."""
     lockstep = Lockstep(0, program.module_paths)
     listing = lockstep.survey = _Listing(lockstep.lanes, program.module_paths)
     for _ in evaluations(program, lockstep):

@@ -1,4 +1,4 @@
-"""What the eager program says that each output should be."""
+"""Runs the eager program to compute each output's reference, yardstick and spread."""
 
 import math
 import random
@@ -19,14 +19,14 @@ from harness.frontend.worker.dtypes import BY_DTYPE, to_numpy
 from harness.frontend.worker.lanes import COMPUTED, GROUP_SHIFT, REFERENCE
 from harness.frontend.worker.lockstep import RANDOM, Lockstep
 from harness.frontend.worker.program import Evaluation, Program, Slot
-from harness.frontend.worker.user_code import blamed_on_the_case
+from harness.frontend.worker.user_code import as_cell_error
 
-# More trials measure each element's spread better. Large outputs lend each other precision.
+# More trials estimate the spread better. Large programs need fewer: errors pool over elements.
 _TRIALS_IF_SMALL, _TRIALS_IF_LARGE, _SMALL_ELEMENTS = 12, 4, 500_000
 
 
 def evaluate(program: Program) -> tuple[list[Expected], Facts]:
-    """Also does what `find_weights` does."""
+    """Returns the expected outputs and the program's facts. Also does what `find_weights` does."""
     is_small = program.element_count <= _SMALL_ELEMENTS
     lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE, program.module_paths)
     expected = []
@@ -43,23 +43,23 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
 
 
 def find_weights(program: Program) -> None:
-    """Only finds out which weights the program uses, and which tensors it updates."""
+    """Runs one step to mark the weights that the program uses and the tensors that it updates."""
     next(evaluations(program, Lockstep(0, {})))
 
 
 def evaluations(program: Program, lockstep: Lockstep) -> Iterator[tuple[Evaluation, list[Tensor]]]:
-    """Each step and its outputs. What a step updated is where the next one starts."""
+    """Yields each step's evaluation and outputs, feeding updated tensors into the next step."""
     carried: dict[Slot, Tensor] = {}
 
     def start_of(step: int, slot: Slot) -> Tensor:
         if slot in carried:
-            return carried[slot].clone()  # with its lanes
+            return carried[slot].clone()  # clones its lanes too
         with _disable_current_modes():
             return slot.at(step).clone()
 
     generators = _generator_states()
     for step in range(program.step_count):
-        with blamed_on_the_case(Status.CASE_ERROR), lockstep:
+        with as_cell_error(Status.CASE_ERROR), lockstep:
             evaluation = program.evaluate(partial(start_of, step))
             for slot, final in evaluation.final.items() if step == 0 else ():
                 slot.updated = slot in evaluation.rebound or lockstep.was_written(final)
@@ -86,7 +86,7 @@ def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tenso
 
 
 def steps_of(program: Program, outputs: int) -> Steps:
-    """`outputs` counts those of all steps. Updates come last in each."""
+    """Describes how steps are chained. `outputs` counts all steps'; updates come last in each."""
     if program.step_count == 1:
         return Steps()
     index = program.arguments.index
@@ -100,11 +100,8 @@ def steps_of(program: Program, outputs: int) -> Steps:
 
 def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:
     reference, tags = lockstep.lanes.get(output, REFERENCE), lockstep.lanes.tags(output)
-    if (
-        output.is_floating_point()
-        and output.isneginf().any()
-        and (masked := _overflowed_mask(output, reference)).any()
-    ):
+    has_neginf = output.is_floating_point() and output.isneginf().any()
+    if has_neginf and (masked := _overflowed_mask(output, reference)).any():
         reference = reference.masked_fill(masked, -math.inf)
         lockstep.survey.note(given_inf=True)
     has_choice = (tags >> GROUP_SHIFT) > 0
@@ -125,7 +122,7 @@ def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | No
 
 
 def _overflowed_mask(output: Tensor, reference: Tensor) -> Tensor:
-    """A finfo.min mask turns into -inf when a score is added, or f32's is stored in f16."""
+    """Finds finfo.min masks that became -inf by adding a score, or by a cast from f32 to f16."""
     lowest = (torch.finfo(dtype).min for dtype in (output.dtype, torch.float32))
     is_mask = torch.stack([(reference / low - 1).abs() < 0.01 for low in lowest]).any(0)
     return output.isneginf() & is_mask

@@ -1,4 +1,4 @@
-"""Random errors of the size that sound floating-point code makes."""
+"""Generates random errors of the size that correct floating-point code makes."""
 
 import math
 
@@ -11,25 +11,25 @@ RMS_ULPS = 1 / math.sqrt(12)
 _FLOAT32_EXPONENT = 0x7F800000
 # A plain sequential float32 sum of n terms is off by about this times sqrt(n), relatively.
 _SUM_ERROR = 0.3 * 2.0**-24
-# An approximation is sound if it is right for an operand about one rounding away.
+# An approximation is accepted if it is exact for an operand about one rounding away.
 APPROXIMATION_ERROR = 2.0**-23
 
 
-class Dice:
-    """Has a generator of its own, so that the program's use of torch's shows."""
+class Noise:
+    """Noise with unit RMS. It avoids torch's generator, to detect programs that use that one."""
 
     def __init__(self) -> None:
         self._generator = np.random.default_rng(0)
-        # Unit RMS, and never near zero: a few draws then measure an error's size well.
+        # Never near zero, so that a few samples estimate an error's size well.
         sizes = np.linspace(0.5, 1.5, 128)
-        self._faces = (np.concatenate([sizes, -sizes]) / np.sqrt(np.mean(sizes**2))).astype("f4")
+        self._levels = (np.concatenate([sizes, -sizes]) / np.sqrt(np.mean(sizes**2))).astype("f4")
 
-    def roll(self, like: Tensor) -> Tensor:
+    def sample(self, like: Tensor) -> Tensor:
         draws = np.frombuffer(self._generator.bytes(like.numel()), np.uint8)
-        return torch.from_numpy(self._faces[draws]).reshape(like.shape)
+        return torch.from_numpy(self._levels[draws]).reshape(like.shape)
 
-    def shaken(self, values: Tensor, relative_error: float) -> Tensor:
-        return values * self.roll(values).mul_(relative_error).add_(1).to(values.dtype)
+    def perturbed(self, values: Tensor, relative_error: float) -> Tensor:
+        return values * self.sample(values).mul_(relative_error).add_(1).to(values.dtype)
 
 
 def sum_error(terms: float) -> float:
@@ -37,7 +37,7 @@ def sum_error(terms: float) -> float:
 
 
 def rounding_error(reference: Tensor, dtype: torch.dtype) -> Tensor:
-    """For each element, the RMS error of rounding it to `dtype`: none where it fits exactly."""
+    """Returns each element's RMS error from rounding to `dtype`: zero where it is exact."""
     limits = torch.finfo(dtype)
     power_of_two = (reference.float().view(torch.int32) & _FLOAT32_EXPONENT).view(torch.float32)
     size = power_of_two.clamp_(min=limits.smallest_normal).mul_(limits.eps * RMS_ULPS)

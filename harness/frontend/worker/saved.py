@@ -1,4 +1,4 @@
-"""Reads what PyTorch has saved."""
+"""Reads files written by torch.save and torch.export.save."""
 
 import pickle
 import re
@@ -14,13 +14,13 @@ from torch.utils._pytree import tree_flatten_with_path, tree_leaves
 from harness.core.errors import CellError
 from harness.core.status import Status
 from harness.frontend.declare import dynamic
-from harness.frontend.worker.user_code import stated_origin
+from harness.frontend.worker.user_code import override_origin
 
 REFERENCE = "the saved graph, evaluated by PyTorch"
 
 
 def tensors_in(path: Path) -> dict[str, Tensor]:
-    """A failure's cause is the end of a sentence about the file."""
+    """Returns a file's tensors by key. The caller prefixes an error's cause with the file name."""
     try:
         with path.open("rb") as file:
             loaded = torch.load(file, "cpu", weights_only=True)
@@ -40,7 +40,7 @@ def tensors_in(path: Path) -> dict[str, Tensor]:
 
 
 def program_in(path: Path) -> tuple[Callable[..., Any], tuple[Any, ...], torch.dtype | None]:
-    """What torch.export saved, its example inputs, and its floating type if it has only one."""
+    """Returns a .pt2 file's program, its example inputs, and its float type if it has only one."""
     try:
         with path.open("rb") as file:
             exported = torch.export.load(file)
@@ -51,7 +51,7 @@ def program_in(path: Path) -> tuple[Callable[..., Any], tuple[Any, ...], torch.d
         cause = f"{path.name} was saved without its example inputs. Save it with them"
         raise CellError(Status.CASE_ERROR, cause)
     module = exported.module(check_guards=False)
-    # These hold the graph to the types that it was traced in.
+    # These assertions pin the graph to the types that it was traced in.
     assertion = torch.ops.aten._assert_tensor_metadata.default
     for node in module.graph.find_nodes(op="call_function", target=assertion):
         module.graph.erase_node(node)
@@ -75,11 +75,11 @@ def _inputs(exported: ExportedProgram, graph: fx.Graph) -> tuple[Any, ...]:
 
 
 class _WithOrigins(fx.Interpreter):
-    """Lets each operation keep the line and the module that it was traced from."""
+    """Runs a graph, attributing each operation to the line and module that it was traced from."""
 
     def run_node(self, node: fx.Node) -> Any:
         frames = re.findall(r'File "([^"]+)", line (\d+)', node.meta.get("stack_trace") or "")
         lines = [(file, int(line)) for file, line in frames if "/torch/" not in file]
         modules = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-        with stated_origin(lines, modules[-1] if modules else ""):
+        with override_origin(lines, modules[-1] if modules else ""):
             return super().run_node(node)

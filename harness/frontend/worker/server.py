@@ -1,4 +1,4 @@
-"""The builder process: loads torch once, then does one job for each line of its input."""
+"""The PyTorch worker's main loop: loads torch once, then runs one job per line of input."""
 
 import gc
 import json
@@ -16,7 +16,7 @@ from harness.system import host
 def prepare(kind: str) -> None:
     if kind == "export":
         export.warm_up()
-    # Afterwards the collector lists only what a case has made.
+    # After this, gc.get_objects() lists only what a case has created.
     gc.freeze()
     gc.enable()
 

@@ -1,4 +1,4 @@
-"""Facts about a program, gathered as it runs: its work, its sizes, and where it overflows."""
+"""Collects a program's `Facts` as it runs: FLOPs, tensor sizes, sum lengths and overflows."""
 
 import math
 from collections.abc import Mapping
@@ -77,7 +77,7 @@ def place(op: OpOverload, module: str = "") -> str:
 
 
 def largest_result(reference: Tensor, dtype: torch.dtype) -> float:
-    """A finfo.min mask is left out: with a score added it overflows by a hair, and harmlessly."""
+    """Returns the largest finite magnitude, ignoring finfo.min masks, which overflow harmlessly."""
     is_mask = (reference / torch.finfo(dtype).min - 1).abs() < 0.01
     return _largest(reference.nan_to_num(0.0, 0.0, 0.0).masked_fill_(is_mask, 0.0))
 
@@ -93,7 +93,7 @@ def _terms(op: OpOverload, arguments: Arguments, result: Tensor) -> float:
 
 
 def _largest_sum(op: OpOverload, arguments: Arguments, result: Tensor, terms: float) -> float:
-    """What the operation's sums come to before it divides them by their length."""
+    """Estimates the operation's largest internal sum, before any division by its length."""
     name = operations.name_of(op)
     if name in ("native_layer_norm", "native_group_norm") and result.numel():
         groups = arguments["input"].double().reshape(-1, int(terms))

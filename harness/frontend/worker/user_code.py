@@ -1,4 +1,4 @@
-"""Tells the user's lines from torch's and the harness's, in stacks and in exceptions."""
+"""Finds the user's frames, as opposed to torch's and the harness's, in stacks and tracebacks."""
 
 import contextlib
 import functools
@@ -22,7 +22,7 @@ _NOT_THE_USERS = (
     "<",
 )
 _MAX_MESSAGE = 300
-_stated: list[tuple[list[tuple[str, int]], str]] = []
+_overrides: list[tuple[list[tuple[str, int]], str]] = []
 
 
 @functools.cache
@@ -32,19 +32,19 @@ def _is_users(filename: str) -> bool:
 
 
 @contextlib.contextmanager
-def stated_origin(lines: list[tuple[str, int]], module: str) -> Iterator[None]:
-    """For operations whose Python ran elsewhere, and so is not on the stack."""
-    _stated.append((lines, module))
+def override_origin(lines: list[tuple[str, int]], module: str) -> Iterator[None]:
+    """Overrides the current lines and module, for a saved graph, which has no Python stack."""
+    _overrides.append((lines, module))
     try:
         yield
     finally:
-        _stated.pop()
+        _overrides.pop()
 
 
 def user_lines() -> list[tuple[str, int]]:
-    """The user's part of the current stack, outermost first."""
-    if _stated:
-        return _stated[-1][0]
+    """Returns the user's frames of the current stack, outermost first."""
+    if _overrides:
+        return _overrides[-1][0]
     lines = [(f.f_code.co_filename, line) for f, line in traceback.walk_stack(sys._getframe())]
     return [(file, line) for file, line in reversed(lines) if _is_users(file)]
 
@@ -55,17 +55,17 @@ def current_line() -> str | None:
 
 
 def current_module(paths: Mapping[int, str]) -> str:
-    """The innermost whose `forward` is running. `paths` are by id."""
-    if _stated:
-        return _stated[-1][1]
+    """Returns the path of the innermost module whose `forward` is running. `paths` is by id."""
+    if _overrides:
+        return _overrides[-1][1]
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     owners = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "forward")
     return next((paths[id(owner)] for owner in owners if id(owner) in paths), "")
 
 
 @contextlib.contextmanager
-def blamed_on_the_case(status: Status, prefix: str = "") -> Iterator[None]:
-    """Turns any exception, `exit()` included, into one line that names the user's own."""
+def as_cell_error(status: Status, prefix: str = "") -> Iterator[None]:
+    """Converts any exception, even SystemExit, to a one-line CellError at the user's line."""
     try:
         yield
     except CellError:

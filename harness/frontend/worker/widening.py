@@ -1,14 +1,14 @@
-"""Makes chosen operations of an exported graph compute in float32."""
+"""Makes the reductions of an exported graph accumulate in float32."""
 
 import operator
 import re
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, fx
 from torch.utils._pytree import tree_map, tree_map_only
 
 from harness.frontend.worker.dtypes import NARROW, widened
+from harness.frontend.worker.operations import operation_of
 
 _SUMS = re.compile(
     r"linear|bilinear|matmul|einsum|tensordot|dot|inner|(add)?(b?mm|mv)|baddbmm|conv.*"
@@ -17,14 +17,9 @@ _SUMS = re.compile(
 )
 
 
-def sums(node: fx.Node) -> bool:
-    packet = getattr(node.target, "overloadpacket", None)
-    return packet is not None and _SUMS.fullmatch(packet.__name__) is not None
-
-
-def widen(graph: fx.Graph, chosen: Callable[[fx.Node], bool]) -> None:
-    """Casts the narrow operands of each chosen node up, and its results back down."""
-    for node in [node for node in graph.nodes if node.op == "call_function" and chosen(node)]:
+def widen_sums(graph: fx.Graph) -> None:
+    """Casts the narrow operands of each reduction up to float32, and its results back down."""
+    for node in [node for node in graph.nodes if _SUMS.fullmatch(operation_of(node))]:
         with graph.inserting_before(node):
             for operand in filter(_is_narrow, node.all_input_nodes):
                 node.replace_input_with(operand, _cast(graph, operand, torch.float32, node))
@@ -42,7 +37,7 @@ def widen(graph: fx.Graph, chosen: Callable[[fx.Node], bool]) -> None:
             for user in users:
                 user.replace_input_with(result, narrowed)
             if any(user.op == "output" for user in users):
-                # The program's signature knows its outputs by name.
+                # The graph signature refers to outputs by name.
                 result.name, narrowed.name = narrowed.name, result.name
 
 
