@@ -1,4 +1,4 @@
-"""How a cell differs from what was recorded for it."""
+"""Compares a result with its baseline entry: regression, fix, drift or known failure."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from harness.core.cell import Listing
 from harness.core.result import Result
 from harness.core.status import Status
 
-# A known failure has become another when its error has grown by these factors.
+# A known failure counts as a different one once its error grows by these factors.
 RMS_GROWTH, MAX_GROWTH = 4.0, 8.0
 # An error ratio has drifted when it has grown by this factor, and by this many times its noise.
 DRIFT_FACTOR, DRIFT_NOISES = 1.2, 4.0
@@ -70,11 +70,11 @@ def _how_it_fails_differently(before: Entry, now: Entry) -> str | None:
 
 def has_drifted(before: Entry, now: Entry) -> bool:
     if before.ratio is None or now.ratio is None:
-        # PyTorch is exact here, so there is only the error itself to go by.
+        # PyTorch is exact here, so there is no ratio: compare the error itself.
         return before.ratio is now.ratio and before.rms == 0 and bool(now.rms)
     noise = math.hypot(before.noise or 0, now.noise or 0)
     allowed = max(math.log(DRIFT_FACTOR), DRIFT_NOISES * noise)
-    # Below 1 an error is smaller than PyTorch's own, which no one need chase.
+    # A ratio below 1 is less error than PyTorch's own, so it is never drift.
     return now.ratio > 1 and now.ratio > before.ratio * math.exp(min(allowed, 50))
 
 
@@ -85,10 +85,11 @@ def _growth(before: Entry, now: Entry) -> str:
 
 
 def against(baseline: Baseline, result: Result) -> Result:
+    """Returns the result with its `baseline` fields filled in."""
     now = Entry.of(result)
     before = baseline.entry_for(now)
     change = change_between(before, now)
-    # A baseline's entry says how a cell fails, so it is the stricter where there are both.
+    # A baseline entry records how a cell fails, so it is stricter than the config and wins.
     listed = _against_the_config(result)
     if listed and (change.standing is Standing.UNRECORDED or listed.standing is Standing.MENDED):
         change = listed
@@ -99,15 +100,15 @@ def against(baseline: Baseline, result: Result) -> Result:
 
 
 def _against_the_config(result: Result) -> Change | None:
-    """A suite's config says only at which step a case fails."""
+    """Compares a result with its suite's expected failures, which name only the failing step."""
     if result.expected_failure is None or result.status is Status.UNSUPPORTED:
         return None
     note = f"the config has it in {result.expected_failure}"
     to_compile = result.expected_failure == Listing.FAILS_TO_COMPILE
     if not result.status.failed:
-        is_mended = to_compile or result.status is Status.PASS
-        return Change(Standing.MENDED, f"{note}; take it out") if is_mended else None
-    # A case that is refused here is one that IREE's own tools stop at, at either step.
+        is_fixed = to_compile or result.status is Status.PASS
+        return Change(Standing.MENDED, f"{note}; take it out") if is_fixed else None
+    # A case that the harness rejects also fails in IREE's own tools, at either step.
     as_listed = result.status is Status.CASE_ERROR or to_compile == (result.executed_on is None)
     return Change(Standing.KNOWN if as_listed else Standing.FAILS_DIFFERENTLY, note)
 

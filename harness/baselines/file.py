@@ -1,4 +1,4 @@
-"""The results that a team has accepted, as a file. docs/baselines.md describes the format."""
+"""Reads and writes the baseline file of accepted results. docs/baselines.md has the format."""
 
 import json
 import math
@@ -89,14 +89,14 @@ class Baseline:
         return (entry for entries in self.cells.values() for entry in entries.values())
 
     def entry_for(self, now: Entry) -> Entry | None:
-        """Hardware and software are never mixed, but either follows a cell that did not execute."""
+        """Returns the entry for the same kind of device. One that did not execute matches any."""
         entries = self.cells.get(now.cell, {})
         if now.executed_on is None:
             return entries.get(None) or next(iter(entries.values()), None)
         return entries.get(now.executed_on) or entries.get(None)
 
     def over(self, other: "Baseline") -> "Baseline":
-        """This baseline, and the other's entries for cells that this one lacks."""
+        """Returns this baseline, plus the other's entries for the cells that this one lacks."""
         return Baseline([*(entry for entry in other if entry.cell not in self.cells), *self])
 
     def save(self, path: Path) -> None:
@@ -136,22 +136,26 @@ class Baseline:
             problem = str(error)
         else:
             baseline = cls(entries)
-            lost = next((entry for entry in entries if baseline.entry_for(entry) != entry), None)
-            if lost is None:
+            duplicate = next(
+                (entry for entry in entries if baseline.entry_for(entry) != entry), None
+            )
+            if duplicate is None:
                 return baseline
-            problem = f"{lost.case_id} has two entries for {lost.variant} on {lost.target}"
-        raise UsageError(f"the baseline {path} is damaged: {problem}. Mend it, or restore it.")
+            problem = (
+                f"{duplicate.case_id} has two entries for {duplicate.variant} on {duplicate.target}"
+            )
+        raise UsageError(f"the baseline {path} is damaged: {problem}. Fix it, or restore it.")
 
 
 def baseline_file(named: str | None, root: Path) -> Path:
-    """Where `--baseline` points: a file, or a directory that holds one."""
+    """Returns the path of the baseline file. `--baseline` may name it or its directory."""
     path = Path(named).expanduser() if named else root / "golden"
     is_file = path.is_file() or (path.suffix.lower() == ".toml" and not path.is_dir())
     return path if is_file else path / FILE_NAME
 
 
 def baseline_in_force(named: str | None, root: Path) -> Baseline:
-    """The one that is named, alone. Else the project's, over the one shipped for the catalogue."""
+    """Loads the named baseline alone, or else the project's layered over the catalogue's."""
     path = baseline_file(named, root)
     if named:
         if path.exists() or not path.parent.is_dir() or path.parent != Path(named).expanduser():
@@ -208,5 +212,5 @@ def _inline_table(entry: Entry) -> str:
 
 
 def _toml(value: Any) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    """Formats a value as TOML, which matches JSON here except that DEL must be escaped."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

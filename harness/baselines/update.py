@@ -24,9 +24,9 @@ class Edit:
 
 
 def pooled(results: Sequence[Result]) -> Iterator[tuple[Entry, Result]]:
-    """One entry for each cell, whatever its number of seeds, and the result that stands for it."""
+    """Yields one entry per cell, pooled over its seeds, with the worst result among them."""
     groups: dict[object, list[Result]] = {}
-    # The seed that the machine lost may be the one that fails, so the others cannot speak for it.
+    # Skip a cell that lost a seed to a machine fault: that seed may be the one that fails.
     lost = {Entry.of(result).cell for result in results if result.is_machine_fault}
     for result in results:
         if (cell := Entry.of(result).cell) not in lost:
@@ -45,7 +45,7 @@ def pooled(results: Sequence[Result]) -> Iterator[tuple[Entry, Result]]:
 def updated(
     baseline: Baseline, results: Sequence[Result], reason: str | None, link: str | None
 ) -> tuple[Baseline, list[Edit]]:
-    """Entries that still hold stay as they are, so that a diff shows only real changes."""
+    """Returns the new baseline and its edits. Valid entries are kept, to keep the diff small."""
     new, edits = Baseline(baseline), []
     for entry, result in pooled(results):
         before = new.entry_for(entry)
@@ -61,8 +61,8 @@ def updated(
                 link=(kept and kept.link) or link,
             )
         entries = new.cells.setdefault(entry.cell, {})
-        # A failure before execution stands beside what is known of executing, and keeps its
-        # reasons. Once the cell executes, that failure is over.
+        # A failure before execution is stored beside the recorded execution failures, which keep
+        # their reasons. It is dropped once the cell executes.
         entries.pop(None, None)
         entries[entry.executed_on] = entry
         if entry.executed_on is None and entry.status.failed:
@@ -76,14 +76,14 @@ def _still_holds(before: Entry, now: Entry, standing: Standing) -> bool:
     if standing is Standing.NOT_EXECUTED:
         return True
     if standing is Standing.KNOWN:
-        # A bound that is far too generous would hide the next failure.
+        # Tighten a bound that is far too loose, since it would hide the next regression.
         return change_between(now, before).standing is Standing.KNOWN
     same_place = (before.status, before.executed_on) == (now.status, now.executed_on)
     return standing is Standing.SAME and same_place and not has_drifted(now, before)
 
 
 def stale(baseline: Baseline, results: Sequence[Result], root: Path) -> dict[Entry, str]:
-    """The entries that match no case any more, and why."""
+    """Returns the entries that no longer match a case, each with the reason."""
     current = {case.id: case.params for case in catalogue()}
     current |= {result.case_id: result.params for result in results if not result.overridden}
     found = {}
@@ -101,7 +101,7 @@ def stale(baseline: Baseline, results: Sequence[Result], root: Path) -> dict[Ent
 
 
 def _is_defined(case_id: str, root: Path) -> bool:
-    """By the file's text, since importing it could take torch's seconds."""
+    """Searches the file's text for the case, since importing torch would take seconds."""
     file, _, rest = case_id.partition("::")
     name = re.split(r"[\[#]", rest)[0].rpartition("::")[2]
     if not name or not (root / file).is_file():

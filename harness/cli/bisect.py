@@ -40,14 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = f"numerics bisect [{'|'.join(KINDS)}] SELECTOR [the options of run] [options]"
     options.add_run_options(parser, with_results=False)
     own = parser.add_argument_group("the search")
-    own.add_argument("--json", action="store_true", help="print the answer as one object")
+    own.add_argument("--json", action="store_true", help="print the answer as JSON")
     own.add_argument("--old", metavar="VERSION", help="versions: the first release (default 3.0.0)")
-    own.add_argument("--new", metavar="VERSION", help="versions: the last (default: --iree's)")
+    own.add_argument("--new", metavar="VERSION", help="versions: the last (default: --iree)")
     own.add_argument("--freeze", metavar="DIR", help="versions: prepare for `git bisect run`")
-    own.add_argument("--upcast", action="store_true", help="nodes: the fewest to compute in f32")
-    own.add_argument(
-        "--out", metavar="DIR", help="dispatches: an empty directory for what is cut out"
-    )
+    text = "nodes: find the fewest operations that need f32 for the cell to pass"
+    own.add_argument("--upcast", action="store_true", help=text)
+    text = "dispatches: an empty directory for the extracted dispatch"
+    own.add_argument("--out", metavar="DIR", help=text)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -57,7 +57,7 @@ def main(arguments: argparse.Namespace) -> int:
         store.refuse_if_used(Path(directory))
     with planning.open_evaluator(request) as evaluator:
         cells = planning.plan(request, evaluator)
-        prober = Prober(evaluator, planning.job_count(request), _say)
+        prober = Prober(evaluator, planning.job_count(request), _log_probe)
         try:
             answers = _search(kind, cells, prober, request, arguments)
         except NoAnswer as reason:
@@ -92,9 +92,8 @@ def _search(
     arguments: argparse.Namespace,
 ) -> dict[str, Answer]:
     def versions(cell: Cell) -> list[str]:
-        return releases_between(
-            arguments.old, arguments.new or find_toolchain(cell.toolchain).version
-        )
+        new = arguments.new or find_toolchain(cell.toolchain).version
+        return releases_between(arguments.old, new)
 
     directory = partial(_make_directory, request)
     if kind is None:
@@ -113,10 +112,10 @@ def _search(
 
 def _freeze(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) -> Answer:
     directory = Path(arguments.freeze).resolve()
-    cell, fault, mended = frozen.fault_to_freeze(cells, prober, arguments.old, arguments.new)
+    cell, fault, is_fix = frozen.fault_to_freeze(cells, prober, arguments.old, arguments.new)
     frozen.freeze(cell, fault, prober.evaluator, directory)
     step = f"git bisect run numerics bisect step {host.quote([str(directory)])}"
-    step += " --mended" * mended + " --iree BUILD_DIR --build 'cmake --build BUILD_DIR'"
+    step += " --mended" * is_fix + " --iree BUILD_DIR --build 'cmake --build BUILD_DIR'"
     return Answer(
         f"Froze {fault.example.cell_name}, which gives {fault}.",
         [Command("In IREE's checkout", step)],
@@ -128,12 +127,11 @@ def _make_directory(request: Request) -> Path:
     if request.out:
         Path(request.out).mkdir(parents=True, exist_ok=True)
         return Path(request.out)
-    return store.unused_directory(
-        Path(store.REPORTS, datetime.now().strftime("dispatch-%Y%m%d-%H%M%S"))
-    )
+    name = datetime.now().strftime("dispatch-%Y%m%d-%H%M%S")
+    return store.unused_directory(Path(store.REPORTS, name))
 
 
-def _say(line: str) -> None:
+def _log_probe(line: str) -> None:
     print(one_line(line)[:200], file=sys.stderr)
 
 

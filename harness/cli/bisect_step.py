@@ -1,4 +1,4 @@
-"""One step of `git bisect run`: tries a frozen fault on a build of IREE.
+"""One step of `git bisect run`: tests a build of IREE for the fault that --freeze saved.
 
 Exits with 0 for good, 1 for bad, 125 to skip the commit, and 255 to stop the bisection.
 """
@@ -19,12 +19,11 @@ SKIP = 125
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("frozen", type=Path, metavar="DIR", help="what --freeze wrote")
+    parser.add_argument("frozen", type=Path, metavar="DIR", help="the --freeze directory")
     parser.add_argument("--iree", required=True, metavar="BUILD_DIR", help="the build to try")
-    parser.add_argument(
-        "--build", metavar="COMMAND", help="run first; if it fails, skip the commit"
-    )
-    parser.add_argument("--mended", action="store_true", help="the fault is in the old commits")
+    text = "a build command to run first; if it fails, the commit is skipped"
+    parser.add_argument("--build", metavar="COMMAND", help=text)
+    parser.add_argument("--mended", action="store_true", help="find the commit that fixed it")
     parser.add_argument("--device", action="append", dest="devices", metavar="URI")
     parser.add_argument("--timeout", type=float, metavar="SECONDS")
     parser.add_argument("--budget", type=float, metavar="GFLOP")

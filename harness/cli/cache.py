@@ -1,4 +1,4 @@
-"""Shows what the cache holds, or empties it. What a running command may be using is spared."""
+"""Shows or clears the cache. Entries that a running command may be using are kept."""
 
 import argparse
 from pathlib import Path

@@ -23,8 +23,8 @@ from harness.system.cache import Cache, cache_directory
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a run, or a tensor: a .npy, .npz, .safetensors or .pt, or 2x3xf16=@raw.bin"
     parser.add_argument("first", metavar="OLD_RUN|ACTUAL", help=text)
-    parser.add_argument("second", metavar="NEW_RUN|EXPECTED", help="likewise")
-    parser.add_argument("--markdown", action="store_true", help="two runs, for a pull request")
+    parser.add_argument("second", metavar="NEW_RUN|EXPECTED", help="a second run or tensor")
+    parser.add_argument("--markdown", action="store_true", help="compare two runs as Markdown")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -22,7 +22,7 @@ from harness.runs.request import Request, make_request
 from harness.runs.scheduling import in_parallel
 
 SAME_BITS, AGREE, DIFFER, NOT_COMPARED = "same bits", "agree", "DIFFER", "not compared"
-# Matrix and transcendental instructions round differently on silicon, but no worse than this.
+# Matrix and transcendental instructions round differently on hardware, within this error factor.
 _ERROR_FACTOR = 1.5
 
 

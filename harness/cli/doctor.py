@@ -1,4 +1,4 @@
-"""Says what each backend can do on this machine, by trying it, and how to get the rest."""
+"""Tests each backend on this machine, and says how to install what is missing."""
 
 import argparse
 import platform

@@ -1,6 +1,7 @@
-"""Records results in the baseline: a named run's, the latest run's, or those of selected cells."""
+"""Updates the baseline from a named run, the latest run, or a new run of the selected cells."""
 
 import argparse
+import collections
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from harness.runs.request import Request, make_request
 from harness.system.cache import cache_directory, key_of, locked
 from harness.system.files import relative_to_here
 
-_CHOOSING_CELLS = (
+_CELL_OPTIONS = (
     *("suites", "sets", "backends", "variants", "seeds", "iree", "devices", "compile_only"),
     *("flags", "flagfiles", "presets", "each_flag", "runtime_flags"),
 )
@@ -26,8 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["update"])
     options.add_run_options(parser)
     own = parser.add_argument_group("the baseline")
-    own.add_argument("--reason", metavar="TEXT", help="for new failures (default: their cause)")
-    own.add_argument("--link", metavar="URL", help="for new failures, such as an upstream report")
+    text = "the reason to record for new failures (default: their cause)"
+    own.add_argument("--reason", metavar="TEXT", help=text)
+    own.add_argument("--link", metavar="URL", help="an issue to link to new failures")
     own.add_argument("--prune", action="store_true", help="drop entries that match no case")
     own.add_argument("--dry-run", action="store_true", help="show the changes and write nothing")
 
@@ -48,7 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
         stale = update.stale(baseline, run.results, request.root)
         for edit in edits:
             print(one_line(_describe(edit)))
-        _point_out(stale, pruning=arguments.prune)
+        _print_stale(stale, pruning=arguments.prune)
         dropped = stale if arguments.prune else {}
         count = len(edits) + len(dropped)
         if count and not arguments.dry_run:
@@ -61,7 +63,7 @@ def main(arguments: argparse.Namespace) -> int:
 def _run(request: Request, arguments: argparse.Namespace) -> store.Run:
     if request.shard:
         raise UsageError("a baseline takes a whole run. Use `numerics run --shard`, and merge.")
-    chooses = any(getattr(arguments, name) for name in _CHOOSING_CELLS)
+    chooses = any(getattr(arguments, name) for name in _CELL_OPTIONS)
     runs = [Path(word) for word in request.selectors if store.is_run(Path(word))]
     if runs and (chooses or len(request.selectors) > 1):
         raise UsageError("a run is recorded whole. Name it alone, or select cells instead.")
@@ -69,9 +71,8 @@ def _run(request: Request, arguments: argparse.Namespace) -> store.Run:
         if request.scheduler:
             raise UsageError("--scheduler needs cells to run. Select some, or drop it.")
         return store.open_run(runs[0] if runs else store.latest_run(Path.cwd()))
-    run = runner.run(
-        replace(request, require=None), arguments.command, terminal.progress, Baseline()
-    )
+    request = replace(request, require=None)
+    run = runner.run(request, arguments.command, terminal.progress, Baseline())
     publish(run)
     return run
 
@@ -88,14 +89,8 @@ def _describe(edit: update.Edit) -> str:
     return line
 
 
-def _point_out(stale: dict[Entry, str], *, pruning: bool) -> None:
-    cases: dict[tuple[str, str], int] = {}
-    for entry, why in stale.items():
-        cases[entry.case_id, why] = cases.get((entry.case_id, why), 0) + 1
+def _print_stale(stale: dict[Entry, str], *, pruning: bool) -> None:
+    cases = collections.Counter((entry.case_id, why) for entry, why in stale.items())
+    mark, remedy = ("-", "") if pruning else ("?", "; --prune drops them")
     for (case_id, why), count in cases.items():
-        remedy = "" if pruning else "; --prune drops them"
-        print(
-            one_line(
-                f"  {'-' if pruning else '?'} {case_id}, {counted(count, 'cell')}: {why}{remedy}"
-            )
-        )
+        print(one_line(f"  {mark} {case_id}, {counted(count, 'cell')}: {why}{remedy}"))

@@ -15,7 +15,7 @@ from harness.system import host
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_case_options(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="an empty directory")
-    text = "keep the activations and weights that really reach each, not random ones of their scale"
+    text = "save each operation's real activations and weights, not random ones of the same scale"
     parser.add_argument("--activations", action="store_true", help=text)
 
 

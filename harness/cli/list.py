@@ -9,7 +9,7 @@ from harness.frontend.catalogue import catalogue, in_catalogue, select
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_selection(parser)
-    parser.add_argument("--long", action="store_true", help="with parameters and tags")
+    parser.add_argument("--long", action="store_true", help="also show parameters and tags")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -22,11 +22,11 @@ VERBS = {
     "merge": "join the shards of a run",
     "golden": "record results in the baseline",
     "bisect": "find the flag, release, operation, dispatch or shape at fault",
-    "ranges": "say how near each operation comes to overflowing, by PyTorch alone",
+    "ranges": "show how close each operation comes to overflow, using only PyTorch",
     "harvest": "turn a model into a case for each distinct operation",
-    "repro": "write a directory that shows a fault with IREE's tools alone",
+    "repro": "write a reproducer that needs only IREE's tools",
     "triage": "read a pasted log or report, and say what to try",
-    "nightly": "add a run to a history, rebuild its site, and say what is new",
+    "nightly": "add a run to a history, rebuild its site, and report what is new",
     "dashboard": "write the static site of a history",
     "crosscheck": "compare the emulator with an AMD GPU",
     "cache": "inspect or clear the cache",
@@ -54,17 +54,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     words = list(sys.argv[1:] if argv is None else argv)
-    # To `git bisect run`, any status below 128 is a verdict on the commit.
+    # `git bisect run` takes any status below 128 as a verdict on the commit.
     is_step = words[:2] == _STEP
     received: list[int] = []
     try:
-        with _ended_as_by_ctrl_c(received):
+        with _signals_as_interrupts(received):
             return _dispatch(words)
     except UsageError as error:
         print(f"numerics: {error}", file=sys.stderr)
         return _STOP_BISECTING if is_step else 2
     except KeyboardInterrupt as interrupt:
-        with contextlib.suppress(OSError):  # the terminal may be what has gone
+        with contextlib.suppress(OSError):  # the terminal may have closed
             print(f"numerics: interrupted. {interrupt}".strip(), file=sys.stderr)
         return 128 + (received[0] if received else signal.SIGINT)
     except BrokenPipeError:  # as after `| head`
@@ -82,8 +82,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextlib.contextmanager
-def _ended_as_by_ctrl_c(received: list[int]) -> Iterator[None]:
-    """When CI cancels the job or the terminal closes. Under nohup that signal stays ignored."""
+def _signals_as_interrupts(received: list[int]) -> Iterator[None]:
+    """Raises KeyboardInterrupt on SIGTERM or SIGHUP, unless ignored already, as under nohup."""
 
     def interrupt(number: int, _frame: object) -> None:
         received.append(number)

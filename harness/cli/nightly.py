@@ -1,4 +1,4 @@
-"""Adds a run to a history, rebuilds its site, prints a summary, and fails only for what is new."""
+"""Adds a run to a history, rebuilds its site and prints a summary. Fails only on new problems."""
 
 import argparse
 import sys
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--history", type=Path, required=True, metavar="DIR", help=text)
     text = "where the site goes (default: site/ in the history)"
     group.add_argument("--site", type=Path, metavar="DIR", help=text)
-    text = "add a run for each of these releases of IREE instead"
+    text = "instead of one run, add a run for each of these IREE releases"
     group.add_argument("--backfill", metavar="V1,V2,...", help=text)
     text = "bisect each new regression, and attach the answer"
     group.add_argument("--bisect", action="store_true", help=text)
@@ -43,16 +43,16 @@ def main(arguments: argparse.Namespace) -> int:
         run = runner.run(own, arguments.command, terminal.progress)
         site.publish(run)
         added.append((own, run))
-        print(f"Added {run.directory}", file=sys.stderr)
+        _log(f"Added {run.directory}")
     if arguments.bisect:
         review = Review(read_history(history))
         for own, run in added:
-            regressions.bisect_new(review, own, run, _say)
+            regressions.bisect_new(review, own, run, _log)
     return _conclude(site.write_site(history, out), [run for _, run in added], out)
 
 
 def _check(arguments: argparse.Namespace, out: Path) -> None:
-    """Finds now what would otherwise stop the night after its run."""
+    """Checks the options first, so that a mistake does not show only after the run."""
     history: Path = arguments.history
     if history.exists() and (not history.is_dir() or store.is_run(history)):
         raise UsageError(f"{history} is not a directory of runs. Name one, or a new directory.")
@@ -78,24 +78,24 @@ def _check(arguments: argparse.Namespace, out: Path) -> None:
 
 def _requests(request: Request, history: Path, backfill: str | None) -> Iterator[Request]:
     if backfill is None:
-        yield replace(request, standing_out=str(history / f"{datetime.now(UTC):%Y%m%d-%H%M%S}"))
+        yield replace(request, default_out=str(history / f"{datetime.now(UTC):%Y%m%d-%H%M%S}"))
         return
     releases = list(dict.fromkeys(name.strip() for name in backfill.split(",")))
     if wrong := [name for name in releases if not is_release(name)]:
         raise UsageError(f"--backfill takes releases, as in 3.10.0,3.11.0, not '{wrong[0]}'.")
     for release in sorted(releases, key=version_key):
-        yield replace(request, iree=release, standing_out=str(history / f"iree-{release}"))
+        yield replace(request, iree=release, default_out=str(history / f"iree-{release}"))
 
 
-def _say(line: str) -> None:
+def _log(line: str) -> None:
     print(line, file=sys.stderr)
 
 
 def _conclude(review: Review, added: list[Run], out: Path) -> int:
-    """Judges the last run that was added: another writer's is that writer's to report."""
+    """Prints the summary of the last run that this command added, and returns the exit status."""
     ours = [review.history.run_named(run.directory.name) for run in added]
     run, own = added[-1], ours[-1]
-    # A release that was back-filled behind later runs is the past, and no news.
+    # A release backfilled behind later runs is history, so its changes are not reported as new.
     told = review.news if own.is_backfilled else review.changes
     changes = [change for change in told if change.told_in is own]
     past = [c for c in review.changes if c.told_in in ours and c not in changes]
@@ -103,7 +103,7 @@ def _conclude(review: Review, added: list[Run], out: Path) -> int:
     with store.writing_to(run.directory):
         write_atomically(run.directory / summary.FILE_NAME, text)
     print(text, end="")
-    _say(f"Site: {out / 'index.html'}")
+    _log(f"Site: {out / 'index.html'}")
     falls_short = any(shortfalls(run.results, own.record.require))
     falls_short |= terminal.warn_of_machine_faults(r for each in added for r in each.results)
     return 1 if falls_short or any(change.is_alarm for change in changes) else 0

@@ -1,4 +1,4 @@
-"""What the verbs share that ask PyTorch about one case, and compile nothing."""
+"""Shared by `ranges` and `harvest`, which run one case in PyTorch and compile nothing."""
 
 import argparse
 import contextlib
@@ -22,12 +22,12 @@ def add_case_options(parser: argparse.ArgumentParser) -> None:
     text = "set a parameter; can be repeated"
     parser.add_argument("--set", action="append", dest="sets", metavar="NAME=VALUE", help=text)
     parser.add_argument("--seed", nargs=1, dest="seeds", metavar="N", help="default: 0")
-    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for the whole of it")
+    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for the whole command")
 
 
 @contextlib.contextmanager
 def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
-    """The directory that the builder fills for that job."""
+    """Runs a builder job on the selected case, and yields its output directory."""
     request = make_request(vars(arguments), Path.cwd())
     variant, seeds = variant_named(arguments.variant), planning.seeds_of(request)
     with planning.open_evaluator(request, concurrent=1) as evaluator:
@@ -39,10 +39,9 @@ def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
                 f"that selects {len(cases) * len(seeds)} cases, and this takes one. Name it, as "
                 f"in {cases[0].id}, and give --set and --seed one value each."
             )
+        cell = Cell(cases[0], variant.name, "", seed=seeds[0])
         try:
-            directory = builder.run_job(
-                job_for(job, Cell(cases[0], variant.name, "", seed=seeds[0]))
-            )
+            directory = builder.run_job(job_for(job, cell))
         except CellError as error:
             where = f" ({relative_to_here(error.source)})" if error.source else ""
             raise UsageError(f"{cases[0].name}: {error.cause}{where}") from None

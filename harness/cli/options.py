@@ -23,17 +23,15 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = True) -> None:
     add_selection(parser)
-    cells = parser.add_argument_group(
-        "which cells (options with a value can be repeated, but for --iree)"
-    )
+    cells = parser.add_argument_group("cells (options with a value can repeat, except --iree)")
     _repeatable(cells, "--backend", "B", "llvm-cpu, vulkan[:TARGET], rocm[:CHIP] or cuda[:sm_NN]")
     _repeatable(cells, "--variant", "V", ", ".join(VARIANTS))
     _repeatable(cells, "--set", "NAME=VALUE", 'set or sweep: k=64,100 or k=127..130 or "s=(2,3)"')
-    _repeatable(cells, "--seed", "N", "of the inputs; several as 1,2,3 or 0..9 (default 0)")
+    _repeatable(cells, "--seed", "N", "input seed; several as 1,2,3 or 0..9 (default 0)")
     _repeatable(cells, "--flag", "F", "a flag for iree-compile")
-    _repeatable(cells, "--flagfile", "FILE", "a file of such flags")
-    _repeatable(cells, "--preset", "NAME", "a named set of them; `numerics doctor` lists these")
-    text = "also try none of those flags, each alone, and all but each"
+    _repeatable(cells, "--flagfile", "FILE", "a file of iree-compile flags")
+    _repeatable(cells, "--preset", "NAME", "a named set of flags; see `numerics doctor`")
+    text = "also run with no flags, with each flag alone, and with each flag removed"
     cells.add_argument("--each-flag", action="store_true", help=text)
     _repeatable(cells, "--runtime-flag", "F", "a flag for iree-run-module")
     cells.add_argument("--iree", metavar="VERSION|DIR", help="a release, or a build directory")
@@ -41,33 +39,33 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
     files = parser.add_argument_group("for FILE.mlir, or a directory of iree-test-suites")
     text = "one for each argument: a .npy, .npz, .safetensors or .pt, or 2x3xf16=@raw.bin"
     _repeatable(files, "--input", "TENSOR", f"{text} (default: generated)")
-    _repeatable(files, "--expected", "TENSOR", "likewise, one for each result", "expected")
+    _repeatable(files, "--expected", "TENSOR", "one for each result, as for --input", "expected")
     files.add_argument("--function", metavar="NAME", help="default: the only one, or main")
     _repeatable(files, "--parameters", "[SCOPE=]FILE", "an archive, such as .irpa", "parameters")
-    text = "the reference where there are no expected values (default llvm-cpu)"
+    text = "the reference backend when there are no expected values (default llvm-cpu)"
     files.add_argument("--against", metavar="B", help=text)
     _repeatable(files, "--config", "FILE", "a suite's config: backend, flags, expected failures")
 
-    how = parser.add_argument_group("how")
+    how = parser.add_argument_group("execution")
     _repeatable(how, "--device", "URI", "the device for its backend, such as hip://1")
-    text = "words to put before iree-run-module, such as a container's or a job scheduler's"
+    text = "a command prefix for iree-run-module, such as a container or a job scheduler"
     how.add_argument("--launcher", metavar="COMMAND", help=text)
-    text = "the launcher is an emulator, and results are to say so"
+    text = "the launcher is an emulator: mark results as emulated"
     how.add_argument("--launcher-emulates", action="store_true", help=text)
-    how.add_argument("--compile-only", action="store_true", help="touch no device")
-    how.add_argument("--require", choices=REQUIREMENTS, help="fail a cell that falls short of it")
-    text = f"for a cell on a software driver or emulator (default {Settings.budget:g}, or inf)"
+    how.add_argument("--compile-only", action="store_true", help="compile, but do not execute")
+    how.add_argument("--require", choices=REQUIREMENTS, help="fail cells that do not meet this")
+    text = f"limit per cell on a software driver or emulator (default {Settings.budget:g}, or inf)"
     how.add_argument("--budget", type=float, metavar="GFLOP", help=text)
-    text = f"for each step of a cell (default {Settings.timeout:g})"
+    text = f"time limit for each step of a cell (default {Settings.timeout:g})"
     how.add_argument("--timeout", type=float, metavar="SECONDS", help=text)
-    how.add_argument("--jobs", type=int, metavar="N", help="cells at once (default: the cores)")
-    how.add_argument("--no-cache", action="store_true", help="neither read nor fill the cache")
+    how.add_argument("--jobs", type=int, metavar="N", help="parallel cells (default: core count)")
+    how.add_argument("--no-cache", action="store_true", help="do not read or write the cache")
 
     if not with_results:
         return
     machines = parser.add_argument_group("many machines")
-    machines.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
-    text = "only the Ith of N parts of the cells, for `numerics merge`"
+    machines.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    text = "run only shard I of N; `numerics merge` joins the shards"
     machines.add_argument("--shard", metavar="I/N", help=text)
     results = parser.add_argument_group("results")
     results.add_argument("--out", metavar="DIR", help="an empty directory (default: in reports/)")

@@ -1,4 +1,4 @@
-"""Says how near each operation comes to the limit of its type. It uses PyTorch alone."""
+"""Shows how close each operation comes to overflowing its type, using only PyTorch."""
 
 import argparse
 import json
@@ -13,8 +13,8 @@ from harness.reporting.ranges import range_report
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_case_options(parser)
-    parser.add_argument("--all", action="store_true", help="every operation, in order")
-    parser.add_argument("--json", action="store_true", help="every operation, as one object")
+    parser.add_argument("--all", action="store_true", help="list every operation, in order")
+    parser.add_argument("--json", action="store_true", help="print every operation as JSON")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -23,9 +23,8 @@ def main(arguments: argparse.Namespace) -> int:
     ranges = [Range(**fields) for fields in listing]
     first = next((found for found in ranges if found.overflows), None)
     if arguments.json:
-        print(
-            json.dumps(strict_json({"first_overflow": first and asdict(first), "ranges": listing}))
-        )
+        answer = {"first_overflow": first and asdict(first), "ranges": listing}
+        print(json.dumps(strict_json(answer)))
     else:
         terminal.show(range_report(ranges, terminal.width(), every=arguments.all))
     return 1 if first else 0

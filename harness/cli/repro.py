@@ -1,4 +1,4 @@
-"""Writes a directory that shows a cell's fault with iree-compile and iree-run-module alone."""
+"""Writes a reproducer for a failing cell that needs only iree-compile and iree-run-module."""
 
 import argparse
 import re
@@ -39,11 +39,8 @@ def main(arguments: argparse.Namespace) -> int:
             return 1
         outcome = Diagnostician(evaluator, cells).evaluate(cell)
         result = outcome.result
-        if (
-            not outcome.bundle
-            or result.status is Status.INCONCLUSIVE
-            or result.cause_kind == "export"
-        ):
+        blames_iree = result.status is not Status.INCONCLUSIVE and result.cause_kind != "export"
+        if not (outcome.bundle and blames_iree):
             print(one_line(f"{result.cell_name} shows no fault of IREE's: {result.cause}."))
             return 1
         name = re.sub(r"[/:]+", "-", cell.case.name)

@@ -19,9 +19,7 @@ from harness.system.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = (
-        "a run's directory (default: the latest), then a case, a glob, or 'case[backend-variant]'"
-    )
+    text = "a run directory (default: the latest), then a case, a glob or 'case[backend-variant]'"
     parser.add_argument("words", nargs="*", metavar="[RUN] [CELL]", help=text)
     parser.add_argument("--backend", metavar="B", help="only cells on this backend")
     parser.add_argument("--variant", metavar="V", help="only cells in this variant")
@@ -36,13 +34,13 @@ def main(arguments: argparse.Namespace) -> int:
         terminal.show(terminal_report(run, terminal.width()))
         return 0
 
-    cells = [result for result in run.results if _is_meant(result, words, arguments)]
+    cells = [result for result in run.results if _matches(result, words, arguments)]
     if not cells:
         near = suggestion(words[0], (result.case for result in run.results)) if words else ""
         raise UsageError(
             f"{run.directory} has no such cell.{near} `numerics show` gives its table."
         )
-    # The worst cell of each case stands for it; the rest are a --backend or --variant away.
+    # Show only the worst cell of each case. --backend and --variant select the others.
     cells.sort(
         key=lambda r: (r.status.failed, bool(r.executed_on), r.error_ratio or 0), reverse=True
     )
@@ -59,7 +57,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _names_a_run(word: str, arguments: argparse.Namespace) -> bool:
-    """A path is taken for a run, unless the latest run has a case of that name."""
+    """Returns whether `word` is a run. A path is, unless the latest run has a case of that name."""
     if store.is_run(Path(word)):
         return True
     if "::" in word or len(Path(word).parts) < 2:
@@ -68,10 +66,10 @@ def _names_a_run(word: str, arguments: argparse.Namespace) -> bool:
         latest = store.open_run(store.latest_run(Path.cwd()))
     except UsageError:
         return True
-    return not any(_is_meant(result, [word], arguments) for result in latest.results)
+    return not any(_matches(result, [word], arguments) for result in latest.results)
 
 
-def _is_meant(result: Result, words: list[str], arguments: argparse.Namespace) -> bool:
+def _matches(result: Result, words: list[str], arguments: argparse.Namespace) -> bool:
     if arguments.variant and result.variant != variant_named(arguments.variant).name:
         return False
     if arguments.backend:

@@ -27,7 +27,7 @@ def show(lines: Iterable[Text]) -> None:
 
 
 def warn_of_machine_faults(results: Iterable[Result]) -> bool:
-    """Whether there are any."""
+    """Warns of cells that a machine fault left unchecked. Returns whether there are any."""
     if lost := [result for result in results if result.is_machine_fault]:
         print(
             f"numerics: {counted(len(lost), 'cell')} went unchecked, one because "
@@ -39,7 +39,7 @@ def warn_of_machine_faults(results: Iterable[Result]) -> bool:
 
 @contextlib.contextmanager
 def progress(total: int) -> Iterator[Callable[[Result], None]]:
-    """A bar on a terminal, and a line now and then in a log."""
+    """Shows a progress bar on a terminal, or else an occasional line."""
     last_cell = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
     columns = BarColumn(30), MofNCompleteColumn(), TimeElapsedColumn(), last_cell
     is_terminal = sys.stderr.isatty() and not step_log.logger.handlers

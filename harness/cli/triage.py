@@ -19,23 +19,21 @@ from harness.system.files import decode_text, read_bytes
 from harness.triage.advice import Advice, advise
 
 MAX_LOG_BYTES = 8 * 2**20
-# IR can put megabytes on one line, and nothing of use lies that far along it.
+# IR can put megabytes on one line, and only the start of it is useful.
 _LONGEST_LINE = 8000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("log", metavar="LOG", help="a text file, or - for standard input")
-    parser.add_argument("--iree", metavar="VERSION|DIR", help="spell the flags for this toolchain")
-    parser.add_argument("--json", action="store_true", help="print the answer as one object")
+    parser.add_argument("--iree", metavar="VERSION|DIR", help="update the flags for this IREE")
+    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    is_piped = arguments.log == "-"
-    data = (
-        sys.stdin.buffer.read(MAX_LOG_BYTES)
-        if is_piped
-        else read_bytes(Path(arguments.log), "log", MAX_LOG_BYTES)
-    )
+    if arguments.log == "-":
+        data = sys.stdin.buffer.read(MAX_LOG_BYTES)
+    else:
+        data = read_bytes(Path(arguments.log), "log", MAX_LOG_BYTES)
     lines = decode_text(data, errors="replace").replace("\xa0", " ").split("\n")
     text = "\n".join(re.sub(r"\x1b\[[\d;]*m", "", line[:_LONGEST_LINE]) for line in lines)
     advice = advise(text, find_toolchain(arguments.iree))
@@ -54,29 +52,24 @@ def main(arguments: argparse.Namespace) -> int:
 def _as_text(advice: Advice, width: int) -> Iterator[Text]:
     operation, case = advice.operation, advice.case
     problems = [f"{problem.kind}: {problem.message}" for problem in advice.problems]
+    operation_parts = [operation.name, ", ".join(operation.shapes)] if operation else []
+    target_parts = [advice.backend, advice.version and f"IREE {advice.version}"]
+    nearest = f"{case.name}: {case.about}" if case else "none; write one with @harness.case"
     prose = {
         "Failure": problems[:1] or ["none is shown"],
         "Later in the text": problems[1:],
-        "Operation": [" on ".join(filter(None, [operation.name, ", ".join(operation.shapes)]))]
-        if operation
-        else [],
-        "Target": [
-            ", ".join(filter(None, [advice.backend, advice.version and f"IREE {advice.version}"]))
-        ],
+        "Operation": [" on ".join(filter(None, operation_parts))],
+        "Target": [", ".join(filter(None, target_parts))],
         "Beware": advice.warnings,
         "Flags that have changed": advice.flags.notes,
-        "Nearest case": [
-            f"{case.name}: {case.about}" if case else "none; write one with @harness.case"
-        ],
+        "Nearest case": [nearest],
     }
     for heading, lines in prose.items():
         if any(lines):
             yield Text(heading, "bold")
             yield from (text for line in lines for text in wrapped(line, 2, width))
-    for heading, lines in {
-        "Flags, in today's spelling": advice.flags.today,
-        "Next": advice.commands,
-    }.items():
+    verbatim = {"Flags, in today's spelling": advice.flags.today, "Next": advice.commands}
+    for heading, lines in verbatim.items():
         if lines:
             yield Text(heading, "bold")
             yield from (Text(f"  {one_line(line)}") for line in lines)

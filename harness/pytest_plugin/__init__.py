@@ -1,4 +1,4 @@
-"""The pytest plugin. Until a project uses it, it adds options and imports nothing more."""
+"""The pytest plugin. It only adds options until a project uses it, and imports the rest lazily."""
 
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -21,21 +21,21 @@ _LISTS = {
     "backend": "a backend, such as llvm-cpu, vulkan or rocm:gfx942",
     "variant": "a variant, such as f16 or f32-upcast",
     "flag": "a flag for iree-compile, written --numerics-flag=--iree-...",
-    "preset": "a named set of such flags",
+    "preset": "a named set of iree-compile flags",
     "device": "the device for its backend, such as hip://1",
     "input": "a tensor for each argument of the MLIR files",
-    "expected": "a tensor for each of their results",
-    "parameters": "an archive of their parameters, as [SCOPE=]FILE",
+    "expected": "an expected tensor for each result of the MLIR files",
+    "parameters": "a parameter archive for the MLIR files, as [SCOPE=]FILE",
     "config": "a config of iree-test-suites",
 }
 _SINGLES = {
     "iree": "a release, or a build directory",
-    "launcher": "words to put before iree-run-module",
+    "launcher": "a command prefix for iree-run-module",
     "baseline": "the accepted results (default: golden/)",
     "out": "an empty directory for the run",
-    "require": "executed or hardware: fail a cell that falls short of it",
+    "require": "executed or hardware: fail cells that do not meet this",
     "function": "the function of the MLIR files",
-    "against": "the backend that is the reference where there are no expected values",
+    "against": "the reference backend when there are no expected values",
 }
 _FOR_FILES = ("files", "input", "expected", "parameters", "config", "function", "against")
 
@@ -47,14 +47,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     bare: dict[str, Any] = {"nargs": "?", "const": "hardware"}
     for name, text in _SINGLES.items():
         group.addoption(f"--numerics-{name}", help=text, **bare if name == "require" else {})
-    text = "the launcher is an emulator, and results are to say so"
+    text = "the launcher is an emulator: mark results as emulated"
     group.addoption("--numerics-launcher-emulates", action="store_true", help=text)
     text = "collect the cases of iree-test-suites, and the MLIR files named on the command line"
     group.addoption("--numerics-files", action="store_true", help=text)
 
 
 def pytest_load_initial_conftests(args: list[str]) -> None:
-    """Alone, --numerics-require must not take a test file for its value."""
+    """Stops a bare --numerics-require from taking the next argument as its value."""
     for n, word in enumerate(args):
         if word == "--numerics-require" and args[n + 1 : n + 2] not in (["executed"], ["hardware"]):
             args[n] += "=hardware"
@@ -83,7 +83,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    # Only on request: such files belong to other plugins too, the suite's own among them.
+    # Opt-in, since other plugins collect these files too, including the suite's own.
     if any(parent.config.getoption(f"--numerics-{name}") for name in _FOR_FILES):
         from harness.pytest_plugin.items import MlirFile, is_mlir_file
 
@@ -142,7 +142,7 @@ def pytest_runtest_makereport(
 
 
 class _Controller:
-    """Gathers results in pytest's main process, from its workers too."""
+    """Collects results in pytest's main process, including those from xdist workers."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

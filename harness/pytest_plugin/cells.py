@@ -74,19 +74,19 @@ class Cells:
 
     def _conclude(self, item: pytest.Item, result: Result) -> None:
         __tracebackhide__ = True
-        falls_short = unmet_requirement(result, self.session.request.require)
-        if result.baseline == Standing.KNOWN and not falls_short:
+        unmet = unmet_requirement(result, self.session.request.require)
+        if result.baseline == Standing.KNOWN and not unmet:
             pytest.xfail(f"known {result.status}: {result.baseline_note or result.cause}")
         if result.baseline == Standing.DRIFT:
             item.warn(DriftWarning(f"{result.cell_name} has drifted: {result.baseline_note}"))
-        if result.baseline == Standing.MENDED and not falls_short:
-            news = f"mended ({result.baseline_note}). To record: {self.record_command}"
+        if result.baseline == Standing.MENDED and not unmet:
+            note = f"mended ({result.baseline_note}). To record: {self.record_command}"
             if result.status is Status.PASS:
-                item.add_marker(pytest.mark.xfail(reason=news, raises=()))
+                item.add_marker(pytest.mark.xfail(reason=note, raises=()))
             elif self._xfail_is_strict():
-                pytest.fail(f"[XPASS(strict)] {news}", pytrace=False)
+                pytest.fail(f"[XPASS(strict)] {note}", pytrace=False)
             else:
-                pytest.skip(f"{result.status}, not executed: {result.cause}. It is {news}")
+                pytest.skip(f"{result.status}, not executed: {result.cause}. It is {note}")
         self.session.raise_unless_passed(result)
 
     @property
@@ -101,7 +101,7 @@ class Cells:
         return bool(self._config.getini("strict") if strict is None else strict)
 
     def attach_results(self, report: pytest.TestReport) -> None:
-        """As text on the report, which pytest-xdist carries to the main process."""
+        """Attaches the test's results to its report as JSON, so that xdist forwards them."""
         results = []
         for cell, reported in self.session.reported:
             machine = record.describe_machine([cell], self.session.evaluator)

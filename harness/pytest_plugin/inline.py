@@ -44,8 +44,7 @@ def check(
         except UsageError as error:
             raise ValueError(str(error)) from None
         call = f"#{len(session.reported) + 1}" if session.reported else ""
-        case = PythonCase(
-            session.test.name + call, session.test.case_id + call, str(file), "program"
-        )
+        test = session.test
+        case = PythonCase(test.name + call, test.case_id + call, str(file), "program")
         for cell in planning.cells_of([case], templates):
-            session.conclude(session.report(cell, [], command=session.test.command))
+            session.conclude(session.report(cell, [], command=test.command))

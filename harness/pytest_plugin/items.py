@@ -1,4 +1,4 @@
-"""One test for each cell of a case."""
+"""Collects one pytest item for each cell of a case."""
 
 import inspect
 import itertools
@@ -59,7 +59,7 @@ def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Ite
     for cell in peers:
         swept = "".join(f"-{as_literal(case.params[key])}" for key in case.overridden)
         name = f"{case.name}[{cell.backend}-{cell.variant}{swept}]"
-        # Spelled out, the id is parsed as it is when --lf reads it back.
+        # Pass the id explicitly, so that it is parsed as when --lf reads it back.
         nodeid = f"{parent.nodeid}::{name}"
         item = CellItem.from_parent(
             parent, name=name, nodeid=nodeid, cell=cell, peers=peers, cells=cells, line=line
@@ -94,11 +94,10 @@ def items_of_function(
 
 
 def _sweep(argnames: Any, argvalues: Any, **_: Any) -> list[tuple[dict[str, Any], Any]]:
-    """The values and the marks of each entry of one pytest.mark.parametrize."""
+    """Returns the values and the marks of each entry of one pytest.mark.parametrize."""
     is_text = isinstance(argnames, str)
-    names = [
-        name.strip() for name in (argnames.split(",") if is_text else argnames) if name.strip()
-    ]
+    words = argnames.split(",") if is_text else argnames
+    names = [word.strip() for word in words if word.strip()]
     entries = [
         entry
         if isinstance(entry, type(pytest.param()))
@@ -113,12 +112,14 @@ def is_mlir_file(path: Path, session: pytest.Session) -> bool:
     return path.name in MANIFESTS or (is_program and session.isinitpath(path))
 
 
-class MlirFile(pytest.File):
-    """An MLIR file, or the file that describes a case of iree-test-suites."""
-
+class _CaseFile(pytest.File):
     def __init__(self, *, cells: Cells, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._cells = cells
+
+
+class MlirFile(_CaseFile):
+    """An MLIR file, or the file that describes a case of iree-test-suites."""
 
     def collect(self) -> Iterator[CellItem]:
         try:
@@ -129,16 +130,12 @@ class MlirFile(pytest.File):
 
 
 def is_catalogue_file(path: Path) -> bool:
-    """Other projects have a cases/ directory too."""
+    """Returns whether this is a file of our catalogue, and not of another project's cases/."""
     original = shipped("cases") / path.name
     return original.is_file() and original.read_bytes() == path.read_bytes()
 
 
-class CatalogueFile(pytest.File):
-    def __init__(self, *, cells: Cells, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._cells = cells
-
+class CatalogueFile(_CaseFile):
     def collect(self) -> Iterator[CellItem]:
         lines = self.path.read_text("utf-8").split("\n")
         for case in read_catalogue_file(shipped("cases") / self.path.name):

@@ -1,4 +1,4 @@
-"""The cells of one test session."""
+"""Evaluates the cells of one test session."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ class Session(contextlib.ExitStack):
         self.baseline = baseline
         workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
         self.evaluator = self.enter_context(planning.open_evaluator(request, concurrent=workers))
-        self.reported: list[tuple[Cell, Reported]] = []  # by the running test
+        self.reported: list[tuple[Cell, Reported]] = []  # the running test's results
         self.test = RunningTest("assert_matches", "assert_matches", "")
         self.conclude: Callable[[Result], None] = self.raise_unless_passed
 

@@ -35,9 +35,9 @@ class Summary:
         self._run: store.Run | None = None
 
     def _directory(self, config: pytest.Config) -> Path:
-        if self._request.out or self._request.standing_out:
+        if self._request.out or self._request.default_out:
             return runner.out_directory(self._request)
-        # The logs need a home, and `numerics show` and `golden update` look there too.
+        # Default to pytest's cache, where `numerics show` and `golden update` also look.
         home = config.rootpath / store.PYTEST_RUNS
         if hasattr(config, "cache"):
             config.cache.mkdir("numerics")  # which also keeps the cache out of git
@@ -52,15 +52,12 @@ class Summary:
             self._writer.add(result_from_json(result), files)
 
     def finish(self, *, complete: bool) -> None:
-        """Workers finish in any order."""
+        """Sorts the results, since xdist workers finish in any order, and writes the reports."""
 
         def position(result: Result) -> tuple[str, str, int]:
             cell = (result.variant, result.backend)
-            return (
-                result.case_id,
-                result.label,
-                self._templates.index(cell) if cell in self._templates else -1,
-            )
+            column = self._templates.index(cell) if cell in self._templates else -1
+            return result.case_id, result.label, column
 
         results = sorted(self._writer.results, key=position)
         self._writer.note({"cells": len(results) if complete else None})

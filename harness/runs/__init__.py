@@ -1,1 +1,1 @@
-"""Many cells: planning, scheduling, results on disk and baselines."""
+"""Runs of many cells: planning, scheduling, diagnosis, shards, clusters and results on disk."""

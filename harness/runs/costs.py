@@ -1,4 +1,4 @@
-"""What work is likely to take, from its bundle. Only the order and the admission depend on it."""
+"""Estimates the time and memory of a task from its bundle. Only scheduling uses these."""
 
 import contextlib
 import math
@@ -11,13 +11,13 @@ from harness.core.bundle import Bundle
 from harness.core.cell import Cell
 from harness.pipeline.evaluator import Evaluator
 
-# A compiler or a builder that has next to nothing to do.
+# The memory of a compiler or builder process on a trivial program.
 _PROCESS_BYTES = 300e6
 # Judging holds about three float64s for an element. A builder holds every lane of a few tensors.
 _JUDGED_BYTES, _LANES_PER_BYTE = 24, 60
 _COMPILED_BYTES_PER_SECOND, _JUDGED_PER_SECOND = 100e3, 10e6
 _FLOPS_ON_HARDWARE, _FLOPS_ELSEWHERE = 20e9, 0.5e9
-# Where a container's limit and its use are stated, by version 2 and version 1 of cgroups.
+# The files with a container's memory limit and usage, in cgroups v2 and v1.
 _CGROUPS = (
     ("memory.max", "memory.current"),
     ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"),
@@ -48,7 +48,7 @@ def cost_of_cell(cell: Cell, bundle: Bundle, evaluator: Evaluator) -> Cost:
 
 
 def cost_of_building(like: Bundle) -> Cost:
-    """That case again, in another variant or with another seed."""
+    """Estimates the cost of building the same case in another variant or with another seed."""
     lanes = _LANES_PER_BYTE * like.facts.largest_tensor_bytes
     return Cost(bytes=_PROCESS_BYTES + lanes + 6 * _weights(like))
 
@@ -62,6 +62,6 @@ def free_memory() -> float:
     for names in _CGROUPS:
         with contextlib.suppress(OSError, ValueError):  # no such file, or no limit
             limit, used = (int(Path("/sys/fs/cgroup", name).read_text()) for name in names)
-            # Its use counts the page cache, which gives way.
+            # The usage includes the page cache, which can be reclaimed.
             free = min(free, max(limit - used, limit / 2))
     return free

@@ -1,4 +1,4 @@
-"""Finds the cause of a mismatch by evaluating the same case in other ways."""
+"""Finds the cause of a mismatch by evaluating the case on other backends and in wider types."""
 
 import math
 import threading
@@ -21,10 +21,10 @@ _FAR_BETTER = 10
 
 
 class Diagnostician:
-    """Evaluates each cell once, whether it is asked for or only serves as a witness."""
+    """Evaluates cells and diagnoses mismatches. A cell evaluated for a diagnosis is reused."""
 
     def __init__(self, evaluator: Evaluator, peers: Sequence[Cell]) -> None:
-        """`peers` show the backends, with their flags, that a mismatch is compared with."""
+        """`peers` give the backends, with their flags, that a mismatch is compared with."""
         self._evaluator = evaluator
         self._peers = {cell.backend: cell for cell in peers if cell.flag_trial in (None, "none")}
         self._locks: dict[object, threading.Lock] = {}
@@ -37,13 +37,13 @@ class Diagnostician:
             outcome = self._unclaimed.pop(key, None) or self._evaluator.evaluate(cell)
             self._results[key] = outcome.result
         if outcome.result.status is Status.MISMATCH and outcome.verdict and outcome.bundle:
-            witnesses = self._witnesses(cell, outcome.bundle)
+            cross_checks = self._cross_check(cell, outcome.bundle)
             variant = ALL_VARIANTS[cell.variant]
-            cause = name_cause(outcome.verdict, variant, outcome.bundle.facts, witnesses)
+            cause = name_cause(outcome.verdict, variant, outcome.bundle.facts, cross_checks)
             outcome.update(cause=cause.line, cause_kind=cause.kind, evidence=cause.evidence)
         return outcome
 
-    def _witnesses(self, cell: Cell, bundle: Bundle) -> Witnesses:
+    def _cross_check(self, cell: Cell, bundle: Bundle) -> Witnesses:
         judged = {}
         for name, like in self._peers.items():
             peer = replace(like, case=cell.case, variant=cell.variant, seed=cell.seed)
@@ -54,19 +54,19 @@ class Diagnostician:
         if not cell.case.has_graph:
             is_paired = isinstance(cell.case, PairedCase)
             return Witnesses(backends=backends, is_exported_elsewhere=is_paired)
-        # If any backend got it right, export did.
+        # If any backend passes, the export is correct.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
 
-        tried, stand_in = cell, None
+        tried, proxy_backend = cell, None
         variants = self._wider(cell)
         alike = [n for n, peer in judged.items() if _alike(self._result(peer), self._result(cell))]
         if variants and alike and set(variants.values()).isdisjoint(_WAS_JUDGED):
-            # They do not execute here, but a backend with the same error can speak for them.
-            tried, stand_in = judged[alike[0]], alike[0]
+            # The wider variants do not execute on this backend. Use one with the same error.
+            tried, proxy_backend = judged[alike[0]], alike[0]
             variants = self._wider(tried)
         wider = {name: self._result(replace(tried, variant=name)) for name in variants}
-        lessening = (name for name in wider if _is_far_better(wider[name], self._result(tried)))
-        return Witnesses(exported, variants, backends, stand_in, next(lessening, None))
+        far_better = (name for name in wider if _is_far_better(wider[name], self._result(tried)))
+        return Witnesses(exported, variants, backends, proxy_backend, next(far_better, None))
 
     def _wider(self, cell: Cell) -> dict[str, Status]:
         statuses = {}
@@ -86,15 +86,15 @@ class Diagnostician:
 
     def _exported_graph(self, cell: Cell, bundle: Bundle) -> Status | None:
         try:
-            twin = Bundle.open(self._evaluator.builder.run_job(job_for("exported-outputs", cell)))
+            graph = Bundle.open(self._evaluator.builder.run_job(job_for("exported-outputs", cell)))
         except CellError:
             return None
-        outputs = [twin.expected(index).yardstick for index in range(len(twin.outputs))]
+        outputs = [graph.expected(index).yardstick for index in range(len(graph.outputs))]
         return judge_bundle(bundle, outputs).status
 
 
 def _is_far_better(wider: Result, narrow: Result) -> bool:
-    """Then a model has two faults, and the one that remains must not hide the other's cause."""
+    """Returns whether `wider` still fails but by far less, which suggests two separate faults."""
     if wider.status is not Status.MISMATCH or wider.nan_count or wider.inf_count:
         return False
     if narrow.nan_count or narrow.inf_count:

@@ -1,4 +1,4 @@
-"""The cells of MLIR files and of a suite's cases. They have one variant, and may have a config."""
+"""Plans the cells of MLIR cases. They have one variant, and in a suite may have a config."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -41,12 +41,12 @@ def cells_of(
 
 
 def check_files(cells: Sequence[Cell], evaluator: Evaluator) -> None:
-    """In a tree, a broken case costs only its own cells. Elsewhere it is a wrong request."""
+    """Raises UsageError for a broken MLIR case, unless a suite can fail only that case's cells."""
     first = {cell.case.id: cell for cell in reversed(cells)}
     for cell in first.values():
         case = cell.case
-        can_wait = isinstance(case, SuiteCase) and (len(first) > 1 or case.listings)
-        if isinstance(case, MlirCase) and not can_wait:
+        fails_per_cell = isinstance(case, SuiteCase) and (len(first) > 1 or case.listings)
+        if isinstance(case, MlirCase) and not fails_per_cell:
             case.read_files(cell.seed, evaluator.builder)
 
 
@@ -61,22 +61,18 @@ def _check_against(request: Request, evaluator: Evaluator) -> None:
             )
 
 
-def _named_backends(request: Request) -> list[str]:
-    return [name.strip() for text in request.backends for name in text.split(",")]
-
-
 def _serves(own: str, asked: str) -> bool:
     (backend, target), (other, wanted) = parse_backend(own), parse_backend(asked)
     return backend is other and (None in (target, wanted) or target == wanted)
 
 
 def _for_program(case: Case, request: Request, evaluator: Evaluator) -> Request:
-    """An executable states its target, so another backend's name on its result would be false."""
+    """Restricts the request to the backend that the file was compiled for, if it has one."""
     path = Path(case.file)
     own = read_module(path, request.iree, evaluator.cache.scratch)[1].executable_backend
     if own is None:
         return request
-    if any(not _serves(own, name) for name in _named_backends(request)):
+    if any(not _serves(own, name) for name in request.named_backends):
         raise UsageError(
             f"{relative_to_here(path)} holds code for {own} alone. Give --backend {own}."
         )
@@ -86,10 +82,10 @@ def _for_program(case: Case, request: Request, evaluator: Evaluator) -> Request:
 def _configured(
     request: Request, configs: Sequence[Config], templates: Templates
 ) -> list[tuple[Cell, Config | None]]:
-    """Each backend takes the config that names it. With no --backend, the configs choose."""
+    """Pairs each cell template with its config. With no --backend, the configs pick backends."""
     if not configs:
         return [(cell, None) for cell in templates(request)]
-    backends = _named_backends(request) or [config.backend for config in configs]
+    backends = request.named_backends or [config.backend for config in configs]
     for config in configs:
         if not any(_serves(config.backend, name) for name in backends):
             raise UsageError(
@@ -106,12 +102,12 @@ def _configured(
             own = replace(
                 own,
                 backends=(name if parse_backend(name)[1] else config.backend,),
-                flags=_after(config.flags, request.flags),
-                runtime_flags=_after(config.runtime_flags, request.runtime_flags),
+                flags=_merged_flags(config.flags, request.flags),
+                runtime_flags=_merged_flags(config.runtime_flags, request.runtime_flags),
             )
         found += [(cell, next(iter(serving), None)) for cell in templates(own)]
     return found
 
 
-def _after(configs: Sequence[str], users: Sequence[str]) -> tuple[str, ...]:
+def _merged_flags(configs: Sequence[str], users: Sequence[str]) -> tuple[str, ...]:
     return (*(flag for flag in configs if flag not in users), *users)

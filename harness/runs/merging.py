@@ -1,4 +1,4 @@
-"""Joins the shards of a run into a run like any other."""
+"""Merges the shards of a run into one ordinary run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,16 +9,16 @@ from harness.core.errors import UsageError
 from harness.runs import store
 from harness.runs.store import Run, RunWriter
 
-_MOST_NAMED = 8
-# Where shards executed a backend differently, the run is headed by the least of them.
-_STANDING = ("emulated", "software", "hardware", None)
+_MAX_NAMED = 8
+# If shards executed a backend on different kinds of device, the run records the first of these.
+_WEAKEST_FIRST = ("emulated", "software", "hardware", None)
 
 
 def merge(directories: Sequence[Path], out: Path) -> Run:
     store.refuse_if_used(out)
     shards = [_open_shard(directory) for directory in directories]
     try:
-        _check_together(shards)
+        _check_same_run(shards)
         shards.sort(key=lambda run: run.record["shard"]["index"])
         placed = {
             position: (run, result)
@@ -50,7 +50,7 @@ def _open_shard(directory: Path) -> Run:
     return run
 
 
-def _check_together(shards: list[Run]) -> None:
+def _check_same_run(shards: list[Run]) -> None:
     first, seen = shards[0], dict[int, Run]()
     expected = _shared_facts(first)
     for run in shards:
@@ -66,7 +66,7 @@ def _check_together(shards: list[Run]) -> None:
             )
     count = first.record["shard"]["count"]
     if missing := [f"{index}/{count}" for index in range(1, count + 1) if index not in seen]:
-        names = ", ".join(missing[:_MOST_NAMED]) + ", ..." * (len(missing) > _MOST_NAMED)
+        names = ", ".join(missing[:_MAX_NAMED]) + ", ..." * (len(missing) > _MAX_NAMED)
         which = f"shard {names} is" if len(missing) == 1 else f"shards {names} are"
         raise UsageError(f"{which} missing. Name the directories of all {count}.")
 
@@ -85,7 +85,7 @@ def _record(shards: list[Run]) -> dict[str, Any]:
     backends = {
         name: min(
             (record["backends"][name] for record in records),
-            key=lambda backend: _STANDING.index(backend["executed_on"]),
+            key=lambda backend: _WEAKEST_FIRST.index(backend["executed_on"]),
         )
         for name in records[0]["backends"]
     }

@@ -1,4 +1,4 @@
-"""From a request to the cells that answer it."""
+"""Expands a request into its cells."""
 
 import contextlib
 import shlex
@@ -30,7 +30,7 @@ _MAX_SEED = 2**63
 
 @contextlib.contextmanager
 def open_evaluator(request: Request, *, concurrent: int | None = None) -> Iterator[Evaluator]:
-    """`concurrent` cells share the cores; by default, as many as the request has jobs."""
+    """Opens an evaluator that splits the cores among `concurrent` cells (default: --jobs)."""
     settings = Settings(
         timeout=request.timeout,
         budget=request.budget,
@@ -64,9 +64,8 @@ def job_count(request: Request) -> int:
 
 
 def backends_of(request: Request) -> list[str]:
-    names = [name.strip() for text in request.backends for name in text.split(",")]
     distinct: dict[object, str] = {}
-    for name in names or DEFAULT_BACKENDS:
+    for name in request.named_backends or DEFAULT_BACKENDS:
         distinct.setdefault(parse_backend(name), name)
     for uri in request.devices:
         needed = backend_of_device(uri)
@@ -95,10 +94,10 @@ def seeds_of(request: Request) -> list[int]:
 
 
 def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
-    """Checks the whole request, so that a mistake shows before any cell has run."""
+    """Returns the cells of a request. Validates all of it, so that errors show before any runs."""
     sweeps = parse_assignments(request.sets)
     has_files = any(map(names_mlir, request.selectors))
-    # Listing a case file takes torch's seconds, so mistakes in the options come first.
+    # Listing a case file imports torch, which takes seconds, so check the options first.
     templates = [] if has_files else cell_templates(request, evaluator)
     programs, files = selection.select(request, evaluator.builder.declared_in)
     programs = selection.swept(programs, sweeps, evaluator.builder.declared_in)
@@ -143,17 +142,21 @@ def _check_count(count: int) -> None:
 
 
 def cells_of(cases: Sequence[Case], templates: Sequence[Cell]) -> list[Cell]:
-    return [replace(template, case=case) for case in cases for template in _suited(case, templates)]
+    return [
+        replace(template, case=case)
+        for case in cases
+        for template in _templates_for(case, templates)
+    ]
 
 
-def _suited(case: Case, templates: Sequence[Cell]) -> Iterable[Cell]:
+def _templates_for(case: Case, templates: Sequence[Cell]) -> Iterable[Cell]:
     if not (variant := case.fixed_variant):
         return templates
     return dict.fromkeys(replace(template, variant=variant) for template in templates)
 
 
 def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
-    """The cells that each case gets, with the case left blank."""
+    """Returns the cells that each case gets, with the case left blank."""
     backends, variants, seeds = backends_of(request), variants_of(request), seeds_of(request)
     from_files = [flag for name in request.flagfiles for flag in read_flagfile(Path(name))]
     per_backend = []
@@ -180,7 +183,7 @@ def cell_templates(request: Request, evaluator: Evaluator) -> list[Cell]:
 
 
 def _flag_trials(cell: Cell) -> list[Cell]:
-    """With few flags some trials are the same cell, which keeps the first of its names."""
+    """Returns the cells of --each-flag. Trials with equal flags merge, under the first name."""
     trials: dict[tuple[str, ...], str] = {(): "none"}
     trials.setdefault(cell.flags, "all")
     for flag in cell.flags:

@@ -15,7 +15,7 @@ def all_presets(own: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def preset_flags(name: str, own: Mapping[str, Any], backend: str, target: str) -> list[str]:
-    """`backend` is a backend's own name, and `target` what it resolved to."""
+    """Returns a preset's flags for a backend (its bare name) and the target it resolved to."""
     presets = all_presets(own)
     if name not in presets:
         near = suggestion(name, presets)

@@ -52,7 +52,7 @@ def describe_machine(cells: Sequence[Cell], evaluator: Evaluator) -> dict[str, A
 
 
 def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
-    """Equal for two requests only if their results could belong to one run."""
+    """Returns a hash that is equal for two requests only if their results fit in one run."""
     settings, toolchain = evaluator.settings, evaluator.prepare(cells[0]).toolchain
     every_flag = {flag for cell in cells for flag in (*cell.flags, *cell.runtime_flags)}
     cases = dict.fromkeys(cell.case for cell in cells)
@@ -68,11 +68,7 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
 
 
 def command_for(cell: Cell, evaluator: Evaluator) -> str:
-    return host.quote(["numerics", "run", *_cell_arguments(cell, evaluator)])
-
-
-def _cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
-    """What selects exactly this cell on the command line."""
+    """Returns the `numerics run` command that evaluates exactly this cell."""
     settings, words = evaluator.settings, cell.case.arguments(cell)
     words += [f"--flag={flag}" for flag in cell.flags]
     words += [f"--runtime-flag={flag}" for flag in cell.runtime_flags]
@@ -87,4 +83,5 @@ def _cell_arguments(cell: Cell, evaluator: Evaluator) -> list[str]:
     ]
     words += [str(word) for pair in optional if pair[1] for word in pair]
     words += ["--launcher-emulates"] * settings.launcher_emulates
-    return words + ["--compile-only"] * settings.compile_only
+    words += ["--compile-only"] * settings.compile_only
+    return host.quote(["numerics", "run", *words])

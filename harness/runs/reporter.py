@@ -1,4 +1,4 @@
-"""Evaluates one cell of a run, and adds the cause, the standing and the command that repeats it."""
+"""Evaluates one cell, and adds its cause, its baseline comparison and its repro command."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""What the user asks of a run, from the command line, from pytest, or from pyproject.toml."""
+"""The options of a run, from the command line, pytest or pyproject.toml."""
 
 import math
 from collections.abc import Mapping
@@ -48,23 +48,27 @@ class Request:
     against: str | None = None
     configs: tuple[str, ...] = ()
 
-    asks_for_variants: bool = False  # they are not merely the project's default
+    asks_for_variants: bool = False  # given as an option, not taken from the project's settings
     root: Path = field(default_factory=Path.cwd)  # of the user's project
     own_presets: Mapping[str, Any] = field(default_factory=dict)
-    standing_out: str | None = None  # `out` from pyproject.toml, which serves run after run
+    default_out: str | None = None  # `out` from pyproject.toml; later runs get -2, -3, ...
+
+    @property
+    def named_backends(self) -> list[str]:
+        return [name.strip() for text in self.backends for name in text.split(",")]
 
 
 # The keys of [tool.numerics], and the fields that they fill.
 _LISTS = {"backend": "backends", "variant": "variants", "flag": "flags", "flagfile": "flagfiles"}
 _LISTS |= {"preset": "presets", "runtime-flag": "runtime_flags", "device": "devices"}
-_TEXTS = {"iree": "iree", "baseline": "baseline", "require": "require", "out": "standing_out"}
+_TEXTS = {"iree": "iree", "baseline": "baseline", "require": "require", "out": "default_out"}
 _TEXTS |= {"launcher": "launcher"}
 _SWITCHES = {"launcher-emulates": "launcher_emulates"}
 _NUMBERS = ("timeout", "budget", "jobs")
 
 
 def make_request(options: Mapping[str, Any], start: Path) -> Request:
-    """Options that were given override the project's settings, one by one."""
+    """Returns a validated request. Each option that is given overrides the project's setting."""
     root = project_root(start) or start
     names = {f.name for f in fields(Request)}
     given: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""A run, from its request to its directory."""
+"""Executes a run: plans its cells, evaluates them and writes the results."""
 
 import contextlib
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -24,21 +24,17 @@ from harness.system import host
 from harness.system.faults import MachineFault
 
 _Answer = TypeVar("_Answer")
-
-
-class Progress(Protocol):
-    def __call__(
-        self, total: int
-    ) -> contextlib.AbstractContextManager[Callable[[Result], None]]: ...
+# Takes the number of cells, and gives a function to call with each result.
+Progress = Callable[[int], contextlib.AbstractContextManager[Callable[[Result], None]]]
 
 
 class Machines(Protocol):
-    """Where the cells of a run are evaluated. Closing a generator ends its work at once."""
+    """This machine or a cluster. Closing the generator from `each` cancels its work at once."""
 
     evaluator: Evaluator  # for planning: it resolves each backend as those machines do
 
     def describe(self) -> dict[str, Any]:
-        """What they add to run.json."""
+        """Returns extra entries for run.json."""
 
     def bundle_hash(self, cell: Cell) -> str: ...
 
@@ -86,7 +82,7 @@ def run(
     request: Request, command: Sequence[str], progress: Progress, baseline: Baseline | None = None
 ) -> Run:
     shard = None if request.shard is None else Shard.parse(request.shard)
-    if request.resume and not (request.out or request.standing_out):
+    if request.resume and not (request.out or request.default_out):
         raise UsageError("--resume needs --out, with the directory of the run to finish.")
     if request.out and not request.resume:
         store.refuse_if_used(Path(request.out))
@@ -109,7 +105,7 @@ def run(
             cells = [every[position] for position in shard.positions(every)]
         with (
             RunWriter(out_directory(request), about, resume=request.resume) as writer,
-            _saying_how_to_resume(writer, len(cells)),
+            _with_resume_hint(writer, len(cells)),
         ):
             done = _still_current(writer.results, cells, machines, baseline)
             writer.keep_only(list(done.values()))
@@ -124,10 +120,10 @@ def run(
 
 
 @contextlib.contextmanager
-def _saying_how_to_resume(writer: RunWriter, total: int) -> Iterator[None]:
-    """The files are left just as they are, since a full disk has no room for anything else."""
+def _with_resume_hint(writer: RunWriter, total: int) -> Iterator[None]:
+    """Adds how to resume to an error or interrupt. Writes nothing, since the disk may be full."""
 
-    def advice() -> str:
+    def hint() -> str:
         return (
             f"{len(writer.results)} of {total} results are kept. To finish, run the same command "
             f"with {host.quote(['--out', str(writer.directory), '--resume'])}"
@@ -136,17 +132,17 @@ def _saying_how_to_resume(writer: RunWriter, total: int) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        raise KeyboardInterrupt(advice()) from None
+        raise KeyboardInterrupt(hint()) from None
     except (UsageError, ConnectionError) as error:
-        raise type(error)(f"{error} {advice()}") from None
+        raise type(error)(f"{error} {hint()}") from None
     except MachineFault as error:
-        raise MachineFault(f"{error.reason}. {advice()}") from None
+        raise MachineFault(f"{error.reason}. {hint()}") from None
 
 
 def _still_current(
     results: list[Result], cells: list[Cell], machines: Machines, baseline: Baseline
 ) -> dict[tuple[object, ...], Result]:
-    """A case's helper or data, or --timeout, may have changed since the run was interrupted."""
+    """Returns the results that --resume can keep: those whose bundle and --timeout still apply."""
 
     def bundle_hash(cell: Cell) -> str | None:
         try:
@@ -171,20 +167,22 @@ def _still_current(
 
 
 def out_directory(request: Request) -> Path:
-    if request.out or (request.standing_out and request.resume):
-        return Path(request.out or str(request.standing_out))
-    if request.standing_out:
-        return store.unused_directory(Path(request.standing_out))
+    if request.out or (request.default_out and request.resume):
+        return Path(request.out or str(request.default_out))
+    if request.default_out:
+        return store.unused_directory(Path(request.default_out))
     return store.unused_directory(Path(store.REPORTS) / datetime.now().strftime("%Y%m%d-%H%M%S"))
 
 
 def succeeded(run: Run) -> bool:
     results, require = run.results, run.record.get("require")
     # Whether anything at all was checked is a question for the whole run, not for a shard.
-    is_void = run.complete and all(result.status is Status.UNSUPPORTED for result in results)
+    checked_nothing = run.complete and all(
+        result.status is Status.UNSUPPORTED for result in results
+    )
     return (
         run.did_its_part
-        and not is_void
+        and not checked_nothing
         and not any(is_new_failure(r) or unmet_requirement(r, require) for r in results)
         and not any(result.is_machine_fault for result in results)
     )

@@ -1,4 +1,4 @@
-"""Works through cells in parallel: long ones first, and no more at once than memory holds."""
+"""Runs cells in parallel: longest first, and no more at once than fit in memory."""
 
 import heapq
 import itertools
@@ -18,10 +18,10 @@ from harness.runs.costs import Cost
 from harness.system import processes
 
 _Answer = TypeVar("_Answer")
-# Only a bundle says how long its cells will take. With this many ready for each job, the short
-# ones are left over to fill the cores while the last long one runs.
+# A cell's cost is known only once its bundle is built. Building this many ahead for each job
+# leaves short cells to fill the cores while the last long one runs.
 _READY_PER_JOB = 16
-# Whole models take minutes to build, and their results should not wait for each other.
+# Limits building ahead: whole models take minutes to build, which would delay all results.
 _AHEAD_SECONDS_PER_JOB = 30
 
 
@@ -29,18 +29,15 @@ _AHEAD_SECONDS_PER_JOB = 30
 class Task:
     cells: list[Cell]
     cost: Cost
-    builds: bool  # the bundle of those cells; otherwise it evaluates the one
+    builds: bool  # True: builds the bundle of `cells`; False: evaluates the one cell
 
 
 class Agenda:
-    """Says what to start next. A bundle is built before its cells start."""
+    """The queue of build and evaluation tasks. A bundle is built before its cells start."""
 
     def __init__(self, cells: Sequence[Cell], jobs: int, memory: float) -> None:
-        groups: dict[object, list[Cell]] = {}
-        for cell in cells:
-            groups.setdefault(cell.bundle_key, []).append(cell)
         cases: dict[object, list[list[Cell]]] = {}
-        for group in groups.values():
+        for group in by_bundle(cells):
             cases.setdefault(_case_key(group[0]), []).append(group)
         # A case's other bundles wait for its first, which shows how much memory they take.
         self._unbuilt = deque(
@@ -54,7 +51,7 @@ class Agenda:
         self._ahead_seconds = 0.0  # spent on building while cells have waited
 
     def start(self) -> Task | None:
-        """None while nothing more should start. A task too large for memory runs alone."""
+        """Returns the next task, or None if none may start. One too large for memory runs alone."""
         is_overdue = self._ready and self._ahead_seconds > _AHEAD_SECONDS_PER_JOB * self._jobs
         builds = self._unbuilt and len(self._ready) < _READY_PER_JOB * self._jobs and not is_overdue
         if len(self._running) >= self._jobs or not (builds or self._ready):
@@ -72,14 +69,20 @@ class Agenda:
         self._running = [other for other in self._running if other is not task]
 
     def built(self, task: Task, again: Cost, each: Sequence[Cost], seconds: float) -> None:
-        """`again` is the cost of building that case once more, and `each` that of each cell."""
+        """Queues a built bundle's cells at the costs `each`, and its case's others at `again`."""
         self._ahead_seconds += seconds
         for cell, cost in zip(task.cells, each, strict=True):
-            heapq.heappush(
-                self._ready, (-cost.seconds, next(self._order), Task([cell], cost, False))
-            )
+            entry = (-cost.seconds, next(self._order), Task([cell], cost, False))
+            heapq.heappush(self._ready, entry)
         siblings = self._siblings.pop(_case_key(task.cells[0]), [])
         self._unbuilt.extendleft(Task(group, again, True) for group in reversed(siblings))
+
+
+def by_bundle(cells: Sequence[Cell]) -> list[list[Cell]]:
+    groups: dict[object, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(cell.bundle_key, []).append(cell)
+    return list(groups.values())
 
 
 def _case_key(cell: Cell) -> object:
@@ -87,7 +90,7 @@ def _case_key(cell: Cell) -> object:
 
 
 def prepare_all(cells: Sequence[Cell], evaluator: Evaluator, jobs: int) -> None:
-    """Each takes a run of the compiler. Of several mistakes, the first cell's is raised."""
+    """Prepares cells in parallel, since each runs the compiler. Raises the first cell's error."""
     is_over = threading.Event()
 
     def prepare(cell: Cell) -> None:
@@ -115,7 +118,7 @@ def in_parallel(
         try:
             bundle = evaluator.bundle(task.cells[0])
             each = [costs.cost_of_cell(cell, bundle, evaluator) for cell in task.cells]
-        except (CellError, UsageError):  # the work on each of its cells will meet it again
+        except (CellError, UsageError):  # raised again when each cell is evaluated
             return costs.UNKNOWN_BUILD, [Cost()] * len(task.cells), 0.0
         return costs.cost_of_building(bundle), each, time.monotonic() - started
 

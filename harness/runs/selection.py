@@ -1,4 +1,4 @@
-"""From selectors, suites and --set to cases."""
+"""Resolves selectors, suites and --set to cases."""
 
 import fnmatch
 import itertools
@@ -20,12 +20,12 @@ from harness.importers.paired import PairedCase
 from harness.runs.request import Request
 from harness.system.files import id_of_path
 
-# Lists the cases of a Python file, which takes torch.
+# Lists the cases of a Python file, which needs torch.
 DeclaredIn = Callable[[Path], Mapping[str, Declared]]
 
 
 def select(request: Request, declared_in: DeclaredIn) -> tuple[list[Case], list[MlirCase]]:
-    """The cases that have a PyTorch program, and those that are only MLIR."""
+    """Returns the selected cases: those with a PyTorch program, and the MLIR cases."""
     files = [selector for selector in request.selectors if names_mlir(selector)]
     others = [selector for selector in request.selectors if selector not in files]
     if not files:
@@ -122,7 +122,7 @@ def id_in_file(path: Path, name: str) -> str:
 def swept(
     cases: Sequence[Case], sweeps: Mapping[str, list[Any]], declared_in: DeclaredIn
 ) -> list[Case]:
-    """Each case at every combination of the values, for those parameters that it has."""
+    """Returns each case at every combination of the --set values, for the parameters it has."""
 
     def parameters(case: Case) -> list[str]:
         if not case.function or all(name in case.params for name in sweeps):

@@ -1,4 +1,4 @@
-"""Splits a run's cells into parts that separate machines can take."""
+"""Splits a run's cells into shards for separate machines."""
 
 import re
 from collections.abc import Sequence
@@ -34,13 +34,16 @@ class Shard:
         return cls(int(numbers[1]), int(numbers[2]))
 
     def positions(self, cells: Sequence[Cell]) -> list[int]:
-        """Cases are dealt out in turn. A case's cells share bundles, and serve as witnesses."""
+        """Returns this shard's cell indices, round-robin by case.
+
+        A case's cells stay together, since they share bundles and diagnose each other.
+        """
         cases = [(cell.case.id, canonical(cell.case.params)) for cell in cells]
         own = set(sorted(set(cases))[self.index - 1 :: self.count])
         return [position for position, case in enumerate(cases) if case in own]
 
     def describe(self, cells: Sequence[Cell], evaluator: Evaluator) -> dict[str, Any]:
-        """For run.json. `whole` is what all shards of one run agree on, whatever their machines."""
+        """Returns the `shard` entry of run.json. `whole` must be equal in all shards of a run."""
         toolchain, settings = evaluator.prepare(cells[0]).toolchain, evaluator.settings
         flags = {flag for cell in cells for flag in (*cell.flags, *cell.runtime_flags)}
         named = [Path(name) for flag in flags for name in named_files(flag)]

@@ -1,4 +1,4 @@
-"""What must be the same on two machines for their results to belong to one run."""
+"""The software versions that must match for results from two machines to form one run."""
 
 import sys
 from functools import cache
@@ -12,7 +12,7 @@ _LIBRARIES = ("torch", "numpy", "iree-base-compiler", "iree-base-runtime")
 
 @cache
 def software() -> dict[str, str | None]:
-    """A checkout and the wheel that was made of it give the same answer."""
+    """Returns the versions by name. A checkout and the wheel built from it give the same."""
     return {
         "harness code": key_of(code_hashes("."))[:12],
         "Python": "{}.{}".format(*sys.version_info),

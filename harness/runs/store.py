@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from harness.core.cell import Cell, canonical
 from harness.core.errors import UsageError
@@ -43,7 +43,7 @@ class Run:
 
     @property
     def shard(self) -> str | None:
-        """As in 1/3. A shard's `cells` are the whole run's, so alone it is not complete."""
+        """The shard as I/N, or None. A shard is never `complete`: `cells` counts the whole run."""
         shard = self.record.get("shard")
         return f"{shard.get('index')}/{shard.get('count')}" if isinstance(shard, dict) else None
 
@@ -57,13 +57,13 @@ class Run:
 
 
 def result_key(result: Result) -> tuple[object, ...]:
-    """Tells the cells of one run apart."""
+    """Returns a key that identifies the result's cell within a run."""
     cell = (result.variant, result.backend, result.flags, result.seed)
     return result.case_id, canonical(result.params), *cell
 
 
 def cell_key(cell: Cell) -> tuple[object, ...]:
-    """The key of the result that this cell gives."""
+    """Returns the `result_key` of this cell's result."""
     case = cell.case
     return case.id, canonical(case.params), cell.variant, cell.backend, cell.flags, cell.seed
 
@@ -87,7 +87,7 @@ def read_results(path: Path) -> Iterator[Result]:
         try:
             result = result_from_line(line)
         except (ValueError, RecursionError):
-            # A last line without its end is a write that was cut short.
+            # A last line with no newline is an interrupted write.
             if line.strip() and number < len(lines):
                 raise UsageError(f"{path}:{number} is not a result. Remove that line.") from None
             continue
@@ -97,11 +97,11 @@ def read_results(path: Path) -> Iterator[Result]:
 
 
 def files_of(run: Run, result: Result) -> dict[str, str]:
-    """A cell's logs and evidence, as `RunWriter.add` takes them."""
+    """Returns a cell's logs and evidence, in the form that `RunWriter.add` takes."""
+    if not result.files:
+        return {}
     files = {}
-    for file in (
-        (run.directory / _CELLS / Path(result.files).name).glob("*") if result.files else ()
-    ):
+    for file in (run.directory / _CELLS / Path(result.files).name).glob("*"):
         if file.is_file() and not file.is_symlink():
             data = file.read_bytes()
             encoded = base64.b64encode(data) if file.suffix == ".png" else data
@@ -114,18 +114,13 @@ def is_run(path: Path) -> bool:
 
 
 def latest_run(start: Path) -> Path:
-    """The newest that `numerics run` or pytest wrote in a place of its own choosing."""
+    """Returns the newest run in the default output directories of `numerics run` and pytest."""
     request = make_request({}, start)
-    homes = [
-        start / REPORTS,
-        request.root / REPORTS,
-        start / PYTEST_RUNS,
-        request.root / PYTEST_RUNS,
-    ]
+    homes = [base / name for name in (REPORTS, PYTEST_RUNS) for base in (start, request.root)]
     runs = [run for home in homes for run in home.glob("*")]
-    if request.standing_out:
-        standing = Path(request.standing_out)
-        runs += [standing, *standing.parent.glob(f"{glob.escape(standing.name)}-*")]
+    if request.default_out:
+        prefix = Path(request.default_out)
+        runs += [prefix, *prefix.parent.glob(f"{glob.escape(prefix.name)}-*")]
     if not (runs := list(filter(is_run, runs))):
         raise UsageError(f"there is no run in {REPORTS}/. Name a run, or start one: numerics run")
     return Path(relative_to_here(max(runs, key=lambda run: (run / RECORD).stat().st_mtime_ns)))
@@ -147,13 +142,13 @@ def unused_directory(prefix: Path) -> Path:
 
 
 def refuse_if_used(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or not all(map(_is_debris, out.iterdir()))):
+    if out.exists() and (not out.is_dir() or not all(map(_is_leftover, out.iterdir()))):
         remedy = ", or add --resume to finish that run" if (out / RECORD).exists() else ""
         raise UsageError(f"{out} is not an empty directory. Name another{remedy}.")
 
 
-def _is_debris(path: Path) -> bool:
-    """All that is left of a run that was killed before it had a record."""
+def _is_leftover(path: Path) -> bool:
+    """Returns whether the file is left from a run that was killed before it wrote run.json."""
     is_blank = path.name in (_LOCK, RESULTS) and path.is_file() and path.stat().st_size == 0
     return is_blank or _HALF_WRITTEN.fullmatch(path.name) is not None
 
@@ -168,10 +163,11 @@ def writing_to(path: Path) -> Iterator[None]:
         raise UsageError(f"cannot write to {path}: {error.strerror}.") from None
 
 
-class RunWriter:
-    """Keeps each result as soon as it has one. The run counts as complete only after `finish`."""
+class RunWriter(contextlib.ExitStack):
+    """Writes each result to disk as it arrives. The run is complete only after `finish`."""
 
     def __init__(self, directory: Path, record: dict[str, Any], *, resume: bool = False) -> None:
+        super().__init__()
         self.directory = directory
         self.record = {"format": RUN_FORMAT, "started": now(), "finished": None, **record}
         self.results: list[Result] = []
@@ -179,55 +175,42 @@ class RunWriter:
             if not (resume and (directory / RECORD).exists()):
                 refuse_if_used(directory)
             directory.mkdir(parents=True, exist_ok=True)
-            self._release = locks.try_lock(directory / _LOCK)
-            if not self._release:
+            if not (release := locks.try_lock(directory / _LOCK)):
                 raise UsageError(f"another run is writing to {directory}.")
+            self.callback((directory / _LOCK).unlink, missing_ok=True)
+            self.callback(release)  # runs first
             try:
                 if resume and (directory / RECORD).exists():
-                    self._take_over(open_run(directory))
+                    self._resume(open_run(directory))
                 else:
-                    refuse_if_used(directory)  # another run may have come and gone meanwhile
+                    refuse_if_used(directory)  # another run may have finished before the lock
                 self._save()
             except BaseException:
-                self._close()
+                self.close()
                 raise
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._close()
-
-    def _close(self) -> None:
-        if self._release:
-            self._release()
-            self._release = None
-            (self.directory / _LOCK).unlink(missing_ok=True)
-
-    def _take_over(self, earlier: Run) -> None:
+    def _resume(self, earlier: Run) -> None:
         if earlier.record.get("request") != self.record["request"]:
             raise UsageError(
                 f"{self.directory} holds a run of other cells, case files or tools. Resume it with "
                 f"`{earlier.record.get('command')} --resume`, or name another --out."
             )
         self.results, self.record["started"] = earlier.results, earlier.record["started"]
-        # They would show a finished run, if this attempt too is interrupted.
+        # Remove the old reports, which would look finished if this attempt is interrupted too.
         for published in (TABLE, REPORT, PAGE):
             (self.directory / published).unlink(missing_ok=True)
 
     def keep_only(self, results: list[Result]) -> None:
         self.results = results
-        with writing_to(self.directory):
-            self._save()
+        self._save()
 
     def note(self, facts: Mapping[str, Any]) -> None:
         if self.record != (self.record | dict(facts)):
             self.record |= facts
-            with writing_to(self.directory):
-                self._save()
+            self._save()
 
     def add(self, result: Result, files: Mapping[str, str]) -> Result:
-        """`files` are the cell's logs and evidence, by name."""
+        """Appends a result, and writes `files`: the cell's logs and evidence, by name."""
         with writing_to(self.directory):
             if files:
                 name = re.sub(r"[^\w.=,-]+", "_", result.cell_name, flags=re.ASCII)[:80]
@@ -250,15 +233,15 @@ class RunWriter:
     def finish(self, ordered: list[Result], *, complete: bool = True) -> Run:
         self.results = ordered
         self.record["finished"] = now() if complete else None
-        with writing_to(self.directory):
-            self._save()
-        self._close()
+        self._save()
+        self.close()
         return Run(self.directory, self.record, self.results)
 
     def _save(self) -> None:
-        write_atomically(self.directory / RESULTS, "".join(map(_line, self.results)))
-        text = json.dumps(strict_json(self.record), indent=1)
-        write_atomically(self.directory / RECORD, text + "\n")
+        with writing_to(self.directory):
+            write_atomically(self.directory / RESULTS, "".join(map(_line, self.results)))
+            text = json.dumps(strict_json(self.record), indent=1)
+            write_atomically(self.directory / RECORD, text + "\n")
 
 
 def _line(result: Result) -> str:

@@ -1,1 +1,1 @@
-"""The same cells on a Dask cluster. `client` runs with the command, and `tasks` on workers."""
+"""Runs cells on a Dask cluster. `client` runs in the `numerics` process, `tasks` on workers."""

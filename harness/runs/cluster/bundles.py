@@ -1,4 +1,4 @@
-"""Has each bundle built once: by a worker where that gives the same as here, and else here."""
+"""Builds each bundle once: on a worker if that gives the same bundle, otherwise on the client."""
 
 import threading
 import time
@@ -12,14 +12,14 @@ from harness.frontend import sources
 from harness.pipeline.evaluator import Evaluator
 from harness.runs.cluster import tasks
 from harness.runs.cluster.messages import Built, CellTask, Job
-from harness.runs.cluster.pool import Needs, Pool, RemoteResult
+from harness.runs.cluster.pool import Pool, RemoteResult, Requirement
 from harness.runs.cluster.transfer import FileSet
-from harness.runs.cluster.uploads import Uploads, agree_with_this_machine
+from harness.runs.cluster.uploads import Uploads, match_this_machine
 from harness.system.cache import files_of
 from harness.system.files import shipped
 
-# How a case fails that lacks a file or a library.
-_MAY_LACK_SOMETHING = (Status.CASE_ERROR, Status.EXPORT_ERROR)
+# The statuses of a case that may only be missing a file or a library on the worker.
+_MISSING_DEPENDENCY = (Status.CASE_ERROR, Status.EXPORT_ERROR)
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,19 @@ class BuiltBundle:
 class Bundles:
     def __init__(self, pool: Pool, job: Job, here: Evaluator, jobs: int) -> None:
         self._pool, self._job, self._here = pool, job, here
-        self._turns_here = threading.Semaphore(jobs)
+        self._local_slots = threading.Semaphore(jobs)
         self._locks: dict[object, threading.Lock] = {}
         self._known: dict[object, BuiltBundle | CellError] = {}
         self._uploads: dict[str, Uploads] = {}
         self._local_only: set[str] = set()  # cases that no worker can build
 
-    def supply(self, cell: Cell) -> BuiltBundle:
+    def get(self, cell: Cell) -> BuiltBundle:
+        """Returns the cell's bundle. Builds it on first use, and again if its worker was lost."""
         key = cell.bundle_key
         with self._lock(key):
             known = self._known.get(key)
-            held = known.files if isinstance(known, BuiltBundle) else None
-            if known is None or (isinstance(held, RemoteResult) and held.worker.is_lost):
+            remote = known.files if isinstance(known, BuiltBundle) else None
+            if known is None or (isinstance(remote, RemoteResult) and remote.worker.is_lost):
                 try:
                     known = self._build(cell)
                 except CellError as error:
@@ -53,7 +54,7 @@ class Bundles:
         return known
 
     def forget(self, cell: Cell) -> None:
-        """Frees the memory of whoever holds it."""
+        """Drops the bundle, which frees its memory on the client or the worker."""
         self._known.pop(cell.bundle_key, None)
 
     def uploads(self, case: Case) -> Uploads:
@@ -77,31 +78,32 @@ class Bundles:
         case, uploads = cell.case, self.uploads(cell.case)
         while _is_python(case) and case.id not in self._local_only:
             packed = uploads.packed
-            if supply := self._build_there(cell, *packed):
-                return supply
-            # One bundle is built here to see what was lacking. The case's others wait for that.
+            if bundle := self._build_on_worker(cell, *packed):
+                return bundle
+            # Build one bundle locally to learn what to upload. The case's other bundles wait.
             with self._lock(case.id):
                 if uploads.packed is packed and case.id not in self._local_only:
-                    supply = self._build_here(cell)
+                    bundle = self._build_locally(cell)
                     if uploads.packed is packed:
                         self._local_only.add(case.id)
-                    return supply
-        return self._build_here(cell)
+                    return bundle
+        return self._build_locally(cell)
 
-    def _build_there(
+    def _build_on_worker(
         self, cell: Cell, files: FileSet, variables: dict[str, str | None]
     ) -> BuiltBundle | None:
         task = CellTask(self._job, cell, variables, {})
-        held = self._pool.call(cell.bundle_key, Needs("to build it"), tasks.build, task, files)
-        if isinstance(held.answer, CellError):
-            if held.answer.status in _MAY_LACK_SOMETHING:
+        needs = Requirement("to build it")
+        remote = self._pool.call(cell.bundle_key, needs, tasks.build, task, files)
+        if isinstance(remote.answer, CellError):
+            if remote.answer.status in _MISSING_DEPENDENCY:
                 return None
-            raise held.answer
-        agrees = held.answer.reads is not None and agree_with_this_machine(held.answer.reads)
-        return BuiltBundle(held.answer, held) if agrees else None
+            raise remote.answer
+        agrees = remote.answer.reads is not None and match_this_machine(remote.answer.reads)
+        return BuiltBundle(remote.answer, remote) if agrees else None
 
-    def _build_here(self, cell: Cell) -> BuiltBundle:
-        with self._turns_here:
+    def _build_locally(self, cell: Cell) -> BuiltBundle:
+        with self._local_slots:
             started = time.monotonic()
             bundle = self._here.bundle(cell)
         built = Built(bundle.content_hash, round(time.monotonic() - started, 3), None)
@@ -111,5 +113,5 @@ class Bundles:
 
 
 def _is_python(case: Case) -> bool:
-    """And nothing else, so that a worker can build it."""
+    """Returns whether the case is pure Python, which a worker can build."""
     return case.has_graph and case.file.lower().endswith(".py")

@@ -1,4 +1,4 @@
-"""Takes each cell through the cluster: a worker builds, one compiles, and one executes."""
+"""The client side of a cluster run: submits the build, compile and execute tasks of each cell."""
 
 import collections
 import contextlib
@@ -24,16 +24,17 @@ from harness.runs.cluster import tasks, uploads
 from harness.runs.cluster.bundles import Bundles
 from harness.runs.cluster.membership import Membership, connected
 from harness.runs.cluster.messages import CellTask, Job
-from harness.runs.cluster.pool import Lost, Needs, Pool
+from harness.runs.cluster.pool import Pool, Requirement, WorkerLost
 from harness.runs.cluster.transfer import FileSet
 from harness.runs.reporter import Reported, Reporter
 from harness.runs.request import Request
+from harness.runs.scheduling import by_bundle
 from harness.runs.store import cell_key
 from harness.system import processes
 from harness.system.files import relative_to_here
 
 _Answer = TypeVar("_Answer")
-_MOST_IN_FLIGHT = 1024
+_MAX_IN_FLIGHT = 1024
 
 
 @contextlib.contextmanager
@@ -46,7 +47,7 @@ def open_cluster(request: Request, here: Evaluator) -> Iterator["Cluster"]:
         connected(str(request.scheduler)) as client,
         contextlib.closing(Membership(client, job)) as membership,
     ):
-        membership.gather()
+        membership.wait_for_workers()
         yield Cluster(job, membership, here)
 
 
@@ -67,15 +68,15 @@ class Cluster:
         for flag in (*cell.flags, *cell.runtime_flags):
             if writes_files(flag):
                 raise UsageError(f"{flag} would leave its files on a worker. Drop --scheduler.")
-        backend = self._deviceless.prepare(cell).backend  # a mistake here is no worker's
-        offer, request = self._membership.offer_for(cell.backend), self._job.request
+        backend = self._deviceless.prepare(cell).backend  # reports usage errors locally
+        chosen, request = self._membership.target_for(cell.backend), self._job.request
         named = [uri for uri in request.devices if backend_of_device(uri) is backend]
-        if named and not (offer.target.device or request.compile_only):
+        if named and not (chosen.target.device or request.compile_only):
             raise UsageError(
                 f"no worker has a device {named[0]} for {cell.backend}. `numerics doctor` on a "
                 "worker lists its devices."
             )
-        return offer.prepared(cell, self._deviceless.prepare)
+        return chosen.prepared(cell, self._deviceless.prepare)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -85,8 +86,8 @@ class Cluster:
                     **{key: worker.machine[key] for key in ("host", "system", "cpu")},
                     "threads": worker.threads,
                     "devices": {
-                        backend: offer.target.device and offer.target.device.name
-                        for backend, offer in worker.offers.items()
+                        backend: own.target.device and own.target.device.name
+                        for backend, own in worker.targets.items()
                     },
                     "lost": worker.is_lost,
                 }
@@ -95,17 +96,17 @@ class Cluster:
         }
 
     def bundle_hash(self, cell: Cell) -> str:
-        return self._bundles.supply(cell).built.content_hash
+        return self._bundles.get(cell).built.content_hash
 
     def reporter(self, peers: Sequence[Cell], baseline: Baseline) -> Callable[[Cell], Reported]:
-        # A witness takes only its backend and flags from a peer.
-        few = list({(peer.backend, peer.flag_trial): peer for peer in peers}.values())
+        # Diagnosis needs only the backend and flags of a peer, so send one peer for each.
+        distinct = list({(peer.backend, peer.flag_trial): peer for peer in peers}.values())
         flags = {flag for peer in peers for flag in (*peer.flags, *peer.runtime_flags)}
-        flag_files, moved = uploads.of_flags(flags)
+        flag_files, relocated = uploads.of_flags(flags)
 
         def report(cell: Cell) -> Reported:
             try:
-                reported = self._report(cell, few, flag_files, moved)
+                reported = self._report(cell, distinct, flag_files, relocated)
             except CellError as error:
                 steps = replace(self.evaluator.steps, build=partial(_raise, error))
                 failing = Evaluator(self.evaluator.cache, self.evaluator.settings, steps)
@@ -115,64 +116,61 @@ class Cluster:
         return report
 
     def _report(
-        self, cell: Cell, peers: list[Cell], flag_files: FileSet, moved: dict[str, str]
+        self, cell: Cell, peers: list[Cell], flag_files: FileSet, relocated: dict[str, str]
     ) -> Reported:
-        supply, offer = self._bundles.supply(cell), self._membership.offer_for(cell.backend)
+        bundle, chosen = self._bundles.get(cell), self._membership.target_for(cell.backend)
         case_files, variables = self._bundles.uploads(cell.case).packed
-        task = CellTask(self._job, replace(cell, case=cell.case.for_worker()), variables, moved)
-        compiles = Needs(
+        task = CellTask(self._job, replace(cell, case=cell.case.for_worker()), variables, relocated)
+        compiles = Requirement(
             f"to compile for {cell.backend}",
-            lambda worker: offer.cpu in (None, worker.machine["cpu_identity"]),
+            lambda worker: chosen.cpu in (None, worker.machine["cpu_identity"]),
         )
-        executes = Needs(
+        executes = Requirement(
             f"with the device for {cell.backend}",
-            lambda worker: worker.offers[cell.backend] == offer,
+            lambda worker: worker.targets[cell.backend] == chosen,
         )
-        step, call, bundle = cell_key(cell), self._pool.call, supply.files
-        module = call(step, compiles, tasks.compile_for, task, flag_files, bundle, offer)
-        held = call(
-            step, executes, tasks.report, task, case_files, flag_files, bundle, module, peers
+        step, call, files = cell_key(cell), self._pool.call, bundle.files
+        module = call(step, compiles, tasks.compile_for, task, flag_files, files, chosen)
+        remote = call(
+            step, executes, tasks.report, task, case_files, flag_files, files, module, peers
         )
-        if isinstance(held.answer, CellError):
-            raise held.answer
-        result = held.answer.result
+        if isinstance(remote.answer, CellError):
+            raise remote.answer
+        result = remote.answer.result
         # These depend on the user's files and directory, which the worker does not have.
         result = replace(
             result,
-            machine=held.worker.name,
-            build_seconds=supply.built.seconds,
+            machine=remote.worker.name,
+            build_seconds=bundle.built.seconds,
             case_hash=(cell.case.fingerprint() or "")[:16],
             source=result.source and relative_to_here(result.source),
             reproduce=record.command_for(cell, self.evaluator),
         )
-        return Reported(result, held.answer.files)
+        return Reported(result, remote.answer.files)
 
     def each(
         self, cells: Sequence[Cell], work: Callable[[Cell], _Answer]
     ) -> Generator[tuple[Cell, _Answer], None, None]:
-        """A thread here waits on each cell that is under way."""
+        """Yields each cell with its answer as it finishes. Each cell in flight has a thread."""
 
-        def persist(cell: Cell) -> _Answer:
+        def retrying(cell: Cell) -> _Answer:
             while True:
-                with contextlib.suppress(Lost):
+                with contextlib.suppress(WorkerLost):
                     return work(cell)
 
-        groups: dict[object, list[Cell]] = {}
-        for cell in cells:
-            groups.setdefault(cell.bundle_key, []).append(cell)
-        waiting = collections.deque(cell for group in groups.values() for cell in group)
+        waiting = collections.deque(cell for group in by_bundle(cells) for cell in group)
         unfinished = collections.Counter(cell.bundle_key for cell in cells)
         # Enough for every worker's thread to have a bundle of its own to build.
         per_thread = 1 + max(unfinished.values(), default=0)
         running: dict[Future[_Answer], Cell] = {}
-        self._membership.follow()
-        with ThreadPoolExecutor(_MOST_IN_FLIGHT) as threads:
+        self._membership.start_polling()
+        with ThreadPoolExecutor(_MAX_IN_FLIGHT) as threads:
             try:
                 while waiting or running:
-                    room = per_thread * max(1, sum(w.threads for w in self._membership.present))
-                    while waiting and len(running) < min(room, _MOST_IN_FLIGHT):
+                    room = per_thread * max(1, sum(w.threads for w in self._membership.live))
+                    while waiting and len(running) < min(room, _MAX_IN_FLIGHT):
                         cell = waiting.popleft()
-                        running[threads.submit(persist, cell)] = cell
+                        running[threads.submit(retrying, cell)] = cell
                     for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                         cell = running.pop(future)
                         unfinished[cell.bundle_key] -= 1

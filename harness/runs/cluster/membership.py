@@ -1,4 +1,4 @@
-"""The connection to a cluster, and the workers that are fit for this job."""
+"""Connects to a Dask cluster, and tracks the workers that are compatible with this job."""
 
 import contextlib
 import importlib
@@ -29,13 +29,13 @@ class Worker:
     machine: dict[str, Any]
     name: str
     threads: int
-    offers: dict[str, WorkerTarget] = field(default_factory=dict)
+    targets: dict[str, WorkerTarget] = field(default_factory=dict)
     is_lost: bool = False
 
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[Any]:
-    if not address.strip():  # for which Dask would start a cluster of its own
+    if not address.strip():  # Dask would start a local cluster
         raise UsageError("--scheduler is empty. Give an address, as in tcp://HOST:8786.")
     try:
         distributed = importlib.import_module("distributed")
@@ -43,7 +43,7 @@ def connected(address: str) -> Iterator[Any]:
         raise UsageError(
             "--scheduler needs Dask: pip install 'numerics-harness[cluster]'"
         ) from None
-    # Whatever matters of Dask's own reports is said here, in one line.
+    # Silence Dask's logs: the errors that matter are raised here, as one line each.
     for name in ("distributed", "distributed.client", "tornado"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.filterwarnings("ignore", module="distributed")
@@ -62,12 +62,12 @@ def connected(address: str) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def _broken_connection() -> Iterator[None]:
+def _as_connection_error() -> Iterator[None]:
     try:
         yield
     except UsageError:
         raise
-    except Exception as error:  # what is raised depends on the moment at which it breaks
+    except Exception as error:  # its type depends on when the connection breaks
         raise ConnectionError(f"the cluster does not answer ({_first_line(error)}).") from None
 
 
@@ -77,76 +77,76 @@ def _first_line(error: BaseException) -> str:
 
 
 class Membership:
-    """Workers come and go. `changed` guards all of this, and is notified of each change."""
+    """Tracks workers as they join and leave. `changed` guards the state and signals changes."""
 
     def __init__(self, client: Any, job: Job) -> None:
         self.client, self._job = client, job
         self.changed = threading.Condition()
         self.workers: list[Worker] = []
-        self.arriving: set[str] = set()
-        self.is_cut_off = False
+        self.joining: set[str] = set()
+        self.is_disconnected = False
         self._toolchain = tasks.describe_toolchain(job.request.iree)
         self._seen: set[str] = set()
         self._chosen: dict[str, WorkerTarget] = {}
         self._names: dict[str, str] = {}
         self._closed = threading.Event()
-        self._follower = threading.Thread(target=self._keep_following, daemon=True)
+        self._poller = threading.Thread(target=self._poll, daemon=True)
 
     @property
-    def present(self) -> list[Worker]:
+    def live(self) -> list[Worker]:
         return [worker for worker in self.workers if not worker.is_lost]
 
-    def gather(self) -> None:
+    def wait_for_workers(self) -> None:
         deadline = time.monotonic() + _FIRST_WORKER_SECONDS
         while not (addresses := self._addresses()):
             if time.monotonic() > deadline:
                 address = self._job.request.scheduler
                 raise UsageError(f"the cluster has no workers. Start one: dask worker {address}")
             time.sleep(_POLL_SECONDS)
-        self.workers, self._seen = self._vetted(addresses), addresses
+        self.workers, self._seen = self._validated(addresses), addresses
 
-    def offer_for(self, backend: str) -> WorkerTarget:
-        """Hardware first. A run keeps to one kind of device, so that its results compare."""
+    def target_for(self, backend: str) -> WorkerTarget:
+        """Picks the backend's target, hardware first. One kind per run keeps results comparable."""
         if backend not in self._chosen:
-            self._collect_offers(self.workers, backend)
+            self._collect_targets(self.workers, backend)
 
-            def rank(offer: WorkerTarget) -> tuple[object, ...]:
-                device = offer.target.device
-                threads = sum(w.threads for w in self.workers if w.offers[backend] == offer)
-                return _PREFERENCE.index(device and device.executed_on), -threads, repr(offer)
+            def rank(candidate: WorkerTarget) -> tuple[object, ...]:
+                device = candidate.target.device
+                threads = sum(w.threads for w in self.workers if w.targets[backend] == candidate)
+                return _PREFERENCE.index(device and device.executed_on), -threads, repr(candidate)
 
-            self._chosen[backend] = min((w.offers[backend] for w in self.workers), key=rank)
+            self._chosen[backend] = min((w.targets[backend] for w in self.workers), key=rank)
         return self._chosen[backend]
 
-    def follow(self) -> None:
-        """From now on. The backends must have been chosen, since newcomers are asked for them."""
+    def start_polling(self) -> None:
+        """Starts to track workers. Choose targets first: new workers are queried only for those."""
         with self.changed:
-            if not self._follower.ident:
-                self._follower.start()
+            if not self._poller.ident:
+                self._poller.start()
 
     def close(self) -> None:
         self._closed.set()
-        if self.present and not self.is_cut_off:
+        if self.live and not self.is_disconnected:
             with contextlib.suppress(UsageError, ConnectionError):
-                self._ask([worker.address for worker in self.present], end_job, self._job)
+                self._run_on([worker.address for worker in self.live], end_job, self._job)
 
     def _addresses(self) -> set[str]:
         if self.client.status != "running":
             raise ConnectionError("the scheduler has gone.")
-        with _broken_connection():
+        with _as_connection_error():
             return set(self.client.nthreads())
 
-    def _keep_following(self) -> None:
-        while not self.is_cut_off and not self._closed.wait(_POLL_SECONDS):
+    def _poll(self) -> None:
+        while not self.is_disconnected and not self._closed.wait(_POLL_SECONDS):
             try:
                 addresses = self._addresses()
             except ConnectionError:
-                addresses, self.is_cut_off = set(), True
+                addresses, self.is_disconnected = set(), True
             with self.changed:
                 for worker in self.workers:
                     worker.is_lost |= worker.address not in addresses
                 for address in addresses - self._seen:
-                    self.arriving.add(address)
+                    self.joining.add(address)
                     threading.Thread(target=self._admit, args=[address], daemon=True).start()
                 self._seen = addresses
                 self.changed.notify_all()
@@ -154,21 +154,21 @@ class Membership:
     def _admit(self, address: str) -> None:
         workers = []
         try:
-            vetted = self._vetted({address})
+            validated = self._validated({address})
             for backend in self._chosen:
-                self._collect_offers(vetted, backend)
-            workers = vetted
+                self._collect_targets(validated, backend)
+            workers = validated
         except (UsageError, ConnectionError) as error:
             if not self._closed.is_set():
                 print(f"numerics: a new worker is left out: {error}", file=sys.stderr)
         finally:
             with self.changed:
                 self.workers += workers
-                self.arriving.discard(address)
+                self.joining.discard(address)
                 self.changed.notify_all()
 
-    def _vetted(self, newcomers: set[str]) -> list[Worker]:
-        with _broken_connection():
+    def _validated(self, new_addresses: set[str]) -> list[Worker]:
+        with _as_connection_error():
             try:
                 # The client's own summary of the cluster names only the first few workers.
                 listed = self.client.run_on_scheduler(tasks.list_workers)
@@ -176,36 +176,37 @@ class Membership:
                 raise UsageError(
                     "the scheduler lacks this harness. Install it there, as on the workers."
                 ) from None
-        if not (addresses := sorted(newcomers & listed.keys())):
+        if not (addresses := sorted(new_addresses & listed.keys())):
             raise ConnectionError("a worker left as soon as it had joined.")
         self._names |= {address: listed[address]["name"] for address in addresses}
-        for address, theirs in self._ask(addresses, software).items():
+        for address, theirs in self._run_on(addresses, software).items():
             for name, ours in software().items():
-                self._refuse_if_other(address, name, theirs.get(name), ours)
-        builds = self._ask(addresses, tasks.describe_toolchain, self._job.request.iree)
+                self._require_same(address, name, theirs.get(name), ours)
+        builds = self._run_on(addresses, tasks.describe_toolchain, self._job.request.iree)
         for address, theirs in builds.items():
-            self._refuse_if_other(address, "IREE", theirs, self._toolchain)
-        machines = self._ask(addresses, tasks.describe_machine)
+            self._require_same(address, "IREE", theirs, self._toolchain)
+        machines = self._run_on(addresses, tasks.describe_machine)
         return [Worker(address, machines[address], **listed[address]) for address in addresses]
 
-    def _refuse_if_other(self, address: str, what: str, theirs: object, ours: object) -> None:
+    def _require_same(self, address: str, what: str, theirs: object, ours: object) -> None:
         if theirs != ours:
             raise UsageError(
                 f"the worker {self._names[address]} has {what} {theirs}, and this machine {ours}. "
                 "Install the same on both, and restart the worker."
             )
 
-    def _collect_offers(self, workers: list[Worker], backend: str) -> None:
-        offers = self._ask([w.address for w in workers], tasks.offer, self._job, backend)
+    def _collect_targets(self, workers: list[Worker], backend: str) -> None:
+        addresses = [worker.address for worker in workers]
+        targets = self._run_on(addresses, tasks.resolve_target, self._job, backend)
         for worker in workers:
-            worker.offers[backend] = offers[worker.address]
+            worker.targets[backend] = targets[worker.address]
 
-    def _ask(
+    def _run_on(
         self, addresses: list[str], function: Callable[..., Any], *arguments: Any
     ) -> dict[str, Any]:
-        with _broken_connection():
+        with _as_connection_error():
             answers = self.client.run(
-                tasks.aside, function, *arguments, workers=addresses, on_error="return"
+                tasks.in_thread, function, *arguments, workers=addresses, on_error="return"
             )
         for address, answer in answers.items():
             if isinstance(answer, UsageError):

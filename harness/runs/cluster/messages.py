@@ -1,4 +1,4 @@
-"""The small values that pass between the command and the workers."""
+"""The messages between the client and the workers."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ from harness.core.cell import Cell
 from harness.pipeline.preparation import Prepared
 from harness.runs.request import Request
 
-# Stands in a flag for the directory where a worker keeps its copy of the user's files.
-COPY = "\0"
+# A placeholder in a flag for the worker's directory of uploaded files.
+UPLOAD_DIR = "\0"
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Job:
 
 @dataclass(frozen=True)
 class WorkerTarget:
-    """What a backend comes to on a worker. Workers with equal offers can replace each other."""
+    """A backend as one worker resolves it. Workers with equal values are interchangeable."""
 
     target: Target
     compiler_flags: tuple[str, ...]  # without the user's
-    cpu: str | None  # where the code is for the very CPU that compiles it
+    cpu: str | None  # the CPU's identity, if the code is compiled for the host CPU
 
     def prepared(self, cell: Cell, prepare: Callable[[Cell], Prepared]) -> Prepared:
-        """What `prepare` makes of the cell, but for the target of that worker."""
+        """Returns `prepare(cell)` with this worker's target and compiler flags."""
         here, bare = prepare(cell), prepare(replace(cell, flags=(), runtime_flags=()))
         users = here.compiler_flags[len(bare.compiler_flags) :]
         return replace(here, target=self.target, compiler_flags=(*self.compiler_flags, *users))
@@ -37,17 +37,17 @@ class WorkerTarget:
 
 @dataclass(frozen=True)
 class CellTask:
-    """One cell, named by the user's own paths."""
+    """One cell for a worker to process. Its paths are the client's."""
 
     job: Job
     cell: Cell
-    variables: Mapping[str, str | None]  # of the user's environment, that the case reads
-    moved_flags: Mapping[str, str]  # for each flag that names files, the same with COPY
+    variables: Mapping[str, str | None]  # the client's environment variables that the case reads
+    relocated_flags: Mapping[str, str]  # each flag that names files, rewritten with UPLOAD_DIR
 
 
 @dataclass(frozen=True)
 class Built:
     content_hash: str
     seconds: float
-    # What the case read, to be checked against the user's machine; None if it cannot agree.
+    # What the case read, for the client to verify. None if the bundle is not portable.
     reads: list[tuple[str, str, str | None]] | None

@@ -1,7 +1,7 @@
-"""Gives each task a worker, and notices when that worker is lost.
+"""Assigns each task to a worker, and detects the loss of that worker.
 
-Dask can retry tasks itself, but it blames a death on every task that was queued on the worker, and
-knows nothing of devices. So each task is pinned to a worker that has a free thread.
+Dask's own retries blame a worker's death on every task that was queued there, and Dask knows
+nothing of devices. So each task is pinned to a worker that has a free thread.
 """
 
 import collections
@@ -20,25 +20,25 @@ from harness.runs.cluster.transfer import FileSet
 from harness.system import processes, step_log
 from harness.system.faults import MachineFault
 
-MOST_DEATHS = 3
-# How long a task waits for a worker that fits it to come back.
+MAX_DEATHS = 3
+# How long a task waits for a suitable worker when none is left.
 GRACE_SECONDS = 60.0
-_POLL_SECONDS, _NEWS_SECONDS, _FETCH_SECONDS = 0.2, 3, 10
+_POLL_SECONDS, _LOSS_NOTICE_SECONDS, _FETCH_SECONDS = 0.2, 3, 10
 
 
-class Lost(Exception):
-    """A worker went, with the task or with one of its inputs."""
+class WorkerLost(Exception):
+    """The worker that ran a task, or held one of its inputs, has left the cluster."""
 
 
 @dataclass(frozen=True)
-class Needs:
-    words: str
+class Requirement:
+    description: str  # completes "no worker is left ..."
     is_met_by: Callable[[Worker], bool] = lambda _: True
 
 
 @dataclass(frozen=True)
 class RemoteResult:
-    """What a task answered, and the worker that holds what it made."""
+    """A task's answer, with the worker and the future that hold its files."""
 
     answer: Any
     worker: Worker
@@ -55,26 +55,22 @@ class Pool:
         self._unmet_since: dict[str, float] = {}
 
     def call(
-        self,
-        step: Hashable,
-        needs: Needs,
-        function: Callable[..., Any],
-        *arguments: Any,
+        self, step: Hashable, needs: Requirement, function: Callable[..., Any], *arguments: Any
     ) -> RemoteResult:
-        """`step` is the same when a task is tried again."""
-        if self._deaths[step] >= MOST_DEATHS:
-            raise MachineFault(f"{MOST_DEATHS} workers in turn were lost while they had this cell")
+        """Runs `function` on a suitable worker. `step` identifies the task across retries."""
+        if self._deaths[step] >= MAX_DEATHS:
+            raise MachineFault(f"{MAX_DEATHS} workers in turn were lost while they had this cell")
         holders = [argument.worker for argument in arguments if isinstance(argument, RemoteResult)]
-        # A suspect gets a worker to itself, so that the next death is not laid at another's door.
-        with self._turn(needs, holders, alone=self._deaths[step] > 0) as worker:
+        # After a death the task runs alone, so that another death is not blamed on other tasks.
+        with self._slot(needs, holders, alone=self._deaths[step] > 0) as worker:
             try:
-                held = self._run(worker, holders, function, arguments)
-            except Lost:
+                remote = self._run(worker, holders, function, arguments)
+            except WorkerLost:
                 self._deaths[step] += worker.is_lost
                 raise
-        if not isinstance(held.answer, CellError):
+        if not isinstance(remote.answer, CellError):
             self._delivered.update((worker, a.key) for a in arguments if isinstance(a, FileSet))
-        return held
+        return remote
 
     def _run(
         self,
@@ -84,35 +80,35 @@ class Pool:
         arguments: tuple[Any, ...],
     ) -> RemoteResult:
         sent = [self._as_sent(argument, worker) for argument in arguments]
-        with contextlib.ExitStack() as unless_done, self._explained(worker, holders):
-            made = self._submit(worker, tasks.while_wanted, function, *sent)
-            unless_done.callback(made.release)
-            answer, arrived = self._submit(worker, tasks.answer_of, made), threading.Event()
-            unless_done.callback(answer.release)
+        with contextlib.ExitStack() as on_failure, self._translating_errors(worker, holders):
+            output = self._submit(worker, tasks.run_cancellable, function, *sent)
+            on_failure.callback(output.release)
+            answer, arrived = self._submit(worker, tasks.answer_of, output), threading.Event()
+            on_failure.callback(answer.release)
             answer.add_done_callback(lambda _: arrived.set())
             while True:
                 arrived.wait(_POLL_SECONDS)
                 self._check([worker, *holders])
-                # Without a limit, this waits for ever if the worker dies just after it answers.
+                # Without a timeout, this hangs if the worker dies just after it answers.
                 with contextlib.suppress(TimeoutError):
                     if answer.done():
                         value, lines = answer.result(timeout=_FETCH_SECONDS)
-                        unless_done.pop_all()
+                        on_failure.pop_all()
                         for line in lines:
                             step_log.logger.info("worker %s: %s", worker.name, line)
-                        return RemoteResult(value, worker, made)
+                        return RemoteResult(value, worker, output)
 
     @contextlib.contextmanager
-    def _explained(self, worker: Worker, holders: list[Worker]) -> Iterator[None]:
-        """Dask has many errors for a loss, and reports some before the membership knows of it."""
+    def _translating_errors(self, worker: Worker, holders: list[Worker]) -> Iterator[None]:
+        """Turns Dask's errors into ours. Dask may raise before polling notices a lost worker."""
         try:
             yield
-        except (Lost, ConnectionError):
+        except (WorkerLost, ConnectionError):
             raise
         except UsageError as error:
             raise UsageError(f"on the worker {worker.name}, {error}") from None
         except Exception as error:
-            deadline = time.monotonic() + _NEWS_SECONDS
+            deadline = time.monotonic() + _LOSS_NOTICE_SECONDS
             while time.monotonic() < deadline:
                 self._check([worker, *holders])
                 time.sleep(_POLL_SECONDS)
@@ -123,10 +119,10 @@ class Pool:
 
     def _check(self, involved: list[Worker]) -> None:
         processes.stop_if_cancelled()
-        if self._membership.is_cut_off:
+        if self._membership.is_disconnected:
             raise ConnectionError("the scheduler has gone.")
         if any(worker.is_lost for worker in involved):
-            raise Lost
+            raise WorkerLost
 
     def _as_sent(self, argument: Any, worker: Worker) -> Any:
         if isinstance(argument, FileSet) and (worker, argument.key) in self._delivered:
@@ -140,7 +136,7 @@ class Pool:
         )
 
     @contextlib.contextmanager
-    def _turn(self, needs: Needs, holders: list[Worker], *, alone: bool) -> Iterator[Worker]:
+    def _slot(self, needs: Requirement, holders: list[Worker], *, alone: bool) -> Iterator[Worker]:
         changed = self._membership.changed
         with changed:
             while not (free := self._free(needs, holders)):
@@ -162,12 +158,12 @@ class Pool:
                     self._reserved.remove(worker)
                 changed.notify_all()
 
-    def _free(self, needs: Needs, holders: list[Worker]) -> list[Worker]:
+    def _free(self, needs: Requirement, holders: list[Worker]) -> list[Worker]:
         self._check(holders)
-        fitting = list(filter(needs.is_met_by, self._membership.present))
+        suitable = list(filter(needs.is_met_by, self._membership.live))
         now = time.monotonic()
-        if fitting or self._membership.arriving:
-            self._unmet_since.pop(needs.words, None)
-        elif now - self._unmet_since.setdefault(needs.words, now) >= GRACE_SECONDS:
-            raise MachineFault(f"no worker is left {needs.words}")
-        return [w for w in fitting if self._busy[w] < w.threads and w not in self._reserved]
+        if suitable or self._membership.joining:
+            self._unmet_since.pop(needs.description, None)
+        elif now - self._unmet_since.setdefault(needs.description, now) >= GRACE_SECONDS:
+            raise MachineFault(f"no worker is left {needs.description}")
+        return [w for w in suitable if self._busy[w] < w.threads and w not in self._reserved]

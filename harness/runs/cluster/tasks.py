@@ -1,4 +1,4 @@
-"""What the workers are asked to do. Each step is the evaluator's own."""
+"""The functions that run on workers. They wrap the evaluator's own steps."""
 
 import asyncio
 import importlib
@@ -34,13 +34,16 @@ from harness.system.files import file_hash
 _Value = TypeVar("_Value")
 
 
-async def aside(function: Callable[..., _Value], *arguments: Any) -> _Value:
-    """For questions that need no turn among the tasks, and must not stall the worker."""
+async def in_thread(function: Callable[..., _Value], *arguments: Any) -> _Value:
+    """Runs a query outside the worker's task queue, without blocking its event loop."""
     return await asyncio.to_thread(function, *arguments)
 
 
-def while_wanted(function: Callable[..., TaskOutput[Any]], *arguments: Any) -> TaskOutput[Any]:
-    """Dask lets a cancelled task run on. This ends its children, also if the command is killed."""
+def run_cancellable(function: Callable[..., TaskOutput[Any]], *arguments: Any) -> TaskOutput[Any]:
+    """Runs a task, and kills its child processes if it is cancelled or the client is killed.
+
+    Dask itself lets a cancelled task run on.
+    """
     worker = importlib.import_module("distributed").get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     lines: list[str] = []
@@ -56,8 +59,8 @@ def while_wanted(function: Callable[..., TaskOutput[Any]], *arguments: Any) -> T
         step_log.collected.reset(token)
 
 
-def answer_of(made: TaskOutput[_Value]) -> tuple[_Value, Sequence[str]]:
-    return made.answer, made.log
+def answer_of(output: TaskOutput[_Value]) -> tuple[_Value, Sequence[str]]:
+    return output.answer, output.log
 
 
 def list_workers(dask_scheduler: Any) -> dict[str, dict[str, Any]]:
@@ -76,14 +79,14 @@ def describe_toolchain(name: str | None) -> str:
     toolchain = find_toolchain(name)
     if not name or not Path(name).is_dir():
         return f"{toolchain.version} at {toolchain.commit}"
-    # Two builds can state one version, or none.
+    # Two builds can report the same version, or none, so hash the binaries.
     places = (toolchain.compiler.parent, toolchain.compiler.parent.parent / "lib")
     libraries = sorted(file for place in places for file in place.glob("*IREECompiler*"))
     files = filter(Path.is_file, [toolchain.compiler, toolchain.runtime, *libraries])
     return f"{toolchain.version}, built as {key_of([*map(file_hash, files)])[:12]}"
 
 
-def offer(job: Job, backend: str) -> WorkerTarget:
+def resolve_target(job: Job, backend: str) -> WorkerTarget:
     cell = Cell(NO_CASE, "", backend, toolchain=job.request.iree)
     state = state_of(job)
     prepared = state.evaluator.prepare(cell)
@@ -93,7 +96,7 @@ def offer(job: Job, backend: str) -> WorkerTarget:
     if isinstance(device, str):
         target = replace(prepared.target, device=None, why_no_device=device)
     else:
-        # Without what tells one card from the next of its kind.
+        # Drop what identifies the card, so that cards of one model compare equal.
         driver = device.uri.partition(":")[0]
         kind = Device(driver, device.name, device.executed_on, driver=device.driver)
         target = replace(prepared.target, device=kind)
@@ -105,13 +108,13 @@ def offer(job: Job, backend: str) -> WorkerTarget:
 
 def build(task: CellTask, case_files: FileSet) -> TaskOutput[Built | CellError]:
     state, started = state_of(task.job), time.monotonic()
-    copy = state.unpack(case_files)
-    evaluator = state.evaluator_with(state.steps(builder=state.builder(task, copy)))
+    upload_dir = state.unpack(case_files)
+    evaluator = state.evaluator_with(state.steps(builder=state.builder(task, upload_dir)))
     try:
         bundle = evaluator.bundle(task.cell)
     except CellError as error:
-        return TaskOutput(_without([copy], error))
-    reads = uploads.as_the_user_knows_them(sources.reads_of(bundle.directory), copy)
+        return TaskOutput(_strip_upload_dirs([upload_dir], error))
+    reads = uploads.with_client_paths(sources.reads_of(bundle.directory), upload_dir)
     # With this worker's paths in its MLIR, the program would have another hash on every worker.
     is_portable = case_files.key.encode() not in bundle.program.read_bytes()
     seconds = round(time.monotonic() - started, 3)
@@ -123,12 +126,13 @@ def compile_for(
     task: CellTask, flag_files: FileSet, bundle: TaskOutput[Any] | FileSet, executor: WorkerTarget
 ) -> TaskOutput[Compilation]:
     state = state_of(task.job)
-    copy = state.unpack(flag_files)
+    upload_dir = state.unpack(flag_files)
     steps = state.steps(prepare=lambda cell: executor.prepared(cell, state.evaluator.prepare))
     with step_log.step(f"{task.cell.label} {Stage.COMPILE}"):
-        done = steps.compile(state.moved(task.cell, task, copy), _bundle(task, bundle))
+        done = steps.compile(state.relocated(task.cell, task, upload_dir), _bundle(task, bundle))
     module = {} if done.failure else {done.module.name: done.module}
-    return TaskOutput(_without([copy], done), state.pack(done.module.parent, module))
+    files = state.pack(done.module.parent, module)
+    return TaskOutput(_strip_upload_dirs([upload_dir], done), files)
 
 
 def report(
@@ -140,11 +144,12 @@ def report(
     peers: Sequence[Cell],
 ) -> TaskOutput[Reported]:
     state = state_of(task.job)
-    copies = [state.unpack(case_files), state.unpack(flag_files)]
-    moved = partial(state.moved, task=task, copy=copies[1])
-    here = state.steps(state.builder(task, copies[0]), lambda c: state.evaluator.prepare(moved(c)))
+    case_dir, flag_dir = state.unpack(case_files), state.unpack(flag_files)
+    relocated = partial(state.relocated, task=task, upload_dir=flag_dir)
+    builder = state.builder(task, case_dir)
+    here = state.steps(builder, lambda cell: state.evaluator.prepare(relocated(cell)))
 
-    # The other cells, which are evaluated to find a mismatch's cause, take every step here.
+    # The extra cells that diagnose a mismatch are built and compiled on this worker.
     def build(cell: Cell) -> Bundle:
         is_sent = cell.bundle_key == task.cell.bundle_key
         return _bundle(task, bundle) if is_sent else here.build(cell)
@@ -153,15 +158,14 @@ def report(
         return _compilation(task, module) if cell == task.cell else here.compile(cell, own)
 
     def execute(cell: Cell, own: Bundle, compiled: Path) -> Execution:
-        return here.execute(moved(cell), own, compiled)
+        return here.execute(relocated(cell), own, compiled)
 
     steps = replace(here, build=build, compile=compile_bundle, execute=execute)
     reported = Reporter(state.evaluator_with(steps), peers, Baseline()).report(task.cell)
-    if source := reported.result.source:  # which was made relative to this worker's directory
-        reported = replace(
-            reported, result=replace(reported.result, source=str(Path.cwd() / source))
-        )
-    return TaskOutput(_without(copies, reported))
+    if source := reported.result.source:  # relative to this worker's directory
+        result = replace(reported.result, source=str(Path.cwd() / source))
+        reported = replace(reported, result=result)
+    return TaskOutput(_strip_upload_dirs([case_dir, flag_dir], reported))
 
 
 def _bundle(task: CellTask, sent: TaskOutput[Any] | FileSet) -> Bundle:
@@ -177,12 +181,12 @@ def _compilation(task: CellTask, sent: TaskOutput[Compilation | CellError]) -> C
     return replace(done, module=state_of(task.job).unpack(sent.file_set) / done.module.name)
 
 
-def _without(copies: Sequence[Path], value: _Value) -> _Value:
-    """The same, but that its text names the user's files and not this worker's copies."""
+def _strip_upload_dirs(upload_dirs: Sequence[Path], value: _Value) -> _Value:
+    """Returns `value` with the paths of uploaded files changed back to the client's paths."""
 
     def clean(part: Any) -> Any:
         if type(part) is str:
-            for directory in copies:
+            for directory in upload_dirs:
                 part = part.replace(f"{directory}/", "/")
             return part
         if isinstance(part, tuple):

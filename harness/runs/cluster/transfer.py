@@ -1,4 +1,4 @@
-"""Files on their way from one machine's cache to another's, named by their content."""
+"""Copies cache entries between the client and workers, keyed by content hash."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ _Answer = TypeVar("_Answer")
 @dataclass(frozen=True)
 class FileSet:
     key: str
-    # None for a worker that is known to have them.
+    # None when the receiving worker already has the files.
     files: Mapping[str, bytes] | None = field(default=None, repr=False)
 
     @classmethod
@@ -34,12 +34,12 @@ class FileSet:
 
 @dataclass(frozen=True)
 class TaskOutput(Generic[_Answer]):
-    """The answer goes to the client, and the files straight to other workers."""
+    """A task's output: `answer` goes to the client, `file_set` directly to other workers."""
 
     answer: _Answer
     file_set: FileSet | None = None
     log: Sequence[str] = ()  # what -v shows of the task
 
     def __sizeof__(self) -> int:
-        """By which Dask decides what to spill to disk."""
+        """Returns the size of the files, which Dask uses to decide what to spill to disk."""
         return sum(map(len, ((self.file_set and self.file_set.files) or {}).values()))

@@ -1,4 +1,4 @@
-"""The user's files and variables that travel with a job, and the check that they were enough."""
+"""Uploads the files and environment variables that a job reads, and checks none was missed."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from harness.core.errors import UsageError
 from harness.frontend import sources
 from harness.frontend.sources import Read, Surroundings
 from harness.iree.flags import named_files
-from harness.runs.cluster.messages import COPY
+from harness.runs.cluster.messages import UPLOAD_DIR
 from harness.runs.cluster.transfer import FileSet
 from harness.system.files import PACKAGE, content_hash, shipped
 
@@ -21,7 +21,7 @@ _LIBRARY = "library"
 
 
 class Uploads:
-    """Those of one case file. More come to light whenever one of its cases is built here."""
+    """The uploads of one case file. They grow as local builds show what its cases read."""
 
     def __init__(self, files: Iterable[Path]) -> None:
         self._lock = threading.Lock()
@@ -29,7 +29,7 @@ class Uploads:
         self.packed: tuple[FileSet, dict[str, str | None]] = _file_set(self._files), {}
 
     def add(self, reads: Iterable[Read]) -> None:
-        """What would go over the limit stays behind, and the cases that need it are built here."""
+        """Adds what a case read. Files over the size limit are skipped: their cases build here."""
         with self._lock:
             file_set, variables = self.packed[0], dict(self.packed[1])
             files, size = set(self._files), sum(map(len, (file_set.files or {}).values()))
@@ -37,7 +37,7 @@ class Uploads:
                 path = _absolute(name)
                 if kind == "variable":
                     variables[name] = os.environ.get(name)
-                elif kind in ("file", "exists") and path not in files and _can_travel(path, size):
+                elif kind in ("file", "exists") and path not in files and _can_upload(path, size):
                     files.add(path)
                     size += path.stat().st_size
             if (files, variables) != (self._files, self.packed[1]):
@@ -45,7 +45,7 @@ class Uploads:
                 self._files = files
 
 
-def _can_travel(path: Path, size: int) -> bool:
+def _can_upload(path: Path, size: int) -> bool:
     return path.is_file() and not _is_harness(path) and size + path.stat().st_size <= MAX_BYTES
 
 
@@ -58,14 +58,14 @@ def _absolute(name: str) -> Path:
 
 
 def _file_set(files: Iterable[Path]) -> FileSet:
-    """Laid out as on this machine, so that relative paths between the files still hold."""
+    """Packs files under their absolute paths, so that relative paths between them still work."""
     return FileSet.of({path.relative_to(path.anchor).as_posix(): path for path in files})
 
 
 def of_flags(flags: Iterable[str]) -> tuple[FileSet, dict[str, str]]:
-    """The files that the flags name, and each such flag as it reads on a worker."""
+    """Returns the files that the flags name, and each such flag rewritten for a worker."""
     files: set[Path] = set()
-    moved = {}
+    relocated = {}
     for flag in flags:
         if not (names := sorted(named_files(flag), key=len, reverse=True)):
             continue
@@ -73,48 +73,49 @@ def of_flags(flags: Iterable[str]) -> tuple[FileSet, dict[str, str]]:
             files.update(filter(Path.is_file, path.iterdir() if path.is_dir() else [path]))
         whole_names = rf"(?<![\w./-])({'|'.join(map(re.escape, names))})(?![\w./-])"
         head, _, value = flag.partition("=")
-        moved[flag] = f"{head}=" + re.sub(whole_names, lambda m: f"{COPY}{_absolute(m[0])}", value)
+        value = re.sub(whole_names, lambda m: f"{UPLOAD_DIR}{_absolute(m[0])}", value)
+        relocated[flag] = f"{head}={value}"
     if sum(file.stat().st_size for file in files) > MAX_BYTES:
         raise UsageError(
-            f"the files that the flags name are over the {MAX_BYTES // 2**30} GiB that can travel "
-            "to a cluster. Use --shard instead."
+            f"the files that the flags name are over the {MAX_BYTES // 2**30} GiB that can be "
+            "uploaded to a cluster. Use --shard instead."
         )
-    return _file_set(files), moved
+    return _file_set(files), relocated
 
 
-def as_the_user_knows_them(reads: Sequence[Read], copy: Path) -> list[Read]:
-    """On a worker: what a case read, in names that mean something on the user's machine."""
+def with_client_paths(reads: Sequence[Read], upload_dir: Path) -> list[Read]:
+    """Translates what a case read on a worker into names that the client can check."""
     named: list[Read] = []
     for kind, name, found in reads:
         path = Path(name)
         if kind in ("import", "cwd"):
-            named.append((kind, name, found and found.replace(str(copy), "")))
+            named.append((kind, name, found and found.replace(str(upload_dir), "")))
         elif kind == "installed":
-            # The standard library is left out, and whatever an installer writes for itself.
-            home = next((home for home in _library_homes() if path.is_relative_to(home)), None)
-            if home and path.suffix == ".py" and not _is_harness(path):
-                named.append((_LIBRARY, path.relative_to(home).as_posix(), _hash(path)))
-        elif path.is_relative_to(copy):
-            named.append((kind, str(path.anchor / path.relative_to(copy)), found))
-        elif not _is_harness(path) and path not in copy.parents:  # which `resolve` looks at
+            # Skip the standard library, and files that an installer generates.
+            root = next((root for root in _site_directories() if path.is_relative_to(root)), None)
+            if root and path.suffix == ".py" and not _is_harness(path):
+                named.append((_LIBRARY, path.relative_to(root).as_posix(), _hash(path)))
+        elif path.is_relative_to(upload_dir):
+            named.append((kind, str(path.anchor / path.relative_to(upload_dir)), found))
+        elif not _is_harness(path) and path not in upload_dir.parents:  # `resolve` reads these
             named.append((kind, name, found))
     return named
 
 
-def agree_with_this_machine(reads: Sequence[Read]) -> bool:
-    """If so, the case would have given the same bundle here."""
+def match_this_machine(reads: Sequence[Read]) -> bool:
+    """Returns whether each read gives the same here, so that the bundle would be the same."""
     here = Surroundings.here()
 
     def now(kind: str, name: str) -> str | None:
         if kind == _LIBRARY:
-            return next(filter(None, (_hash(home / name) for home in _library_homes())), None)
+            return next(filter(None, (_hash(root / name) for root in _site_directories())), None)
         return sources.fingerprint(kind, name, here)
 
     return all(now(kind, name) == found for kind, name, found in reads)
 
 
 @cache
-def _library_homes() -> tuple[Path, ...]:
+def _site_directories() -> tuple[Path, ...]:
     return tuple(map(Path, [site.getusersitepackages(), *site.getsitepackages()]))
 
 

@@ -1,4 +1,4 @@
-"""What a worker keeps for a job while it lasts: a cache, an evaluator, and the job's files."""
+"""A worker's cache, evaluator and uploaded files for one job."""
 
 import contextlib
 import threading
@@ -17,11 +17,11 @@ from harness.pipeline.evaluator import Evaluator
 from harness.pipeline.preparation import Prepared
 from harness.pipeline.steps import CellSteps, local_steps
 from harness.runs import planning
-from harness.runs.cluster.messages import COPY, CellTask, Job
+from harness.runs.cluster.messages import UPLOAD_DIR, CellTask, Job
 from harness.runs.cluster.transfer import FileSet
 from harness.system import host
 
-# A command that was killed never says that its job is over.
+# A killed client never ends its job, so idle state expires.
 _ABANDONED_SECONDS = 24 * 3600
 
 
@@ -31,23 +31,23 @@ class WorkerState(contextlib.ExitStack):
         self.job = job
         present = tuple(uri for uri in job.request.devices if _is_here(uri, job.request.iree))
         self.absent_devices = set(job.request.devices) - set(present)
-        # Each of the worker's threads has a cell, and each cell a core.
+        # A worker runs one cell per thread, so give each cell one core.
         request = replace(job.request, devices=present)
         opened = planning.open_evaluator(request, concurrent=host.cpu_count())
         self.evaluator = self.enter_context(opened)
         self.last_used = time.monotonic()
-        self._places: dict[str, Path] = {}
+        self._directories: dict[str, Path] = {}
 
     def pack(self, directory: Path, files: dict[str, Path]) -> FileSet:
         file_set = FileSet.of(files)
-        if files:  # all empty parcels have one key
-            self._places[file_set.key] = directory
+        if files:  # all empty file sets share one key
+            self._directories[file_set.key] = directory
         return file_set
 
     def unpack(self, file_set: FileSet) -> Path:
-        if file_set.key not in self._places:
-            self._places[file_set.key] = file_set.unpack(self.evaluator.cache)
-        return self._places[file_set.key]
+        if file_set.key not in self._directories:
+            self._directories[file_set.key] = file_set.unpack(self.evaluator.cache)
+        return self._directories[file_set.key]
 
     def steps(
         self, builder: Builder | None = None, prepare: Callable[[Cell], Prepared] | None = None
@@ -60,20 +60,21 @@ class WorkerState(contextlib.ExitStack):
     def evaluator_with(self, steps: CellSteps) -> Evaluator:
         return Evaluator(self.evaluator.cache, self.evaluator.settings, steps)
 
-    def builder(self, task: CellTask, copy: Path) -> Builder:
-        """One whose cases find themselves among the user's files and variables."""
+    def builder(self, task: CellTask, upload_dir: Path) -> Builder:
+        """Returns a builder that runs cases with the client's files and environment variables."""
         here = Surroundings.here()
         merged = {**here.env, **task.variables}
         env = {name: value for name, value in merged.items() if value is not None}
-        inside = replace(here, root=str(copy))
+        inside = replace(here, root=str(upload_dir))
         cwd, *path = map(inside.placed, [self.job.cwd, *self.job.import_path])
         Path(cwd).mkdir(parents=True, exist_ok=True)
         around = replace(inside, cwd=cwd, env=env, path=(*path, *here.path))
         return Builder(self.evaluator.cache, self.evaluator.settings, around)
 
-    def moved(self, cell: Cell, task: CellTask, copy: Path) -> Cell:
+    def relocated(self, cell: Cell, task: CellTask, upload_dir: Path) -> Cell:
         def move(flags: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(task.moved_flags.get(f, f).replace(COPY, str(copy)) for f in flags)
+            rewritten = (task.relocated_flags.get(flag, flag) for flag in flags)
+            return tuple(flag.replace(UPLOAD_DIR, str(upload_dir)) for flag in rewritten)
 
         return replace(
             cell,
