@@ -1,1 +1,1 @@
-"""Searches for what broke a cell. Each holds on to one fault, and probes through one path."""
+"""Bisections that find what broke a cell. Each tracks one fault and probes through a Prober."""

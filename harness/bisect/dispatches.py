@@ -1,4 +1,4 @@
-"""Which dispatch of the unchanged program is the first to be wrong, or to fail to compile."""
+"""Finds the first dispatch of the unmodified program that is wrong or fails to compile."""
 
 import math
 import re
@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
-from harness.bisect.fault import LIKE_SIZE, Fault
-from harness.bisect.flow_ir import FROM_FLOW, Dissection, dtype_of
+from harness.bisect.fault import SAME_FAULT_FACTOR, Fault
+from harness.bisect.flow_ir import FROM_FLOW, DispatchInspector, dtype_of
 from harness.bisect.matching import Match, best_match, fused_with
-from harness.bisect.parts import Graph, node_data, node_text, weightiest
+from harness.bisect.parts import Graph, main_node, node_data, node_text
 from harness.bisect.probing import Answer, Command, NoAnswer, Prober, require_graph
 from harness.core.bundle import TensorType
 from harness.core.cell import Cell
@@ -32,14 +32,14 @@ def bisect_dispatches(
     if fault.needs_execution:
         require_graph([cell], "PyTorch graph to judge each dispatch by")
     elif LONE_EXECUTABLE in prober.evaluator.bundle(cell).flags:
-        require_graph([cell], "dispatch but the one")
+        require_graph([cell], "more than one dispatch")
     if fault.needs_execution and fault.example.status is not Status.MISMATCH:
         raise NoAnswer(f"With {fault} no dispatch can be judged. Try `numerics bisect nodes`.")
     try:
         search = _Search(cell, fault, prober, make_directory)
-        return search.wrong() if fault.needs_execution else search.failing_to_compile()
+        return search.first_wrong() if fault.needs_execution else search.failing_to_compile()
     except CellError as error:
-        raise NoAnswer(f"The dispatches cannot be looked at: {error.cause}.") from None
+        raise NoAnswer(f"The dispatches cannot be inspected: {error.cause}.") from None
 
 
 class _Search:
@@ -48,7 +48,7 @@ class _Search:
     ) -> None:
         self._cell, self._fault, self._prober = cell, fault, prober
         self._make_directory = make_directory
-        self._dissection = Dissection(cell, prober.evaluator)
+        self._inspector = DispatchInspector(cell, prober.evaluator)
         self._expected: dict[str, list[Expected]] = {}
 
     @cached_property
@@ -58,14 +58,17 @@ class _Search:
     def _nodes(self, indices: Iterable[int]) -> list[Node]:
         return [self._graph.nodes[index] for index in sorted(indices)]
 
+    def _candidates(self, nodes: list[Node]) -> list[tuple[Node, Expected]]:
+        return [(node, expected) for node in nodes for expected in self._expected[node.name]]
+
     def _command(self, file: Path, mode: str) -> Command:
         prepared = self._prober.evaluator.prepare(self._cell)
         output = ["-o", str(file.with_suffix(".vmfb"))]
         words = ["iree-compile", str(file), mode, *prepared.compiler_flags, *output]
         return Command("To compile it", host.quote(words))
 
-    def wrong(self) -> Answer:
-        flow = self._dissection.flow()
+    def first_wrong(self) -> Answer:
+        flow = self._inspector.flow()
         judged = self._judged(flow)
         suspects = self._suspects(judged)
         if not suspects:
@@ -73,36 +76,31 @@ class _Search:
                 f"None of the {len(judged)} of {len(flow.dispatches)} dispatches that could be "
                 "judged is wrong. Try `numerics bisect nodes`."
             )
-        # A milder error before it is another fault.
+        # An earlier dispatch with a much smaller error is a different fault.
         worst = max(_size(judged[n]) for n in suspects)
-        position = next(n for n in suspects if LIKE_SIZE * _size(judged[n]) >= worst)
+        position = next(n for n in suspects if SAME_FAULT_FACTOR * _size(judged[n]) >= worst)
         dispatch, match = flow.dispatches[position], judged[position]
-        node = weightiest(self._nodes(dispatch.nodes))
+        node = main_node(self._nodes(dispatch.nodes))
 
-        cut = self._dissection.cut_out(flow, dispatch)
+        cut = self._inspector.cut_out(flow, dispatch)
         directory = self._make_directory()
         (directory / "dispatch.mlir").write_text(cut.mlir, "utf-8")
         expected = [("expected", [match.correct])]
         for stem, arrays in [("input", cut.inputs), ("output", cut.outputs), *expected]:
             for index, array in enumerate(arrays):
                 _save(directory / f"{stem}_{index}", array)
-        alone = (
-            best_match(output, [(match.node, e) for e in self._expected[match.node.name]])
-            for output in cut.outputs
-        )
+        alone = (best_match(output, self._candidates([match.node])) for output in cut.outputs)
         reproduces = any(m and m.verdict.status is Status.MISMATCH for m in alone)
         earlier = [d.name for d in flow.dispatches[:position] if d.nodes & dispatch.nodes]
         details: list[str | Command] = [
             f"Cut out with its real inputs in {directory}, where it is "
-            f"{'wrong too' if reproduces else 'NOT wrong: the fault needs its surroundings'}.",
+            f"{'wrong too' if reproduces else 'NOT wrong: the fault needs the other dispatches'}.",
             self._command(directory / "dispatch.mlir", FROM_FLOW),
         ]
         if unjudged := len(flow.dispatches) - len(judged):
-            details.append(f"Not judged: {unjudged} that give values which PyTorch never holds.")
+            details.append(f"Not judged: {unjudged} whose results match no PyTorch tensor.")
         if earlier:
-            details.append(
-                f"Its inputs, from {', '.join(earlier)}, are such values and may be wrong."
-            )
+            details.append(f"Its inputs, from {', '.join(earlier)}, are unjudged and may be wrong.")
         ratio = match.verdict.figures.error_ratio
         how = (
             f"error {times(ratio)} PyTorch's"
@@ -120,7 +118,7 @@ class _Search:
         )
 
     def _judged(self, flow: FlowModule) -> dict[int, Match]:
-        """By position. Of the dispatches of one operation, only the last has its result."""
+        """Judges the last dispatch of each operation, which holds its result. Keyed by position."""
         nodes = self._graph.nodes
         last = {index: n for n, dispatch in enumerate(flow.dispatches) for index in dispatch.nodes}
         finishing = {n: flow.dispatches[n] for n in sorted(set(last.values()))}
@@ -130,28 +128,26 @@ class _Search:
         if not wanted:
             return {}
         self._prober.say(f"observing {counted(len(flow.dispatches), 'dispatch')}")
-        observed = self._dissection.observe(flow, [value for _, value in wanted])
+        observed = self._inspector.observe(flow, [value for _, value in wanted])
         self._expected = self._graph.expectations(nodes)
         taken = {node.name for node in self._nodes(last)}
         judged: dict[int, Match] = {}
         for (n, _), actual in zip(wanted, observed, strict=True):
             roots = self._nodes(index for index in finishing[n].nodes if last[index] == n)
             fused = fused_with(roots, nodes, taken)
-            match = best_match(
-                actual, [(node, e) for node in fused for e in self._expected[node.name]]
-            )
+            match = best_match(actual, self._candidates(fused))
             if match and (n not in judged or match.verdict.status is Status.MISMATCH):
                 judged[n] = match
         return judged
 
     def _suspects(self, judged: dict[int, Match]) -> list[int]:
-        """A result that looks wrong may only be unfinished, as a product is before its bias."""
+        """Returns the wrong dispatches, without partial results such as a matmul before bias."""
         nodes = self._graph.nodes
-        sound = {m.node.name for m in judged.values() if m.verdict.status is Status.PASS}
+        passing = {m.node.name for m in judged.values() if m.verdict.status is Status.PASS}
         suspects = []
         for position, match in judged.items():
             following = {node.name for node in fused_with([match.node], nodes, set())}
-            if match.verdict.status is Status.MISMATCH and not following & sound:
+            if match.verdict.status is Status.MISMATCH and not following & passing:
                 suspects.append(position)
         alone = self._graph.each_alone() if len(suspects) > 1 else {}
         wrong = [n for n in nodes if n.name in alone and alone[n.name].status is Status.MISMATCH]
@@ -159,10 +155,10 @@ class _Search:
         return [n for n in suspects if judged[n].node.name in tainted] or suspects
 
     def failing_to_compile(self) -> Answer:
-        executables = self._dissection.executables()
+        executables = self._inspector.executables()
         self._prober.say(f"compiling {counted(len(executables), 'dispatch')} one by one")
         with ThreadPoolExecutor(self._prober.jobs) as pool:
-            failures = list(pool.map(self._dissection.failure_of, executables))
+            failures = list(pool.map(self._inspector.failure_of, executables))
         groups: dict[str, list[str]] = {}
         for executable, failure in zip(executables, failures, strict=True):
             if failure:
@@ -170,9 +166,9 @@ class _Search:
         names = groups.get(self._fault.example.signature or "", [])
         culprit = next((e for e in executables if e.name in names), None)
 
-        directory, whole = self._make_directory(), self._dissection.program
+        directory, whole = self._make_directory(), self._inspector.program
         mlir, flags = (culprit.mlir, [LONE_EXECUTABLE]) if culprit else (whole, [])
-        failing = self._dissection.failing_pass(mlir, *flags)
+        failing = self._inspector.failing_pass(mlir, *flags)
         details: list[str | Command] = [
             f"{counted(len(own), 'dispatch')} with: {key}" for key, own in groups.items()
         ]
@@ -187,16 +183,14 @@ class _Search:
             when = "though no dispatch does alone" if executables else "before it has dispatches"
             headline = f"{self._cell.name} fails to compile{in_pass}, {when}: {self._fault}."
             nowhere = {"dispatch": None, "source": self._fault.example.source}
-            return Answer(
-                headline, details, {"culprit": nowhere, **data}, found=failing is not None
-            )
+            return Answer(headline, details, {"culprit": nowhere, **data}, found=bool(failing))
 
         (directory / "dispatch.mlir").write_text(culprit.mlir, "utf-8")
         details.append(self._command(directory / "dispatch.mlir", LONE_EXECUTABLE))
         entry = re.search(r"hal\.executable\.export public @([\w$.]+)", culprit.mlir)
         name, nodes = entry[1] if entry else culprit.name, self._nodes(culprit.nodes)
-        origin = node_data(weightiest(nodes)) if nodes else {"source": self._fault.example.source}
-        computes = f" It computes {node_text(weightiest(nodes))}." if nodes else ""
+        origin = node_data(main_node(nodes)) if nodes else {"source": self._fault.example.source}
+        computes = f" It computes {node_text(main_node(nodes))}." if nodes else ""
         return Answer(
             f"Of {counted(len(executables), 'dispatch')} in {self._cell.name}, {name} is the "
             f"first that fails to compile{in_pass}: {self._fault.example.cause}.{computes}",

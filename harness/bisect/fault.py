@@ -1,4 +1,4 @@
-"""The one failure that a search holds on to."""
+"""Fault: the failure or drift that a search tracks, and the test for it in other results."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,8 +10,8 @@ from harness.core.result import Result
 from harness.core.status import FailureKind, Status, Symptom
 from harness.reporting.text import brief
 
-# Two wrong results are one fault while their errors are within this factor of each other.
-LIKE_SIZE = 10.0
+# Two mismatches count as the same fault if their errors are within this factor.
+SAME_FAULT_FACTOR = 10.0
 _UNJUDGED = (Status.UNSUPPORTED, Status.CASE_ERROR, Status.EXPORT_ERROR)
 
 
@@ -25,12 +25,12 @@ class Seen(StrEnum):
 @dataclass(frozen=True)
 class Fault:
     example: Result
-    drifted_from: Result | None = None  # for an error that has grown but still passes
-    milder_by: float | None = None  # in another program, by how much it may be milder
+    drifted_from: Result | None = None  # the earlier result, if the error grew but still passes
+    milder_by: float | None = None  # how many times smaller the error may be in another program
 
     @classmethod
     def between(cls, good: Result, bad: Result) -> "Fault | None":
-        """What `bad` has and `good` has not."""
+        """Returns the failure or drift that `bad` has and `good` does not, if any."""
         if bad.status.failed and can_be_judged(bad):
             return cls(bad) if cls(bad).seen_in(good) in (Seen.ABSENT, Seen.OTHER) else None
         both_pass = good.status is bad.status is Status.PASS
@@ -40,8 +40,8 @@ class Fault:
     def needs_execution(self) -> bool:
         return self.example.executed_on is not None
 
-    def in_another_program(self, milder_by: float = LIKE_SIZE) -> "Fault":
-        """Other outputs have other errors, so there the fault must only not be far milder."""
+    def in_another_program(self, milder_by: float = SAME_FAULT_FACTOR) -> "Fault":
+        """Loosens the match for a modified program: the error need only not be much smaller."""
         return replace(self, milder_by=milder_by)
 
     def seen_in(self, result: Result) -> Seen:
@@ -50,27 +50,27 @@ class Fault:
         if result.status is Status.COMPILED:
             return Seen.UNKNOWN if self.needs_execution else Seen.ABSENT
         if self.drifted_from and result.status is Status.PASS:
-            return Seen.PRESENT if _size(result) > self._halfway() else Seen.ABSENT
+            return Seen.PRESENT if _size(result) > self._drift_threshold() else Seen.ABSENT
         if result.status is Status.PASS:
             return Seen.ABSENT
         same_kind = result.signature == self.example.signature
-        if self.milder_by and result.status is Status.MISMATCH:  # its outputs have other names
+        if self.milder_by and result.status is Status.MISMATCH:  # output names differ there
             same_kind |= not set(result.symptoms).isdisjoint(self.example.symptoms)
         same_kind &= result.status is self.example.status
-        return Seen.PRESENT if same_kind and self._is_like_sized(result) else Seen.OTHER
+        return Seen.PRESENT if same_kind and self._has_similar_error(result) else Seen.OTHER
 
-    def _halfway(self) -> float:
+    def _drift_threshold(self) -> float:
         assert self.drifted_from
         return math.sqrt(_size(self.drifted_from) * _size(self.example))
 
-    def _is_like_sized(self, result: Result) -> bool:
+    def _has_similar_error(self, result: Result) -> bool:
         if result.symptoms != (Symptom.TOO_LARGE,):
             return True
         if self.milder_by:
             ratios = result.error_ratio, self.example.error_ratio
             return ratios[0] is None or ratios[1] is None or self.milder_by * ratios[0] >= ratios[1]
-        sizes = sorted([result.rms_error or 0.0, self.example.rms_error or 0.0])
-        return sizes[1] <= LIKE_SIZE * sizes[0]
+        sizes = sorted([_size(result), _size(self.example)])
+        return sizes[1] <= SAME_FAULT_FACTOR * sizes[0]
 
     def __str__(self) -> str:
         if self.drifted_from:

@@ -1,4 +1,4 @@
-"""Which flags cause a failure, and which cure it."""
+"""Finds the flags that cause a failure, or that fix it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,8 +34,8 @@ def _effect_on_a_passing_cell(cells: Sequence[Cell], prober: Prober) -> Answer |
         if drift := Fault.between(bare, full):
             prober.confirm(drift, cell)
             return _Search(cell, drift, prober).culprit()
-        if mended := Fault.between(full, bare):
-            return _Search(cell, mended, prober).cure_among_the_given()
+        if fixed := Fault.between(full, bare):
+            return _Search(cell, fixed, prober).cure_among_the_given()
     return None
 
 
@@ -75,7 +75,7 @@ class _Search:
         outcome = {Status.PASS: "passes", Status.COMPILED: "only compiles"}
         then = outcome.get(after.status, "fails differently")
         together = "cause it only together" if len(culprit) > 1 else "causes it"
-        details = [f"The passes that it takes: {', '.join(passes)}."] if passes else []
+        details = [f"The passes needed: {', '.join(passes)}."] if passes else []
         details += [
             f"Without {' '.join(removal)}, and with the other {len(rest)}, the cell {then}: "
             f"{describe(after)}.",
@@ -101,7 +101,7 @@ class _Search:
         return [passes[n].text for n in smallest_set(range(len(passes)), present)] if passes else []
 
     def _smallest_removal(self, culprit: list[str]) -> list[str]:
-        """More than one flag must go where another set of them causes the same fault."""
+        """Returns the fewest flags to remove: several, if other flags cause the same fault."""
 
         def gone(removals: list[list[str]]) -> list[bool]:
             seen = self._seen([self._without(removal) for removal in removals])

@@ -1,4 +1,4 @@
-"""Looks inside one cell's compiled program, a dispatch at a time."""
+"""Compiles and runs the individual dispatches of a cell's program."""
 
 import contextlib
 import tempfile
@@ -39,14 +39,14 @@ class CutOut:
 
 @dataclass(frozen=True)
 class Executable:
-    """A dispatch's code as the code generator receives it."""
+    """A dispatch's IR as the code generator receives it."""
 
     name: str
     mlir: str
     nodes: frozenset[int]
 
 
-class Dissection:
+class DispatchInspector:
     def __init__(self, cell: Cell, evaluator: Evaluator) -> None:
         self._cell, self._evaluator = cell, evaluator
         self._prepared = evaluator.prepare(cell)
@@ -66,38 +66,31 @@ class Dissection:
             raise CellError(Status.UNSUPPORTED, f"cannot read this release's IR: {error}") from None
 
     def observe(self, flow: FlowModule, values: Sequence[Value]) -> list[Array]:
-        """What those values hold when the program runs."""
+        """Runs the program and returns the contents of `values`."""
         return self._run(flow.observing(values, self._bundle.entry), self._bundle, values)
 
     def cut_out(self, flow: FlowModule, dispatch: Dispatch) -> CutOut:
-        """The dispatch as a module of its own, with its real inputs and what it makes of them."""
+        """Extracts a dispatch as a standalone module and runs it on its real inputs."""
         tensors, scalars = tensor_operands(dispatch), dispatch.scalars
         seen = self.observe(flow, [*tensors, *scalars])
         inputs = seen[: len(tensors)]
         numbers = {v.name: int(a[0]) for v, a in zip(scalars, seen[len(tensors) :], strict=True)}
         mlir = flow.standalone(dispatch, numbers, self._bundle.entry)
         types = tuple(map(TensorType.of, inputs))
-        with tempfile.TemporaryDirectory(dir=self._evaluator.cache.scratch) as directory:
-            own = replace(self._bundle, directory=Path(directory), inputs=types)
+        with self._scratch() as directory:
+            own = replace(self._bundle, directory=directory, inputs=types)
             for index, array in enumerate(inputs):
                 types[index].save(own.input_path(index), array)
             return CutOut(mlir, inputs, self._run(mlir, own, dispatch.results))
 
     def executables(self) -> list[Executable]:
-        """Empty if the compiler fails before it has formed them."""
+        """Returns the program's executables, or none if the compiler fails before forming them."""
         with self._scratch() as directory:
             dump = f"--iree-hal-dump-executable-sources-to={directory / 'sources'}"
-            self._plainly(
-                self.program,
-                directory,
-                dump,
-                "--compile-to=executable-sources",
-                "--mlir-print-debuginfo",
-            )
-            texts = {
-                p.stem.removeprefix("module_"): p.read_text("utf-8")
-                for p in directory.glob("sources/*")
-            }
+            flags = dump, "--compile-to=executable-sources", "--mlir-print-debuginfo"
+            self._compile_uncached(self.program, directory, *flags)
+            files = directory.glob("sources/*")
+            texts = {p.stem.removeprefix("module_"): p.read_text("utf-8") for p in files}
         in_order = sorted(texts, key=lambda name: (len(name), name))
         return [Executable(name, texts[name], nodes_named(texts[name])) for name in in_order]
 
@@ -105,11 +98,10 @@ class Dissection:
         return self._compile(executable.mlir, compiler.LONE_EXECUTABLE).failure
 
     def failing_pass(self, mlir: str, *flags: str) -> tuple[str, str] | None:
-        """Its name, and the IR from just before it."""
+        """Returns the name of the pass that fails and the IR just before it."""
         with self._scratch() as directory:
-            return failing_pass(
-                self._plainly(mlir, directory, *flags, *_SHOW_PASSES, *_SHOW_BRIEFLY)
-            )
+            log = self._compile_uncached(mlir, directory, *flags, *_SHOW_PASSES, *_SHOW_BRIEFLY)
+        return failing_pass(log)
 
     def _compile(self, mlir: str, *flags: str) -> compiler.Compilation:
         evaluator, every = self._evaluator, [*self._prepared.compiler_flags, *flags]
@@ -128,8 +120,8 @@ class Dissection:
             raise executed.failure
         return executed.outputs
 
-    def _plainly(self, mlir: str, directory: Path, *flags: str) -> str:
-        """The compiler's log, without the cache."""
+    def _compile_uncached(self, mlir: str, directory: Path, *flags: str) -> str:
+        """Runs the compiler without the cache and returns its log."""
         (directory / "program.mlir").write_text(mlir, "utf-8")
         arguments = [str(directory / "program.mlir"), *self._prepared.compiler_flags, *flags]
         arguments += ["-o", str(directory / "output")]
@@ -142,6 +134,6 @@ class Dissection:
 
 
 def dtype_of(value: Value) -> str | None:
-    """None for a value that cannot be written to a file."""
+    """Returns the value's dtype name, or None if the value cannot be written to a file."""
     is_plain = value.is_tensor and "#" not in value.type.partition("{")[0]
     return BY_MLIR[value.element_type].name if is_plain and value.element_type in BY_MLIR else None

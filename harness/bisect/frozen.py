@@ -1,4 +1,4 @@
-"""For `git bisect run`: a bundle and its fault are frozen once, then tried on each build."""
+"""Saves a bundle and its fault for `git bisect run`, and tests each build against them."""
 
 import json
 import shutil
@@ -25,9 +25,9 @@ _RECORD, _BUNDLE = "fault.json", "bundle"
 def fault_to_freeze(
     cells: Sequence[Cell], prober: Prober, old: str | None, new: str | None
 ) -> tuple[Cell, Fault, bool]:
-    """The cell's failure or, given two toolchains, what differs between them: drift too.
+    """Returns a cell, its fault, and whether the fault is in the `old` toolchain.
 
-    The last value says whether the fault is in the old one.
+    Given `old` or `new`, the fault is a failure or drift that only one of the two shows.
     """
     if not (old or new):
         return *prober.first_failure(cells), False
@@ -64,7 +64,7 @@ def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> N
 
 @dataclass(frozen=True, kw_only=True)
 class FrozenCase(Case):
-    """A bundle that --freeze saved. It is copied to the cache, where the runtime reads."""
+    """A bundle saved by --freeze. It is copied into the cache, where the runtime reads it."""
 
     bundle: Path
     key: str
@@ -95,7 +95,7 @@ class Frozen:
             raise UsageError(f"{directory} is damaged. Make it again with --freeze.") from None
 
     def try_on(self, build: str, evaluator: Evaluator) -> tuple[Seen, str]:
-        """A build that is broken, lacks a flag or is flaky says nothing about the fault."""
+        """Tests a build for the fault. UNKNOWN if the build is broken, flaky or lacks a flag."""
         example = self.fault.example
         bundle, key = self._directory / _BUNDLE, key_of(self._files)
         case = FrozenCase(example.case, example.case_id, "", bundle=bundle, key=key)

@@ -1,4 +1,4 @@
-"""Judges a dispatch's result against the graph's nodes, whose boundaries and layouts differ."""
+"""Matches a dispatch's result to a graph node, allowing for fusion and transposed layouts."""
 
 import itertools
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from harness.core.graph import Node
 from harness.verdict.judge import Verdict, judge
 
 _SAMPLES = 512
-_MOST_AXES = 6
+_MAX_AXES = 6
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Match:
 
 
 def fused_with(roots: Iterable[Node], nodes: list[Node], taken: set[str]) -> list[Node]:
-    """The roots, and what follows them up to the nodes that other dispatches have `taken`."""
+    """Returns `roots` and their downstream nodes, stopping at those `taken` by other dispatches."""
     reached = {root.name for root in roots}
     for node in nodes:
         if node.name not in taken and reached.intersection(node.reads):
@@ -31,7 +31,7 @@ def fused_with(roots: Iterable[Node], nodes: list[Node], taken: set[str]) -> lis
 
 
 def best_match(actual: Array, candidates: Iterable[tuple[Node, Expected]]) -> Match | None:
-    """None if no node has a result of that type and size, as for a partial sum."""
+    """Judges `actual` against the closest candidate. None if none has its dtype and size."""
     flat = actual.reshape(-1)
     places = np.random.default_rng(0).integers(flat.size, size=_SAMPLES) if flat.size else None
     fits = []
@@ -41,13 +41,12 @@ def best_match(actual: Array, candidates: Iterable[tuple[Node, Expected]]) -> Ma
             continue
         squeezed = expected.reference.squeeze()
         orders = itertools.permutations(range(squeezed.ndim))
-        for order in orders if squeezed.ndim <= _MOST_AXES else [tuple(range(squeezed.ndim))]:
+        for order in orders if squeezed.ndim <= _MAX_AXES else [tuple(range(squeezed.ndim))]:
             wanted = squeezed.transpose(order).flat[places].astype(np.float64)
             with np.errstate(all="ignore"):
                 apart = np.abs(flat[places].astype(np.float64) - wanted) / np.abs(wanted).mean()
-            fits.append(
-                (float(np.nan_to_num(apart, nan=9.0).clip(max=9.0).mean()), node, expected, order)
-            )
+            distance = float(np.nan_to_num(apart, nan=9.0).clip(max=9.0).mean())
+            fits.append((distance, node, expected, order))
     if not fits:
         return None
     _, node, expected, order = min(fits, key=lambda fit: fit[0])

@@ -1,11 +1,11 @@
-"""Which operation of the exported graph is wrong, given correct inputs."""
+"""Finds the operation of the exported graph that is wrong on correct inputs."""
 
 from collections.abc import Sequence
 
 import pandas as pd
 
-from harness.bisect.fault import LIKE_SIZE, Fault, Seen, describe
-from harness.bisect.parts import Graph, node_data, node_text, weightiest
+from harness.bisect.fault import SAME_FAULT_FACTOR, Fault, Seen, describe
+from harness.bisect.parts import Graph, main_node, node_data, node_text
 from harness.bisect.probing import Answer, NoAnswer, Prober, require_graph
 from harness.bisect.search import boundary, smallest_set
 from harness.core.cell import Cell
@@ -16,9 +16,9 @@ from harness.reporting.text import counted
 from harness.verdict.checks import times
 from harness.verdict.judge import Verdict
 
-# A sound operation amplifies when the relative error grows by this factor through it.
+# A correct operation is marked "amplifies" if it multiplies the relative error by more than this.
 _AMPLIFIES = 3.0
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 
 
 def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False) -> Answer:
@@ -27,9 +27,8 @@ def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False)
     search = _Search(cell, fault, prober)
     if upcast:
         return search.fewest_to_upcast()
-    return (
-        search.wrong_operation() if fault.example.status is Status.MISMATCH else search.subgraph()
-    )
+    is_mismatch = fault.example.status is Status.MISMATCH
+    return search.wrong_operation() if is_mismatch else search.subgraph()
 
 
 def _label(cell: Cell) -> str:
@@ -50,7 +49,7 @@ class _Search:
     def _present(self, fault: Fault, subgraphs: list[list[Node]]) -> list[bool]:
         return self._prober.present(fault, [self._graph.subgraph(s) for s in subgraphs], _label)
 
-    def _check_the_whole(self) -> None:
+    def _check_whole_graph(self) -> None:
         whole = self._prober.results([self._graph.subgraph(self._nodes)], _label)[0]
         if self._fault.in_another_program().seen_in(whole) is not Seen.PRESENT:
             raise NoAnswer(
@@ -60,11 +59,11 @@ class _Search:
 
     def wrong_operation(self) -> Answer:
         alone = self._graph.each_alone()
-        within = self._graph.each_in_the_whole()
+        within = self._graph.each_in_graph()
         self._not_finite = {name for name, v in alone.items() if v.pattern.not_finite}
-        table = _growth(self._nodes, alone, within)
+        table = _error_growth_table(self._nodes, alone, within)
         wrong = [node for node in self._nodes if _is_wrong(alone.get(node.name))]
-        culprit = self._the_one_that_explains(wrong, alone) if wrong else None
+        culprit = self._find_culprit(wrong, alone) if wrong else None
         if culprit is None:
             hidden = not any(map(_is_wrong, within.values()))
             why = (
@@ -95,8 +94,8 @@ class _Search:
             _shortened(table, culprit, self._not_finite),
         )
 
-    def _the_one_that_explains(self, wrong: list[Node], alone: dict[str, Verdict]) -> Node | None:
-        """An earlier operation may be wrong too, in a way that does not matter to this fault."""
+    def _find_culprit(self, wrong: list[Node], alone: dict[str, Verdict]) -> Node | None:
+        """Returns the wrong operation that causes this fault, skipping unrelated earlier ones."""
 
         def from_each(positions: list[int]) -> list[bool | None]:
             tails = [self._nodes[self._nodes.index(wrong[n]) :] for n in positions]
@@ -105,12 +104,12 @@ class _Search:
         if from_each([0]) == [True]:
             return None
         last = wrong[boundary(0, len(wrong), from_each, self._prober.jobs)[0]]
-        # With the same fault in every layer, the first layer is the one to look at.
-        size = _relative_error(alone[last.name]) / LIKE_SIZE
+        # If every layer has the same fault, report the first layer.
+        size = _relative_error(alone[last.name]) / SAME_FAULT_FACTOR
         return next(n for n in wrong if n.op == last.op and _relative_error(alone[n.name]) >= size)
 
     def subgraph(self, why: str = "", table: pd.DataFrame | None = None) -> Answer:
-        self._check_the_whole()
+        self._check_whole_graph()
         fault, nodes, jobs = self._fault.in_another_program(), self._nodes, self._prober.jobs
 
         def heads(ends: list[int]) -> list[bool | None]:
@@ -126,7 +125,7 @@ class _Search:
         result = self._prober.results([cell], _label)[0]
         self._prober.confirm(fault, cell)
 
-        culprit = weightiest(nodes)
+        culprit = main_node(nodes)
         total = f"Of {counted(len(self._nodes), 'operation')} in {self._cell.name}"
         what = f"{node_text(culprit)} alone gives"
         if len(nodes) > 1:
@@ -143,12 +142,10 @@ class _Search:
             cells = [self._graph.subgraph(self._nodes, subset) for subset in subsets]
             return [result.status is Status.PASS for result in self._prober.results(cells, _label)]
 
-        self._check_the_whole()
+        self._check_whole_graph()
         alone = self._graph.each_alone() if self._fault.example.status is Status.MISMATCH else {}
         wrong = [node for node in self._nodes if _is_wrong(alone.get(node.name))]
-        enough = next(
-            (nodes for nodes in (wrong, self._nodes) if nodes and passes([nodes])[0]), None
-        )
+        enough = next((own for own in (wrong, self._nodes) if own and passes([own])[0]), None)
         if enough is None:
             raise NoAnswer(f"{self._cell.name} does not pass even with every operation in f32.")
         needed = smallest_set(enough, passes)
@@ -163,7 +160,7 @@ class _Search:
 
 
 def _also_wrong(nodes: list[Node]) -> list[str]:
-    """A line for each kind, so that a fault in every layer does not hide another."""
+    """Returns one line per op type, so that a fault repeated in every layer hides no other."""
     kinds: dict[str, list[Node]] = {}
     for node in nodes:
         kinds.setdefault(node.op, []).append(node)
@@ -182,7 +179,7 @@ def _relative_error(verdict: Verdict) -> float:
     return float("inf") if verdict.pattern.not_finite else verdict.relative_error
 
 
-def _growth(
+def _error_growth_table(
     nodes: list[Node], alone: dict[str, Verdict], within: dict[str, Verdict]
 ) -> pd.DataFrame:
     def ratio(verdict: Verdict | None) -> str:
@@ -195,20 +192,18 @@ def _growth(
 
     rows = []
     for node in nodes:
-        here = within.get(node.name)
+        isolated, here = alone.get(node.name), within.get(node.name)
         before = max((_relative_error(within[n]) for n in node.reads if n in within), default=0.0)
         grows = here is not None and _relative_error(here) > _AMPLIFIES * before > 0
-        role = "makes error" if _is_wrong(alone.get(node.name)) else "amplifies" if grows else ""
+        role = "makes error" if _is_wrong(isolated) else "amplifies" if grows else ""
         relative = "-" if here is None else f"{_relative_error(here):.1e}"
-        rows.append(
-            (node.name, node.module, ratio(alone.get(node.name)), ratio(here), relative, role)
-        )
+        rows.append((node.name, node.module, ratio(isolated), ratio(here), relative, role))
     return pd.DataFrame(rows, columns=["node", "module", "alone", "in graph", "relative", "role"])
 
 
 def _shortened(table: pd.DataFrame, culprit: Node, not_finite: set[str]) -> pd.DataFrame:
-    """The first of each kind with a role, their neighbours, and enough to show the trend."""
-    if len(table) <= _MOST_ROWS:
+    """Trims a long table to the first flagged row of each kind, its neighbours and a sample."""
+    if len(table) <= _MAX_ROWS:
         return table
     kinds = table[["role"]].assign(
         op=table["node"].str.replace(r"_\d+$", "", regex=True),

@@ -1,4 +1,4 @@
-"""Every search that applies, on one failing cell."""
+"""Runs every applicable search on one failing cell."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,11 +6,10 @@ from pathlib import Path
 from harness.bisect.dispatches import bisect_dispatches
 from harness.bisect.flags import bisect_flags
 from harness.bisect.nodes import bisect_nodes
-from harness.bisect.probing import Answer, NoAnswer, Prober
+from harness.bisect.probing import Answer, Prober, try_search
 from harness.bisect.shapes import bisect_shapes
 from harness.bisect.versions import bisect_versions
 from harness.core.cell import Cell
-from harness.core.errors import UsageError
 
 
 def bisect_all(
@@ -19,7 +18,7 @@ def bisect_all(
     versions: Callable[[Cell], list[str]],
     make_directory: Callable[[], Path],
 ) -> dict[str, Answer]:
-    """By kind. A search that finds nothing says why in its answer."""
+    """Returns each search's answer by kind. One that finds nothing gives the reason."""
     cell, _ = prober.first_failure(cells)
     searches: dict[str, Callable[[], Answer]] = {
         "nodes": lambda: bisect_nodes([cell], prober),
@@ -31,8 +30,5 @@ def bisect_all(
     answers = {}
     for kind, search in searches.items():
         prober.say(f"-- {kind}")
-        try:
-            answers[kind] = search()
-        except (NoAnswer, UsageError) as reason:
-            answers[kind] = Answer(str(reason), found=False)
+        answers[kind] = try_search(search)
     return answers

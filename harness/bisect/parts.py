@@ -1,4 +1,4 @@
-"""Cells made of parts of a case's exported graph."""
+"""Builds and judges cells from subgraphs of a case's exported graph."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,8 +15,8 @@ from harness.system.faults import MachineFault
 from harness.system.files import relative_to_here
 from harness.verdict.judge import Verdict, judge
 
-# Nodes share a module, which compiles far faster than one each, while they fit these limits.
-_MOST_NODES, _MOST_ELEMENTS = 64, 20_000_000
+# Nodes are batched into one module up to these limits, which compiles much faster than one each.
+_MAX_NODES, _MAX_ELEMENTS = 64, 20_000_000
 
 
 class Graph:
@@ -33,14 +33,14 @@ class Graph:
         return replace(self._cell, case=PartCase(**vars(self._cell.case), part=part))
 
     def subgraph(self, nodes: Sequence[Node], widened: Iterable[Node] = ()) -> Cell:
-        """Those nodes, returning whatever the rest of the graph or its caller takes from them."""
+        """Returns a cell of `nodes` that outputs every result used outside them."""
         inside = set(_names(nodes))
         taken = {name for node in self.nodes if node.name not in inside for name in node.reads}
         outputs = [node for node in nodes if node.is_output or node.name in taken]
         return self._cell_of(Part(_names(nodes), _names(outputs), widened=_names(widened)))
 
     def each_alone(self) -> dict[str, Verdict]:
-        """Each node's verdict on correct inputs. One that cannot be executed alone has none."""
+        """Judges each node on correct inputs, omitting those that cannot be executed alone."""
         groups = list(_groups(self.nodes))
         verdicts: dict[str, Verdict] = {}
         while groups:
@@ -51,12 +51,12 @@ class Graph:
             groups = [half for g in failed for half in (g[: len(g) // 2], g[len(g) // 2 :])]
         return verdicts
 
-    def each_in_the_whole(self) -> dict[str, Verdict]:
-        """Each node's verdict with the errors that reach it. Observing them changes fusion."""
+    def each_in_graph(self) -> dict[str, Verdict]:
+        """Judges each node with upstream errors included. Observing the nodes changes fusion."""
         return self._verdicts([self._observing(g) for g in _groups(self.nodes)], "within the graph")
 
     def expectations(self, nodes: Sequence[Node]) -> dict[str, list[Expected]]:
-        """What PyTorch expects of those nodes' results, with the errors that reach them."""
+        """Returns PyTorch's expected results for `nodes`, with upstream errors included."""
         found: dict[str, list[Expected]] = {}
         for group in _groups(nodes):
             bundle = self._prober.evaluator.bundle(self._cell_of(self._observing(group)))
@@ -98,9 +98,8 @@ def _names(nodes: Iterable[Node]) -> tuple[str, ...]:
 def _groups(nodes: Sequence[Node]) -> Iterator[list[Node]]:
     group: list[Node] = []
     for node in nodes:
-        if group and (
-            len(group) == _MOST_NODES or sum(n.size for n in [*group, node]) > _MOST_ELEMENTS
-        ):
+        is_full = len(group) == _MAX_NODES or sum(n.size for n in [*group, node]) > _MAX_ELEMENTS
+        if group and is_full:
             yield group
             group = []
         group.append(node)
@@ -108,8 +107,8 @@ def _groups(nodes: Sequence[Node]) -> Iterator[list[Node]]:
         yield group
 
 
-def weightiest(nodes: Sequence[Node]) -> Node:
-    """Of nodes that fail together, the one to name: the largest of those that compute."""
+def main_node(nodes: Sequence[Node]) -> Node:
+    """Picks the node to blame among several: the largest, preferring compute to data movement."""
     return max(reversed(nodes), key=lambda node: (not node.only_moves, node.size))
 
 

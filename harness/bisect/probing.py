@@ -1,4 +1,4 @@
-"""Evaluates the cells that a search asks for: in parallel, once each, and aloud."""
+"""Evaluates a search's probes in parallel, caches their results and logs progress."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -18,16 +18,16 @@ from harness.system.cache import key_of
 
 
 class NoAnswer(Exception):
-    """There is nothing to find, or it cannot be found. The message says which, and why."""
+    """The search has nothing to find, or cannot find it. The message gives the reason."""
 
 
 class NothingFails(NoAnswer):
-    pass
+    """None of the selected cells fails."""
 
 
 @dataclass(frozen=True)
 class Command:
-    """A line of an answer that is never wrapped, so that it can be copied."""
+    """A command in an answer. It is never wrapped, so that it can be copied."""
 
     label: str
     text: str
@@ -54,7 +54,7 @@ class Prober:
 
     @property
     def count(self) -> int:
-        """How many different cells have been evaluated."""
+        """The number of distinct cells evaluated."""
         return len(self._known)
 
     def results(
@@ -64,7 +64,7 @@ class Prober:
         *,
         can_skip: bool = False,
     ) -> list[Result]:
-        """A search that cannot skip a probe would take a fault of the machine for an answer."""
+        """Returns each cell's result. Raises NoAnswer on a machine fault, unless `can_skip`."""
         new = {_key(cell): cell for cell in cells if _key(cell) not in self._known}
         for cell, result in in_parallel([*new.values()], self._evaluate, self.evaluator, self.jobs):
             self._known[_key(cell)] = result
@@ -90,7 +90,7 @@ class Prober:
             )
 
     def confirm(self, fault: Fault, *cells: Cell) -> None:
-        """Evaluates them again. An answer that rests on a flaky cell is no answer."""
+        """Evaluates the cells again, and raises NoAnswer if one is flaky."""
         for cell, again in in_parallel(cells, self._evaluate, self.evaluator, self.jobs):
             first = self._known[_key(cell)]
             if fault.seen_in(again) != fault.seen_in(first):
@@ -100,7 +100,7 @@ class Prober:
                 )
 
     def first_failure(self, cells: Sequence[Cell]) -> tuple[Cell, Fault]:
-        """The first cell that fails, and fails the same way twice."""
+        """Returns the first failing cell and its fault, after confirming that it repeats."""
         results: list[Result] = []
         for start in range(0, len(cells), self.jobs):
             batch = cells[start : start + self.jobs]
@@ -109,7 +109,7 @@ class Prober:
                 if result.status.failed and can_be_judged(result):
                     self.confirm(Fault(result), cell)
                     return cell, Fault(result)
-        raise NothingFails(f"There is nothing to find: {nothing_fails(results)}.")
+        raise NothingFails(f"There is nothing to find: {_why_nothing_fails(results)}.")
 
     def present(
         self, fault: Fault, cells: Sequence[Cell], label: Callable[[Cell], str]
@@ -117,19 +117,26 @@ class Prober:
         return [fault.seen_in(result) is Seen.PRESENT for result in self.results(cells, label)]
 
 
-def nothing_fails(results: Sequence[Result]) -> str:
+def _why_nothing_fails(results: Sequence[Result]) -> str:
     unjudged = next((result for result in results if not can_be_judged(result)), None)
     if unjudged or len(results) == 1:
         only = unjudged or results[0]
         return f"{only.cell_name} gives {describe(only)}"
     unexecuted = sum(result.status is Status.COMPILED for result in results)
-    return f"none of {len(results)} cells fails" + f" ({unexecuted} only compile here)" * bool(
-        unexecuted
-    )
+    note = f" ({unexecuted} only compile here)" if unexecuted else ""
+    return f"none of {len(results)} cells fails{note}"
+
+
+def try_search(search: Callable[[], Answer]) -> Answer:
+    """Runs a search. If it cannot answer, returns the reason as an answer that is not `found`."""
+    try:
+        return search()
+    except (NoAnswer, UsageError) as reason:
+        return Answer(str(reason), found=False)
 
 
 def require_graph(cells: Sequence[Cell], lack: str) -> None:
-    """For a search that needs a PyTorch program."""
+    """Raises UsageError if a case has no PyTorch graph. `lack` completes the message."""
     for cell in cells:
         if not cell.case.has_graph:
             raise UsageError(f"{cell.case.name} is MLIR, with no {lack}. Bisect flags or versions.")

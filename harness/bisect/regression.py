@@ -1,12 +1,11 @@
-"""Bisects a cell that has newly failed, for a report that no one is watching."""
+"""Bisects a newly failing cell for the nightly report."""
 
 from collections.abc import Callable
 
 from harness.bisect.flags import bisect_flags
 from harness.bisect.nodes import bisect_nodes
-from harness.bisect.probing import Answer, NoAnswer, Prober
+from harness.bisect.probing import Answer, Prober, try_search
 from harness.bisect.versions import bisect_versions, releases_between
-from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.runs import planning
 from harness.runs.request import Request
@@ -14,7 +13,7 @@ from harness.runs.store import cell_key, result_key
 
 
 def explain_regression(request: Request, result: Result, old_iree: str | None) -> list[str]:
-    """`request` made the result, and `old_iree` is the last release with which it was sound."""
+    """Returns the searches' conclusions on a result of `request`. `old_iree` was last good."""
     with planning.open_evaluator(request) as evaluator:
         prober = Prober(evaluator, planning.job_count(request), lambda _: None)
         cells = [c for c in planning.plan(request, evaluator) if cell_key(c) == result_key(result)]
@@ -31,9 +30,6 @@ def explain_regression(request: Request, result: Result, old_iree: str | None) -
 
 
 def _sentences(search: Callable[[], Answer]) -> list[str]:
-    try:
-        answer = search()
-    except (NoAnswer, UsageError) as reason:
-        return [str(reason)]
+    answer = try_search(search)
     link = answer.data.get("link")
     return [answer.headline, f"The commits: {link}"] if link else [answer.headline]

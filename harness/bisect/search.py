@@ -1,19 +1,19 @@
-"""The two searches that all bisections are made of. A test takes many probes at once."""
+"""Subset minimisation and boundary search, used by every bisection. Probes are batched."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
-# With this many probes in a row that cannot be judged, a search settles for what it has.
+# After this many consecutive probes that cannot be judged, a search returns its current range.
 MAX_SKIPS = 12
 
 
 def smallest_set(
     items: Sequence[_Item], holds: Callable[[list[list[_Item]]], list[bool]]
 ) -> list[_Item]:
-    """A subset that holds, and that stops holding if any one item is left out.
+    """Returns a subset for which `holds` is true, and from which no single item can be dropped.
 
-    All the items together must hold, and none at all must not.
+    `holds` must be true for the full set and false for the empty set.
     """
 
     def test(*subsets: list[int]) -> list[bool]:
@@ -30,7 +30,7 @@ def smallest_set(
         return needed + shrink(given + needed, second)
 
     found = shrink([], list(range(len(items))))
-    # An item can also mask a fault, which the halving above does not foresee.
+    # An item can also mask a fault, so the halving above may have kept too many.
     while len(found) > 1:
         smaller = [[index for index in found if index != left_out] for left_out in found]
         holding = [subset for subset, held in zip(smaller, test(*smaller), strict=True) if held]
@@ -43,9 +43,9 @@ def smallest_set(
 def boundary(
     low: int, high: int, is_like_high: Callable[[list[int]], list[bool | None]], width: int = 1
 ) -> tuple[int, int]:
-    """The closest positions that are like `low` and like `high`, trying `width` at once.
+    """Narrows `low` and `high` to where `is_like_high` flips, probing `width` positions at once.
 
-    They are neighbours, unless those between them cannot be judged (None).
+    The two are adjacent unless the positions between them cannot be judged (None).
     """
     skipped: set[int] = set()
     skips_in_a_row = 0

@@ -1,4 +1,4 @@
-"""The smallest parameters with which a case still fails."""
+"""Finds the smallest size parameters with which a case still fails."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,9 +10,9 @@ from harness.bisect.search import boundary
 from harness.core.cell import Cell, as_literal
 from harness.runs.record import command_for
 
-# At its boundary a fault touches few elements, so its error is far smaller there.
+# At the smallest failing size a fault affects few elements, so its error is much smaller.
 _MILDER_BY = 100.0
-# A parameter's name, and the place in it if it is a tuple.
+# A parameter's name, and an index if its value is a tuple.
 _Size = tuple[str, int | None]
 
 
@@ -37,10 +37,10 @@ def _sizes(cell: Cell) -> Iterator[_Size]:
             yield from ((name, place) for place, item in enumerate(value) if type(item) is int)
 
 
-def _rungs(limit: int) -> list[int]:
-    """Tile sizes and one more: faults gather there, and need not grow steadily with a size."""
+def _likely_boundaries(limit: int) -> list[int]:
+    """Returns each 2^n and 2^n + 1: faults cluster at tile sizes, and need not be monotonic."""
     powers = (2**n + extra for n in range(limit.bit_length()) for extra in (0, 1))
-    return sorted({rung for rung in powers if rung < limit})
+    return sorted({candidate for candidate in powers if candidate < limit})
 
 
 class _Search:
@@ -73,12 +73,12 @@ class _Search:
         start, jobs = self._value(size), self._prober.jobs
         if size in self._below and self._fails(size, [self._below[size]]) == [False]:
             return False
-        low, high, rungs = 0, start, _rungs(start)
-        while rungs and high == start:
-            batch, rungs = rungs[:jobs], rungs[jobs:]
-            for rung, fails in zip(batch, self._fails(size, batch), strict=True):
-                if fails is not None and rung < high:
-                    low, high = (low, rung) if fails else (rung, high)
+        low, high, candidates = 0, start, _likely_boundaries(start)
+        while candidates and high == start:
+            batch, candidates = candidates[:jobs], candidates[jobs:]
+            for candidate, fails in zip(batch, self._fails(size, batch), strict=True):
+                if fails is not None and candidate < high:
+                    low, high = (low, candidate) if fails else (candidate, high)
         low, high = boundary(low, high, lambda numbers: self._fails(size, numbers), jobs)
         self._below.pop(size, None)
         if low > 0:

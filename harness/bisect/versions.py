@@ -1,4 +1,4 @@
-"""Between which two releases a cell broke, or was mended."""
+"""Finds the two releases between which a cell broke or was fixed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ OLDEST = "3.0.0"
 
 
 def releases_between(old: str | None, new: str | None) -> list[str]:
-    """By default from 3.0.0 to the installed one."""
+    """Lists the releases from `old` (default 3.0.0) to `new` (default: the installed one)."""
     ends = [old or OLDEST, new or find_toolchain(None).version]
     for end in ends:
         if not releases.is_release(end):
@@ -44,8 +44,8 @@ def bisect_versions(cells: Sequence[Cell], prober: Prober, versions: list[str]) 
         search = _Search(cell, prober, versions)
         old, new = search.ends()
         before, after = search.results([old, new])
-        broke, mended = Fault.between(before, after), Fault.between(after, before)
-        if fault := broke or mended:
+        broke, fixed = Fault.between(before, after), Fault.between(after, before)
+        if fault := broke or fixed:
             return search.find(old, new, fault, broke=broke is not None)
         reasons.append(
             f"{cell.name} gives {describe(before)} with {versions[old]}, and "
@@ -69,7 +69,7 @@ class _Search:
         return self._prober.results(list(map(self._at, positions)), label, can_skip=True)
 
     def ends(self) -> tuple[int, int]:
-        """The oldest and newest releases that know the cell's flags and operations."""
+        """Returns the oldest and newest positions that support the cell's flags and operations."""
         old, new = 0, len(self._versions) - 1
 
         def judged(positions: list[int]) -> list[bool | None]:
@@ -83,15 +83,15 @@ class _Search:
         return old, new
 
     def find(self, old: int, new: int, fault: Fault, *, broke: bool) -> Answer:
-        sound_end = self.results([old if broke else new])[0]
+        good_end = self.results([old if broke else new])[0]
 
         def is_like_new(positions: list[int]) -> list[bool | None]:
             return [side(result) for result in self.results(positions)]
 
         def side(result: Result) -> bool | None:
             seen = fault.seen_in(result)
-            # Another failure hides the fault, unless it is the one that the other end has too.
-            like_the_end = sound_end.status.failed and Fault(sound_end).seen_in(result)
+            # A different failure hides the fault, unless the good end fails in that way too.
+            like_the_end = good_end.status.failed and Fault(good_end).seen_in(result)
             if seen is Seen.UNKNOWN or (seen is Seen.OTHER and like_the_end is not Seen.PRESENT):
                 return None
             return (seen is Seen.PRESENT) == broke
@@ -99,10 +99,8 @@ class _Search:
         low, high = boundary(old, new, is_like_new, min(self._prober.jobs, 2))
         self._prober.confirm(fault, self._at(low), self._at(high))
         before, after = self._versions[low], self._versions[high]
-        commits = [find_toolchain(self._at(position).toolchain).commit for position in (low, high)]
-        link = (
-            releases.changes_between(commits[0], commits[1]) if commits[0] and commits[1] else None
-        )
+        first, last = (find_toolchain(self._at(n).toolchain).commit for n in (low, high))
+        link = releases.changes_between(first, last) if first and last else None
         shown = [low, *range(low + 1, min(high, low + 4)), high]
         details = [
             f"{self._versions[n]}{'' if n in (low, high) else ' (skipped)'}: {describe(result)}"

@@ -1,1 +1,1 @@
-"""A history, or one run, as static web pages."""
+"""Renders a history, or a single run, as static web pages."""

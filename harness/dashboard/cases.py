@@ -1,4 +1,4 @@
-"""What the page of one case shows: its cells' evidence, and the data of its chart."""
+"""Data for a case's page: each cell's evidence, and the chart."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -48,13 +48,11 @@ class CellView:
     def logs(self) -> list[tuple[str, str]]:
         folder = _folder(self.series)
         paths = sorted(folder.glob("*.log")) if folder else []
-        return [
-            (path.name, _ends(path)) for path in paths if path.is_file() and not path.is_symlink()
-        ]
+        return [(p.name, _head_and_tail(p)) for p in paths if p.is_file() and not p.is_symlink()]
 
 
 def cell_views(cells: Sequence[Series]) -> list[CellView]:
-    """The worst first, and those that are no longer run last."""
+    """Returns a view of each cell: failures first, and cells that are no longer run last."""
     ordered = sorted(cells, key=lambda s: (bool(s.gone_in), not s.last.status.failed))
     current = [series for series in ordered if not series.gone_in]
     same = dict(zip(current, agreement([series.result for series in current]), strict=True))
@@ -62,26 +60,25 @@ def cell_views(cells: Sequence[Series]) -> list[CellView]:
 
 
 def _folder(series: Series) -> Path | None:
-    """A run may come from anywhere, and a site may be published: only the run's own files count."""
+    """Returns the cell's directory, or None if outside the run, so that a site leaks no files."""
     run, files = series.last.run.directory.resolve(), series.result.files
     return folder if files and (folder := (run / files).resolve()).is_relative_to(run) else None
 
 
-def _ends(log: Path) -> str:
-    """A compiler names the fault first, and a traceback last."""
+def _head_and_tail(log: Path) -> str:
+    """Returns a log's start and end: a compiler's error comes first, and a traceback's last."""
     with log.open("rb") as file:
         data, size = file.read(_LOG_BYTES), os.fstat(file.fileno()).st_size
         if size > _LOG_BYTES:
             half = _LOG_BYTES // 2
             file.seek(size - half)
-            data = (
-                data[:half] + f"\n[{size - _LOG_BYTES:,} bytes left out]\n".encode() + file.read()
-            )
+            gap = f"\n[{size - _LOG_BYTES:,} bytes left out]\n".encode()
+            data = data[:half] + gap + file.read()
     return data.decode(errors="replace")
 
 
 def pictures(cells: Sequence[Series]) -> Iterator[tuple[Series, str]]:
-    """The error maps of the cells that have one, the worst first."""
+    """Yields the error map of each cell that has one, worst first."""
     executed = [series for series in cells if series.last.executed_on and _folder(series)]
     executed.sort(key=lambda s: (s.last.status.failed, s.last.error_ratio or 0), reverse=True)
     for series in executed:
@@ -89,7 +86,7 @@ def pictures(cells: Sequence[Series]) -> Iterator[tuple[Series, str]]:
         try:
             evidence = evidence_for(Run(series.last.run.directory, {}, []), result)
             picture = evidence and error_map_svg(f"{result.cell_name}: {result.status}", evidence)
-        except (UsageError, LookupError, TypeError, ArithmeticError):  # the figures still stand
+        except (UsageError, LookupError, TypeError, ArithmeticError):  # show figures only
             continue
         if picture:
             yield series, picture

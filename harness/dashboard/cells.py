@@ -1,4 +1,4 @@
-"""How a cell looks and where it lives on the site, and the matrix of them all."""
+"""Styles and URLs of cells on the site, and the matrix of cases by device and variant."""
 
 import itertools
 import re
@@ -13,7 +13,7 @@ from harness.history.series import Series
 from harness.system.cache import key_of
 
 STRIP_RUNS = 16
-# Every tone has a mark, so that none depends on its colour.
+# Each CSS class for a result has a symbol and a legend text, so none relies on colour alone.
 TONES = {
     "pass": ("✓", "pass"),
     "loose": ("✓", "pass, over 2× PyTorch's error"),
@@ -40,13 +40,13 @@ def outcome(point: Point) -> str:
 
 
 def strip(series: Series) -> list[tuple[str, int]]:
-    """The latest outcomes, with equal neighbours counted."""
+    """Returns the latest outcomes, run-length encoded."""
     outcomes = map(outcome, series.points[-STRIP_RUNS:])
     return [(name, len(list(group))) for name, group in itertools.groupby(outcomes)]
 
 
 def file_name(name: str, identity: str) -> str:
-    """Safe in a URL and on any file system, and the same in every build."""
+    """Returns a stable name that is safe in URLs and on any file system."""
     return f"{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:60]}-{key_of(identity)[:8]}"
 
 
@@ -70,19 +70,19 @@ class Column:
 
     sample: Series
     variants: list[str]
-    host: str  # empty where the history has one machine
+    host: str  # empty if the history has only one machine
 
 
 @dataclass(frozen=True)
 class Row:
     sample: Series
     label: str
-    flags: str  # empty unless they tell this row from another
+    flags: str  # empty unless needed to distinguish this row from another
     cells: list[Series | None]
 
 
 def matrix(cells: Sequence[Series]) -> tuple[list[Column], list[Row]]:
-    """Trials of single flags have a matrix of their own."""
+    """Lays out the matrix, without single-flag trials, which have their own tables."""
     cells = [s for s in cells if s.result.flag_trial in (None, "none", "all")]
     places: dict[object, list[Series]] = {}
     for series in cells:
@@ -98,12 +98,11 @@ def matrix(cells: Sequence[Series]) -> tuple[list[Column], list[Row]]:
     ]
     slots = [(column.sample.place, name) for column in columns for name in column.variants]
 
-    # A preset has other flags on each backend, so flags split a row only where they must.
+    # A preset's flags differ by backend, so split a row by flags only if its cells would collide.
     groups: dict[tuple[str, str, str], list[Series]] = {}
     for s in cells:
-        groups.setdefault((s.first.case_id, s.result.label, canonical(s.first.params)), []).append(
-            s
-        )
+        key = s.first.case_id, s.result.label, canonical(s.first.params)
+        groups.setdefault(key, []).append(s)
     ids = Counter(name for name, _ in {(s.first.case, s.first.case_id) for s in cells})
     rows = []
     for (case_id, label, _), group in groups.items():

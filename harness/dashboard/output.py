@@ -1,4 +1,4 @@
-"""A site's directory. It lists the files that it wrote, and touches no others."""
+"""Writes a site's directory. A manifest lists the site's files, and no others are touched."""
 
 import contextlib
 import json
@@ -21,8 +21,8 @@ class _Manifest(msgspec.Struct):
 
 
 @contextlib.contextmanager
-def claimed(out: Path) -> Iterator[None]:
-    """Waits for any other writer. Hidden files, such as a .git, do not make a directory used."""
+def locked(out: Path) -> Iterator[None]:
+    """Creates and locks the site's directory, waiting for any other writer."""
     refuse_if_foreign(out)
     with writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
@@ -35,29 +35,30 @@ def claimed(out: Path) -> Iterator[None]:
 
 
 def refuse_if_foreign(out: Path) -> None:
+    """Raises UsageError unless `out` is a site, or is empty but for hidden files such as .git."""
     if not out.exists():
         return
-    # The manifest is written first and looked for last, so another writer's start is no trouble.
+    # Writers create the manifest first and this checks it last, so a concurrent writer is safe.
     is_empty = out.is_dir() and all(path.name.startswith(".") for path in out.iterdir())
     if not is_empty and not (out / MANIFEST).is_file():
         raise UsageError(f"{out} is neither empty nor a site that numerics wrote. Name another.")
 
 
 def replace_site(out: Path, files: Mapping[str, str]) -> None:
-    old = _listed(out)
+    old = _read_manifest(out)
     if foreign := [name for name in files if name not in old and (out / name).exists()]:
         raise UsageError(f"{out / foreign[0]} was not written by numerics. Move it, and try again.")
     with writing_to(out):
-        _list(out, old | files.keys())
+        _write_manifest(out, old | files.keys())
         write_files(out, files)
         for name in old - files.keys():
             if (out / name).resolve().is_relative_to(out.resolve()):
                 (out / name).unlink(missing_ok=True)
-        _list(out, set(files))
+        _write_manifest(out, set(files))
 
 
 def write_files(out: Path, files: Mapping[str, str]) -> None:
-    """Most of a site is the same as last night, and keeps its date for rsync's sake."""
+    """Writes only the files that changed, so that the rest keep their mtime for rsync."""
     for name, text in files.items():
         path = out / name
         if not path.is_file() or path.read_bytes() != text.encode():
@@ -65,7 +66,7 @@ def write_files(out: Path, files: Mapping[str, str]) -> None:
             write_atomically(path, text)
 
 
-def _listed(out: Path) -> set[str]:
+def _read_manifest(out: Path) -> set[str]:
     path = out / MANIFEST
     if not path.exists():
         return set()
@@ -78,5 +79,5 @@ def _listed(out: Path) -> set[str]:
     return set(manifest.files)
 
 
-def _list(out: Path, names: set[str]) -> None:
+def _write_manifest(out: Path, names: set[str]) -> None:
     write_atomically(out / MANIFEST, json.dumps({"format": FORMAT, "files": sorted(names)}) + "\n")

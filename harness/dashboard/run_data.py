@@ -1,4 +1,4 @@
-"""The runs as scripts, since a page that is opened from a file may load nothing else."""
+"""Writes run data as JavaScript files, since a page opened from file:// cannot fetch JSON."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from harness.history.series import History
 
 
 def run_files(history: History) -> Iterator[tuple[str, str]]:
-    """A list of the runs, a list of the cells, and a file of results for each run."""
+    """Yields (path, text) for the list of runs, the list of cells, and each run's results."""
     runs = [_about(run) for run in history.runs]
     yield "data/runs.js", _script("runs", runs)
 
@@ -33,14 +33,8 @@ def run_files(history: History) -> Iterator[tuple[str, str]]:
     rows: list[list[object]] = [[] for _ in runs]
     for series in history.series:
         for p in series.points:
-            row = (
-                series.number,
-                tone(p),
-                p.brief,
-                p.signature or p.status,
-                three_digits(p.error_ratio),
-            )
-            rows[p.run.index].append(row)
+            outcome, ratio = p.signature or p.status, three_digits(p.error_ratio)
+            rows[p.run.index].append((series.number, tone(p), p.brief, outcome, ratio))
     for about, own in zip(runs, rows, strict=True):
         yield about["file"], _script(f"results[{json.dumps(about['name'])}]", own)
 

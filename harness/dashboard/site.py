@@ -20,17 +20,16 @@ from harness.reporting.text import counted
 from harness.runs.store import PAGE, Run, writing_to
 
 _HERE = Path(__file__).parent
-# An error map is the largest thing that a cell has, so only the worst get theirs drawn.
+# Error maps are large, so only the worst cells get one.
 _PICTURES_OF_A_CASE, _PICTURES_OF_A_RUN = 4, 6
 _EARLIER_RUNS = 12
 
 
 def chart_library() -> Path:
-    """Found without importing plotly, of which only this file is used."""
+    """Returns the path of plotly.min.js, without importing plotly."""
     spec = importlib.util.find_spec("plotly")
-    script = (
-        Path(spec.origin).parent / "package_data/plotly.min.js" if spec and spec.origin else None
-    )
+    package = Path(spec.origin).parent if spec and spec.origin else None
+    script = package and package / "package_data/plotly.min.js"
     if not (script and script.is_file()):
         raise UsageError("the site's charts need plotly: pip install plotly")
     return script
@@ -38,9 +37,9 @@ def chart_library() -> Path:
 
 def write_site(history: Path, out: Path) -> Review:
     library = chart_library()
-    run_directories(history)  # so that a mistaken name leaves nothing behind
-    # The history is read under the lock, so the last of two writers has the runs of both.
-    with output.claimed(out):
+    run_directories(history)  # rejects a wrong path before anything is written
+    # Read the history under the lock, so that the later of two writers sees both their runs.
+    with output.locked(out):
         review = Review(read_history(history))
         files = {"assets/plotly.min.js": library.read_text("utf-8")}
         for path in (_HERE / "static").iterdir():
@@ -52,7 +51,7 @@ def write_site(history: Path, out: Path) -> Review:
 
 
 def publish(run: Run) -> None:
-    """Writes the files for people that go beside a run's results."""
+    """Writes a run's Markdown report, CSV table and HTML page beside its results."""
     write_reports(run)
     write_run_page(run)
 
@@ -93,7 +92,7 @@ class _Pages:
         failing = ([s for s in own if s.last.status.failed] for own in self._cases.values())
         worst = (next(cases.pictures(own), None) for own in failing)
         yield from map(self._picture, itertools.islice(filter(None, worst), _PICTURES_OF_A_RUN))
-        yield self._front(views=list(map(cases.cell_views, self._cases.values())))
+        yield self._index(views=list(map(cases.cell_views, self._cases.values())))
 
     def of_history(self) -> Iterator[tuple[str, str]]:
         changes: dict[str, list[Change]] = {}
@@ -103,7 +102,7 @@ class _Pages:
             yield from self._case(own, changes.get(case_id, []))
         yield self._page("flags.html")
         yield self._page("compare.html")
-        yield self._front()  # last, so that it never links to a page that is yet to come
+        yield self._index()  # last, so that it never links to a page not yet written
 
     def _case(self, own: Sequence[Series], changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
         count = max(1, min(_PICTURES_OF_A_CASE, sum(s.last.status.failed for s in own)))
@@ -116,7 +115,7 @@ class _Pages:
         )
         yield f"cases/{cells.case_slug(own[0])}.html", text
 
-    def _front(self, **values: object) -> tuple[str, str]:
+    def _index(self, **values: object) -> tuple[str, str]:
         review = self._review
         news = set(review.news)
         earlier = [change for change in review.changes if change not in news]

@@ -1,1 +1,1 @@
-"""A directory of runs: its series, what changed in them, and since when."""
+"""Reads a directory of runs as time series, and detects what changed and when."""

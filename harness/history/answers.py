@@ -1,4 +1,4 @@
-"""What bisection said of a run's regressions, kept as a file in the run's directory."""
+"""Reads and writes bisections.json: the bisection results for a run's regressions."""
 
 import json
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ def answer_key(result: Result) -> str:
 
 
 def read_answers(directory: Path) -> dict[str, list[str]]:
-    """Sentences, by `answer_key`."""
+    """Returns each cell's conclusions as sentences, keyed by `answer_key`."""
     path = directory / FILE_NAME
     if not path.exists():
         return {}

@@ -1,4 +1,4 @@
-"""What changed in one series, and when. docs/dashboard.md gives the rules."""
+"""Detects failures, fixes, flakiness and drift in one series. See docs/dashboard.md for rules."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,19 +6,19 @@ from enum import StrEnum
 from harness.baselines.changes import Standing, change_between, has_drifted
 from harness.baselines.file import Entry
 from harness.core.status import Status
-from harness.history.levels import Level
+from harness.history.levels import ShiftDetector
 from harness.history.points import Point
 from harness.history.records import PastRun
 from harness.history.series import Series
 
-# A cell is flaky when it starts to fail this often within so many of its runs.
+# A cell is flaky if it starts to fail FLAKY_ONSETS times within FLAKY_RUNS runs.
 FLAKY_ONSETS, FLAKY_RUNS = 3, 30
-# It has settled after this many failures, or passes, in a row.
+# It stops being flaky after this many consecutive failures, or passes.
 SETTLED_FAILING, SETTLED_PASSING = 7, 20
 
 
 class Kind(StrEnum):
-    """The worst first."""
+    """Kinds of change, worst first."""
 
     BROKE = "broke"
     FAILS = "fails"
@@ -49,25 +49,25 @@ class Change:
     series: Series
     before: Point | None
     after: Point
-    since: PastRun  # where it began
-    # Where it is news. No one hears of a run that was cut short, so the next one tells it again.
+    since: PastRun  # the run in which the change began
+    # The run that reports it. An incomplete run notifies no one, so the next run reports it again.
     told_in: PastRun
     note: str = ""
     is_alarm: bool = False
 
 
 @dataclass(frozen=True)
-class Story:
+class Timeline:
     changes: list[Change]
     is_flaky: bool
     failing_since: PastRun | None
 
 
-def story_of(series: Series) -> Story:
-    reader = _Reader(series)
+def story_of(series: Series) -> Timeline:
+    detector = _ChangeDetector(series)
     for point in series.points:
-        reader.read(point)
-    return Story(reader.changes, reader.is_flaky, reader.failing_since)
+        detector.read(point)
+    return Timeline(detector.changes, detector.is_flaky, detector.failing_since)
 
 
 _NOT_EXECUTED = (Status.COMPILED, Status.UNSUPPORTED)
@@ -78,19 +78,19 @@ _BY_BASELINE: dict[str | None, Kind] = {
 }
 
 
-class _Reader:
+class _ChangeDetector:
     def __init__(self, series: Series) -> None:
         self.changes: list[Change] = []
         self.is_flaky = False
         self.failing_since: PastRun | None = None
         self._series = series
-        self._level = Level()
+        self._shifts = ShiftDetector()
         self._previous: Point | None = None
-        self._told = 0  # how many of the changes a complete run has told
+        self._reported = 0  # how many of the changes a complete run has reported
         self._count = 0
         self._failures: list[Entry] = []  # each way in which it is known to fail
         self._onsets: list[int] = []
-        # The first of the latest failures or passes in a row, what preceded it, and their number.
+        # The latest streak of failures or passes: the preceding point, first point and length.
         self._streak: tuple[Point | None, Point, int] | None = None
         self._has_executed = self._is_stopped = False
         self._exact: Point | None = None
@@ -107,37 +107,36 @@ class _Reader:
             self._begin(point)
         else:
             self._follow(point)
-        if self._told < len(self.changes):
-            for change in self.changes[self._told :]:
+        if self._reported < len(self.changes):
+            for change in self.changes[self._reported :]:
                 change.told_in = point.run
-            self._told = len(self.changes) if point.run.complete else self._told
+            self._reported = len(self.changes) if point.run.complete else self._reported
         self._previous = point
 
     def _begin(self, point: Point) -> None:
         first, old = self._series.first, self._series.predecessor
         self._follow(point)
-        if self._previous is None:  # there is only the baseline to go by
+        if self._previous is None:  # no earlier point, so compare with the baseline
             note = f"baseline: {first.baseline_note}" if first.baseline_note else ""
             if point.status.failed and first.baseline != Standing.KNOWN:
-                self._tell(Kind.FAILS, point, note)
+                self._report(Kind.FAILS, point, note)
             elif kind := _BY_BASELINE.get(first.baseline):
-                self._tell(kind, point, note).is_alarm = False
+                self._report(kind, point, note).is_alarm = False
             if old and old.last.executed_on == "hardware" != self._series.executed_on:
-                self._tell(Kind.STOPPED, point, f"it no longer executes on {old.device}")
+                self._report(Kind.STOPPED, point, f"it no longer executes on {old.device}")
         if not self.changes:
-            self._tell(Kind.REDEFINED if old else Kind.APPEARED, point)
+            self._report(Kind.REDEFINED if old else Kind.APPEARED, point)
 
     def _follow(self, point: Point) -> None:
         status = point.status
-        is_stopped = status is Status.UNSUPPORTED or (
-            status is Status.COMPILED and self._has_executed
-        )
+        no_longer_executes = status is Status.COMPILED and self._has_executed
+        is_stopped = status is Status.UNSUPPORTED or no_longer_executes
         if status.failed:
             self._failed(point)
         elif not is_stopped:
             self._succeeded(point)
         elif self._previous and not self._is_stopped:
-            self._tell(Kind.STOPPED, point)
+            self._report(Kind.STOPPED, point)
         self._has_executed |= point.executed_on is not None
         self._is_stopped = is_stopped
 
@@ -154,28 +153,25 @@ class _Reader:
         if length == 1 and not self.is_flaky:
             self.is_flaky = self._starts_too_often(self._previous, point)
             if self.is_flaky:
-                self._tell(Kind.FLAKY, point, f"it has started to fail {len(self._onsets)} times")
+                self._report(Kind.FLAKY, point, f"it has started to fail {len(self._onsets)} times")
             else:
-                self._tell(Kind.BROKE, point)
+                self._report(Kind.BROKE, point)
         elif not is_known:
-            self._tell(Kind.FAILS_DIFFERENTLY, point, changes[-1].note or "")
+            self._report(Kind.FAILS_DIFFERENTLY, point, changes[-1].note or "")
         elif self.is_flaky and length == SETTLED_FAILING:
             self.is_flaky, self.failing_since, self._onsets = False, first.run, []
-            change = self._tell(Kind.BROKE, point, f"it was flaky, and failed {length} in a row")
+            change = self._report(Kind.BROKE, point, f"it was flaky, and failed {length} in a row")
             change.before, change.since = before, first.run
 
     def _starts_too_often(self, previous: Point, point: Point) -> bool:
-        if point.run.is_backfilled:  # what comes and goes between releases is their own doing
+        if point.run.is_backfilled:  # differences between releases are not flakiness
             return False
         self._onsets = [n for n in self._onsets if n > self._count - FLAKY_RUNS] + [self._count]
-        is_unexplained = all(
-            a == b
-            for a, b in (
-                (previous.run.record.iree, point.run.record.iree),
-                (previous.run.record.versions, point.run.record.versions),
-                (previous.case_hash, point.case_hash),
-                (previous.driver, point.driver or previous.driver),
-            )
+        is_unexplained = (
+            previous.run.record.iree == point.run.record.iree
+            and previous.run.record.versions == point.run.record.versions
+            and previous.case_hash == point.case_hash
+            and previous.driver == (point.driver or previous.driver)
         )
         return len(self._onsets) >= FLAKY_ONSETS - is_unexplained
 
@@ -183,11 +179,11 @@ class _Reader:
         before, first, length = self._extend_streak(point)
         previous = self._previous
         if self._failures and (not self.is_flaky or length == SETTLED_PASSING):
-            change = self._tell(Kind.MENDED, point)
+            change = self._report(Kind.MENDED, point)
             change.before, change.since = before, first.run
             self.is_flaky, self.failing_since, self._failures = False, None, []
         elif point.executed_on and previous and previous.status in _NOT_EXECUTED:
-            self._tell(Kind.RESUMED, point)
+            self._report(Kind.RESUMED, point)
         if point.error_ratio is not None:
             self._measure(point, point.error_ratio)
         elif point.rms_error == 0:
@@ -195,13 +191,13 @@ class _Reader:
         elif point.rms_error and not self._was_inexact:
             self._was_inexact = True
             if self._exact and has_drifted(self._exact.entry, point.entry):
-                self._tell(Kind.STEPPED, point, "it was exact until now")
+                self._report(Kind.STEPPED, point, "it was exact until now")
 
     def _measure(self, point: Point, ratio: float) -> None:
-        if shift := self._level.add(point, ratio):
+        if shift := self._shifts.add(point, ratio):
             up = Kind.STEPPED if shift.is_step else Kind.DRIFTED
             note = f"its error went from {shift.old:.3g}× to {shift.new:.3g}× PyTorch's"
-            change = self._tell(up if shift.new > shift.old else Kind.IMPROVED, point, note)
+            change = self._report(up if shift.new > shift.old else Kind.IMPROVED, point, note)
             change.before, change.since = shift.before, shift.since.run
 
     def _extend_streak(self, point: Point) -> tuple[Point | None, Point, int]:
@@ -212,7 +208,7 @@ class _Reader:
             self._streak = self._previous, point, 1
         return self._streak
 
-    def _tell(self, kind: Kind, point: Point, note: str = "") -> Change:
+    def _report(self, kind: Kind, point: Point, note: str = "") -> Change:
         run = point.run
         change = Change(kind, self._series, self._previous, point, run, run, note, kind.is_bad)
         self.changes.append(change)

@@ -1,4 +1,4 @@
-"""What each flag does to each case, from the cells of `--each-flag`."""
+"""Works out each flag's effect on each case from the cells of `--each-flag`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,25 +10,25 @@ from harness.history.points import Point
 from harness.history.records import PastRun
 from harness.history.series import Series
 
-BREAKS, MENDS, MOVES = "breaks", "mends", "moves"
+BREAKS, FIXES, MOVES = "breaks", "fixes", "moves"
 TOGETHER, ALONE, LEFT_OUT = "together", "alone", "left out"
 _Flags = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Effect:
-    """How a trial differs from its control: no flags for one alone, all for one left out."""
+    """How a trial differs from its control: no flags for "alone", all flags for "left out"."""
 
     word: str
     trial: Series
     before: Point
     after: Point
     since: PastRun
-    is_from_the_start: bool
+    since_first_trial: bool
 
     @property
     def matters(self) -> bool:
-        return self.word in (BREAKS, MENDS, MOVES)
+        return self.word in (BREAKS, FIXES, MOVES)
 
 
 @dataclass
@@ -37,7 +37,7 @@ class FlagTable:
 
     sample: Series
     flags: _Flags
-    # For each case's cell with all the flags, the effects by flag and way of trying it.
+    # Maps each case's cell with all the flags to its effects, keyed by (flag, kind of trial).
     cases: dict[Series, dict[tuple[str, str], Effect]] = field(default_factory=dict)
 
     @property
@@ -54,7 +54,7 @@ def flag_tables(cells: Sequence[Series]) -> list[FlagTable]:
         if whole.result.flag_trial != "all":
             continue
         flags, own = whole.first.flags, trials[_case(whole)]
-        # Sets are looked up by their flags: with one or two flags a cell serves several trials.
+        # Look cells up by their flags: with only one or two flags, a cell serves several trials.
         pairs: dict[tuple[str, str], tuple[_Flags, _Flags]] = {("", TOGETHER): ((), flags)}
         for flag in flags:
             pairs[flag, ALONE] = (), (flag,)
@@ -74,20 +74,20 @@ def _case(series: Series) -> object:
 
 
 def _effect(control: Series, trial: Series) -> Effect | None:
-    """Only results of one run are compared, so that nothing but the flags differs."""
+    """Compares a trial with its control within one run, so that only the flags differ."""
     controls = {point.run: point for point in control.points}
     shared = [point for point in trial.points if point.run in controls]
     if not shared:
         return None
     before, after = controls[shared[-1].run], shared[-1]
-    word, start = _word(before, after), len(shared) - 1
-    if word in (BREAKS, MENDS, MOVES):
-        while start and _word(controls[shared[start - 1].run], shared[start - 1]) == word:
+    word, start = _classify(before, after), len(shared) - 1
+    if word in (BREAKS, FIXES, MOVES):
+        while start and _classify(controls[shared[start - 1].run], shared[start - 1]) == word:
             start -= 1
     return Effect(word, trial, before, after, shared[start].run, start == 0)
 
 
-def _word(control: Point, trial: Point) -> str:
+def _classify(control: Point, trial: Point) -> str:
     if Status.UNSUPPORTED in (control.status, trial.status):
         return "not judged"
     old, new = control.entry, trial.entry
@@ -95,7 +95,7 @@ def _word(control: Point, trial: Point) -> str:
     if standing is Standing.BROKE:
         return BREAKS
     if standing is Standing.MENDED:
-        return MENDS
+        return FIXES
     if trial.status.failed:
         is_same = standing is change_between(new, old).standing is Standing.KNOWN
         return "fails anyway" if is_same else MOVES

@@ -1,6 +1,6 @@
-"""Finds steps and slow drift in the error ratios of a passing cell.
+"""Changepoint detection: finds steps and slow drift in a passing cell's error ratios.
 
-It sees the points one by one and never looks ahead, so a night's answer stays the same later.
+The detector is online, so later runs never alter what an earlier run reported.
 """
 
 import math
@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from harness.baselines.changes import DRIFT_FACTOR
 from harness.history.points import Point
 
-# The mean of each of these numbers of latest points is compared with the level before them.
+# Window sizes: the mean of the latest n points is compared with the level before them.
 WINDOWS = (1, 4, 12)
 # The level is the mean of at most this many points after the last change, so drift cannot move it.
 LEVEL_POINTS = 30
-# A baseline is one comparison. A year of a large suite is millions, so the bar is higher.
-NOISES = 5.5
-# What a new seed is assumed to do, as one observation, until the series shows otherwise.
+# Stricter than a baseline's single comparison, since a year of a large suite makes millions.
+STANDARD_ERRORS = 5.5
+# Prior for the noise between seeds, with the weight of one observation.
 _ASSUMED_NOISE = 0.2
 # Noise that is measured from n points is widened by 1 + this / n.
-_DOUBT = 6
+_SMALL_SAMPLE_PENALTY = 6
 _SMALLEST_RATIO = 0.1
 _SMALLEST_SHIFT = math.log(DRIFT_FACTOR)
 
@@ -32,15 +32,15 @@ class Shift:
     is_step: bool
 
 
-class Level:
-    """Works on the logarithms of the ratios."""
+class ShiftDetector:
+    """Detects shifts in the mean of the log error ratio, one point at a time."""
 
     def __init__(self) -> None:
         self._points: list[Point] = []  # since the last change, without repeats
         self._sums = [0.0]
         self._previous: Point | None = None
         self._previous_value = 0.0
-        self._squares = 0.0  # of the differences between neighbours, which drift hardly touches
+        self._squares = 0.0  # sum over successive differences, which drift hardly affects
         self._differences = 0
         self._assumed = 0.0
 
@@ -48,7 +48,7 @@ class Level:
         value = math.log(max(ratio, _SMALLEST_RATIO))
         previous, jump = self._previous, value - self._previous_value
         self._previous, self._previous_value = point, value
-        if previous and not jump:  # the same errors again are no second opinion
+        if previous and not jump:  # an exact repeat is not an independent sample
             self._differences += 1
             return None
         self._points.append(point)
@@ -73,10 +73,10 @@ class Level:
                 break
             old, new = sums[known] / known, (sums[count] - sums[count - window]) / window
             size = abs(new - old)
-            # Below a ratio of 1 an error is smaller than PyTorch's own, which no one need chase.
+            # Below a ratio of 1 an error is smaller than PyTorch's own, so ignore the shift.
             if size < _SMALLEST_SHIFT or max(old, new) <= 0:
                 continue
-            if size > NOISES * self._noise() * math.sqrt(1 / window + 1 / known):
+            if size > STANDARD_ERRORS * self._noise() * math.sqrt(1 / window + 1 / known):
                 if window == 1 and jump / (new - old) > 0.8:
                     return Shift(math.exp(old), math.exp(new), previous, self._points[-1], True)
                 start = self._start(old, new)
@@ -85,14 +85,16 @@ class Level:
         return None
 
     def _noise(self) -> float:
-        """The larger of what the verdict expects of another seed and what the series has shown."""
+        """Returns the larger of the verdict's estimate of seed noise and the observed noise."""
         count = max(self._differences, 1)
-        seen = math.sqrt((self._squares + self._assumed) / count) * (1 + _DOUBT / (count + 2))
+        seen = math.sqrt((self._squares + self._assumed) / count) * (
+            1 + _SMALL_SAMPLE_PENALTY / (count + 2)
+        )
         ends = self._points[0].ratio_noise or 0, self._points[-1].ratio_noise or 0
         return max(seen, math.hypot(*ends) / math.sqrt(2))
 
     def _start(self, old: float, new: float) -> int:
-        """The point from which the series has stayed furthest beyond its old level."""
+        """Estimates the changepoint: the index with the largest cumulative shift after it."""
         bar, sums, count = old + (new - old) / 5, self._sums, len(self._points)
         return max(
             range(1, count), key=lambda i: (sums[count] - sums[i] - bar * (count - i)) / (new - old)

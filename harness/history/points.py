@@ -1,4 +1,4 @@
-"""One cell's result in one run, in a form small enough to hold a year of them."""
+"""A compact form of a result, so that a year of runs fits in memory."""
 
 import math
 import statistics
@@ -16,7 +16,7 @@ from harness.reporting.text import brief
 
 
 class Point(msgspec.Struct, gc=False):
-    """One series in one run."""
+    """One cell's result in one run."""
 
     run: PastRun
     status: Status
@@ -38,11 +38,11 @@ class Point(msgspec.Struct, gc=False):
 
     @property
     def brief(self) -> str:
-        return brief(cast(Result, self))  # which has these fields under the same names
+        return brief(cast(Result, self))  # Point has the fields that brief reads
 
     @property
     def entry(self) -> Entry:
-        """For `change_between`, which looks at what happened and not at which cell it was."""
+        """The point as a baseline entry for `change_between`, which ignores the cell's identity."""
         return Entry(
             case_id="",
             params="",
@@ -60,8 +60,8 @@ class Point(msgspec.Struct, gc=False):
 
 
 def pooled(seeds: Sequence[Result]) -> tuple[Result, float | None]:
-    """As in a baseline: the worst seed stands for all, and a pass has their mean error ratio."""
-    # The seed that the machine lost may be the one that fails, so a pass cannot speak for it.
+    """Returns the worst seed's result and an error ratio: the geometric mean if it passes."""
+    # A seed lost to a machine fault might have failed, so it ranks as worse than a pass.
     worst = max(seeds, key=lambda r: (r.status.failed, r.is_machine_fault, r.rms_error or 0))
     logs = [math.log(result.error_ratio) for result in seeds if result.error_ratio]
     has_mean = worst.status is Status.PASS and len(logs) > 1
@@ -69,7 +69,7 @@ def pooled(seeds: Sequence[Result]) -> tuple[Result, float | None]:
 
 
 def point_of(run: PastRun, result: Result, error_ratio: float | None) -> Point:
-    """Texts repeat night after night, so each is held once."""
+    """Converts a result to a point, interning the strings, which repeat from run to run."""
     once = sys.intern
     return Point(
         run,

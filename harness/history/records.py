@@ -1,4 +1,4 @@
-"""The runs of a history: which there are, in what order, and on which machine each ran."""
+"""Finds a history's runs, orders them, and assigns each to a machine."""
 
 import re
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class Record(msgspec.Struct):
 
 @dataclass(eq=False)
 class Machine:
-    """One computer, or a line of like ones that took over from each other, as in hosted CI."""
+    """One computer, or a succession of identical hosts, as in hosted CI."""
 
     hosts: list[str] = field(default_factory=list)
 
@@ -60,7 +60,7 @@ class PastRun:
     directory: Path
     record: Record
     machine: Machine = field(default_factory=Machine)
-    index: int = 0  # its place in the history
+    index: int = 0  # its position in the history
     results: int = 0
     failures: int = 0
 
@@ -90,7 +90,7 @@ class PastRun:
 
     @property
     def label(self) -> str:
-        """The day on which a release was back-filled says nothing."""
+        """The run's date, or its IREE release if it was back-filled."""
         return f"IREE {self.iree}" if self.is_backfilled else f"{self.started:%Y-%m-%d}"
 
 
@@ -99,7 +99,7 @@ def _in_utc(time: datetime) -> datetime:
 
 
 def run_directories(history: Path) -> list[Path]:
-    """A run's own directory is a history of one."""
+    """Lists the runs in `history`, which may itself be a single run."""
     if not history.is_dir():
         raise UsageError(
             f"{history} is not a directory. Name a directory of runs, or start one: "
@@ -127,7 +127,7 @@ def read_record(directory: Path) -> PastRun:
 
 
 def in_order(runs: Sequence[PastRun]) -> list[PastRun]:
-    """By the clock, but a back-filled release goes before every run of the same or a later one."""
+    """Sorts by start time, but puts a back-filled release before runs of it or a later one."""
     ordered = sorted(
         (run for run in runs if not run.is_backfilled),
         key=lambda run: (run.started, run.finished, run.name),
@@ -145,9 +145,9 @@ def in_order(runs: Sequence[PastRun]) -> list[PastRun]:
 
 
 def assign_machines(runs: Sequence[PastRun]) -> None:
-    """Hosted CI has a new host name every night, so a name alone cannot say what a machine is.
+    """Sets each run's machine, allowing for hosted CI, where the host name changes every night.
 
-    A new host carries on from one with the same hardware that never ran again.
+    A new host continues an earlier one that has the same hardware and never ran again.
     """
     by_clock = sorted(runs, key=lambda run: run.started)
     last_of_host = {_host(run): run for run in by_clock}
@@ -156,7 +156,7 @@ def assign_machines(runs: Sequence[PastRun]) -> None:
     for run in by_clock:
         host = _host(run)
         if host not in machines:
-            before = next((old for old in reversed(retired) if _carries_on(old, run)), None)
+            before = next((old for old in reversed(retired) if _can_continue(old, run)), None)
             if before:
                 retired.remove(before)
             machines[host] = before.machine if before else Machine()
@@ -170,10 +170,10 @@ def _host(run: PastRun) -> tuple[str, str]:
     return run.record.machine.name, run.record.machine.cpu
 
 
-def _carries_on(old: PastRun, new: PastRun) -> bool:
+def _can_continue(old: PastRun, new: PastRun) -> bool:
     before, now = old.record.backends, new.record.backends
     pairs = [(before[name].device, now[name].device) for name in before.keys() & now.keys()]
-    # Where hosts are known to come and go, a missing device is a loss and not another machine.
+    # If the host has changed before, a missing device means a lost device, not a new machine.
     changes_hosts = len(old.machine.hosts) > 1
     return (
         old.record.machine.cpu == new.record.machine.cpu

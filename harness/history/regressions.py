@@ -1,4 +1,4 @@
-"""Asks bisection what caused the regressions of one run."""
+"""Bisects the regressions of one run."""
 
 from collections.abc import Callable
 
@@ -10,13 +10,13 @@ from harness.reporting.text import one_line
 from harness.runs.request import Request
 from harness.runs.store import Run
 
-# A compiler that fails on everything must not turn the night into a week.
+# Bounds the nightly's running time when the compiler fails on everything.
 MAX_BISECTIONS = 10
 _REGRESSIONS = (Kind.BROKE, Kind.FAILS, Kind.FAILS_DIFFERENTLY)
 
 
 def bisect_new(review: Review, request: Request, run: Run, say: Callable[[str], None]) -> None:
-    """One cell of each case in each fault. Every fault has a turn before any has a second."""
+    """Bisects one cell per case of each new fault, taking the faults round-robin."""
     own = review.history.run_named(run.directory.name)
     faults = review.faults(c for c in review.changes if c.told_in is own and c.kind in _REGRESSIONS)
     turns = [(turn, case.first) for fault in faults for turn, case in enumerate(fault.cases)]
@@ -29,9 +29,8 @@ def bisect_new(review: Review, request: Request, run: Run, say: Callable[[str], 
         if len(answers) < MAX_BISECTIONS:
             say(one_line(f"Bisecting {result.cell_name}"))
             old = change.before.run.iree if change.before else None
-            answers[key] = regression.explain_regression(
-                request, result, None if old == own.iree else old
-            )
+            old = None if old == own.iree else old
+            answers[key] = regression.explain_regression(request, result, old)
             write_answers(run.directory, answers)
         else:
-            say(one_line(f"Not bisected, as a run gets {MAX_BISECTIONS}: {result.cell_name}"))
+            say(one_line(f"Not bisected (limit {MAX_BISECTIONS} a run): {result.cell_name}"))

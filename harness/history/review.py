@@ -1,4 +1,4 @@
-"""A history as a whole: its changes grouped into faults, and which of them are news."""
+"""Groups a history's changes into faults, and decides which of them are new."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,28 +10,28 @@ from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.core.status import Status
 from harness.history.answers import answer_key, read_answers
-from harness.history.circumstances import what_else_changed
 from harness.history.detection import Change, Kind, story_of
+from harness.history.other_changes import what_else_changed
 from harness.history.points import Point
 from harness.history.records import PastRun
 from harness.history.series import History, Series
 from harness.reporting.text import counted, where
 
-# Several jobs and machines make up one night.
+# Runs this close to the latest count as the same night, which may span jobs and machines.
 NIGHT = timedelta(hours=20)
-_SILENCE = timedelta(days=2)
+_STALE_AFTER = timedelta(days=2)
 _PLURALS = {Kind.FAILS: "fail", Kind.FAILS_DIFFERENTLY: "fail differently"}
 
 
 def fault_name(point: Point) -> str:
-    """Failures that share this are one fault."""
+    """Returns the name under which failures are grouped into one fault."""
     kind = f" ({point.cause_kind})" if point.cause_kind not in (None, "unknown") else ""
     return f"{point.status}: {point.signature}{kind}" if point.signature else str(point.status)
 
 
 @dataclass(frozen=True)
-class Affected:
-    """The cells of one case in a fault. The first stands for them."""
+class AffectedCase:
+    """One case's cells within a fault. The first represents them all."""
 
     changes: list[Change]
     where: str
@@ -63,11 +63,11 @@ class Affected:
 
 @dataclass(frozen=True)
 class Fault:
-    """Cells that changed in one way in one run: failures with one signature, or their mends."""
+    """Cells that changed the same way in one run: failures with one signature, or their fixes."""
 
     kind: Kind
     name: str
-    cases: list[Affected]
+    cases: list[AffectedCase]
 
     @property
     def changes(self) -> list[Change]:
@@ -87,13 +87,13 @@ class Review:
     def __init__(self, history: History) -> None:
         self.history = history
         self.warnings = list(history.warnings)
-        self.stories = {series: story_of(series) for series in history.series}
+        self.timelines = {series: story_of(series) for series in history.series}
         self._answers = {run: self._read_answers(run) for run in history.runs}
         firsts = {run.machine: run for run in reversed(history.runs)}
         self.changes = [
             change
-            for story in self.stories.values()
-            for change in story.changes
+            for timeline in self.timelines.values()
+            for change in timeline.changes
             if change.kind is not Kind.APPEARED or change.since is not firsts[change.since.machine]
         ]
         replaced = {series.predecessor for series in history.series}
@@ -116,12 +116,12 @@ class Review:
 
     @cached_property
     def points(self) -> list[Point]:
-        """The latest of each cell that is still run."""
+        """The latest point of each cell that is still run."""
         return [series.last for series in self.history.current]
 
     @cached_property
     def last_runs(self) -> list[PastRun]:
-        """One for each machine."""
+        """The last run of each machine."""
         return list({run.machine: run for run in self.history.runs}.values())
 
     def is_recent(self, run: PastRun) -> bool:
@@ -131,26 +131,26 @@ class Review:
 
     @cached_property
     def news(self) -> list[Change]:
-        return [c for c in self.changes if self.is_recent(c.told_in) and not self._is_overtaken(c)]
+        return [c for c in self.changes if self.is_recent(c.told_in) and not self._is_superseded(c)]
 
-    def _is_overtaken(self, change: Change) -> bool:
-        """By a later run of the same cells. One that ran at the same time is not later."""
+    def _is_superseded(self, change: Change) -> bool:
+        """Returns whether a later run has the same cells. A concurrent run is not later."""
         run, series = change.told_in, change.series
         if change.kind is Kind.GONE:
             return run not in self.last_runs
         last = series.last.run
         is_simultaneous = run.started <= last.started < run.finished and not run.is_backfilled
-        is_final = self.stories[series].changes[-1].told_in is run
+        is_final = self.timelines[series].changes[-1].told_in is run
         return bool(series.gone_in) or not (last is run or (is_simultaneous and is_final))
 
     @property
     def headline(self) -> str:
-        is_whole = all(run.complete for run in self.last_runs if self.is_recent(run))
-        return headline(self.news, self.points, is_whole=is_whole)
+        is_complete = all(run.complete for run in self.last_runs if self.is_recent(run))
+        return headline(self.news, self.points, is_complete=is_complete)
 
     @property
     def notices(self) -> list[str]:
-        """Why the picture may be less than whole."""
+        """Warnings about incomplete or damaged runs, unmet requirements and inactive machines."""
         found = []
         for run in self.last_runs:
             if not run.complete:
@@ -160,7 +160,7 @@ class Review:
                 )
             results = [series.result for series in self.history.series if series.last.run is run]
             found += shortfalls(results, run.record.require)
-            if not run.is_backfilled and self.latest.started - run.started > _SILENCE:
+            if not run.is_backfilled and self.latest.started - run.started > _STALE_AFTER:
                 found.append(f"{run.machine.name} has added no run since {run.label}.")
         return found + self.warnings
 
@@ -169,7 +169,7 @@ class Review:
         return answers.get(answer_key(change.series.result), []) if answers else []
 
     def faults(self, changes: Iterable[Change]) -> list[Fault]:
-        """The latest first, and within a run the worst."""
+        """Groups changes into faults: latest run first, and worst first within a run."""
         groups: dict[tuple[int, int, str], dict[object, list[Change]]] = {}
         for change in changes:
             key = -change.told_in.index, list(Kind).index(change.kind), _name(change)
@@ -180,12 +180,12 @@ class Review:
             for (_, rank, name), cases in sorted(groups.items())
         ]
 
-    def _affected(self, changes: list[Change]) -> Affected:
+    def _affected(self, changes: list[Change]) -> AffectedCase:
         answer = next(filter(None, map(self._answer, changes)), [])
-        return Affected(changes, self.where([change.series for change in changes]), answer)
+        return AffectedCase(changes, self.where([change.series for change in changes]), answer)
 
     def where(self, cells: Sequence[Series]) -> str:
-        """As in "llvm-cpu, vulkan (software) in f16", with the machine if there are several."""
+        """Returns e.g. "llvm-cpu, vulkan (software) in f16", naming the machine if several."""
 
         def named(series: Series) -> Result:
             notes = [series.executed_on] if series.executed_on != "hardware" else []
@@ -196,14 +196,14 @@ class Review:
         return where(map(named, cells))
 
     def open_faults(self) -> dict[str, list[list[Series]]]:
-        """The cells that fail or are flaky, and are not news: by fault, then by case and onset."""
+        """Returns failing or flaky cells that are not new, by fault and then by case and onset."""
         new = {change.series for change in self.news if change.is_alarm}
         groups: dict[str, dict[object, list[Series]]] = {}
         for series in self.history.current:
-            story = self.stories[series]
-            if series not in new and (story.is_flaky or series.last.status.failed):
-                name = "flaky" if story.is_flaky else fault_name(series.last)
-                case = series.first.case_id, series.result.label, story.failing_since
+            timeline = self.timelines[series]
+            if series not in new and (timeline.is_flaky or series.last.status.failed):
+                name = "flaky" if timeline.is_flaky else fault_name(series.last)
+                case = series.first.case_id, series.result.label, timeline.failing_since
                 groups.setdefault(name, {}).setdefault(case, []).append(series)
         largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
         return {name: list(cases.values()) for name, cases in largest_first}
@@ -218,15 +218,15 @@ def _name(change: Change) -> str:
 
 
 def shortfalls(results: Sequence[Result], require: str | None) -> Iterator[str]:
-    """A run that checked less than it was asked to is never a good one, new or not."""
+    """Yields a warning if a run checked less than was asked, whether or not that is new."""
     if unmet := list(filter(None, (unmet_requirement(result, require) for result in results))):
         yield f"{counted(len(unmet), 'cell')} fell short of --require {require}; one as {unmet[0]}"
     if {result.status for result in results} == {Status.UNSUPPORTED}:
         yield "Every cell was unsupported, so nothing was checked."
 
 
-def headline(changes: Sequence[Change], cells: Sequence[Point], *, is_whole: bool) -> str:
-    """Never more comfort than the results give."""
+def headline(changes: Sequence[Change], cells: Sequence[Point], *, is_complete: bool) -> str:
+    """Summarises the changes in one line, noting if a run is incomplete or nothing executed."""
     counts = {kind: sum(change.kind is kind for change in changes) for kind in Kind if kind.is_bad}
     parts = [
         f"{counted(count, 'cell')} {kind if count == 1 else _PLURALS.get(kind, kind)}"
@@ -235,7 +235,7 @@ def headline(changes: Sequence[Change], cells: Sequence[Point], *, is_whole: boo
     ]
     if parts:
         return ", ".join(parts)
-    if not is_whole:
+    if not is_complete:
         return "Nothing new broke so far, but a run is incomplete"
     if all(point.executed_on is None for point in cells):
         return "Nothing new broke, but nothing was executed"

@@ -1,9 +1,8 @@
-"""Sorts the results of many runs into series: one cell on one device, run after run."""
+"""Groups the results of many runs into time series, one per cell and device."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -18,16 +17,6 @@ _sorted_json = msgspec.json.Encoder(order="sorted").encode
 _NO_DEVICE = Device()
 
 
-class _Key(NamedTuple):
-    machine: Machine
-    case_id: str
-    params: bytes
-    variant: str
-    family: str
-    flags: tuple[str, ...]
-    runtime_flags: tuple[str, ...]
-
-
 @dataclass(eq=False)
 class Series:
     number: int
@@ -36,9 +25,9 @@ class Series:
     device: str | None
     executed_on: str | None
     points: list[Point] = field(default_factory=list)
-    # What held this cell's place in the table before its flags, parameters or device changed.
+    # The series that this one replaced when the cell's flags, parameters or device changed.
     predecessor: "Series | None" = None
-    gone_in: PastRun | None = None
+    gone_in: PastRun | None = None  # the run that showed the cell is no longer run
 
     @property
     def last(self) -> Point:
@@ -78,25 +67,25 @@ def read_history(directory: Path) -> History:
         except UsageError as error:
             warnings.append(f"{path.name} is skipped: {error}")
     records.assign_machines(found)
-    sorter = _Sorter()
+    builder = _SeriesBuilder()
     for run in records.in_order(found):
         try:
-            sorter.add(run, list(read_results(run.directory / RESULTS)))
+            builder.add(run, list(read_results(run.directory / RESULTS)))
         except UsageError as error:
             warnings.append(f"{run.name} is skipped: {error}")
-    if not sorter.runs:
+    if not builder.runs:
         raise UsageError(f"{directory} holds no run that can be read. {warnings[0]}")
-    sorter.mark_gone()
-    return History(sorter.runs, sorter.series, warnings)
+    builder.mark_gone()
+    return History(builder.runs, builder.series, warnings)
 
 
-class _Sorter:
+class _SeriesBuilder:
     def __init__(self) -> None:
         self.runs: list[PastRun] = []
         self.series: list[Series] = []
-        self._by_key: dict[_Key, list[Series]] = {}  # one for each device
+        self._by_key: dict[object, list[Series]] = {}  # one for each device
         self._by_slot: dict[object, list[Series]] = {}
-        # For each run, a bit for each series that it holds, and for each that it replaces.
+        # For each run, bitmasks by series number: the series it contains, and those it replaces.
         self._held: list[int] = []
         self._replaced: list[int] = []
 
@@ -106,12 +95,12 @@ class _Sorter:
         seeds: dict[Series, list[Result]] = {}
         for result in results:
             seeds.setdefault(self._series_of(run, result), []).append(result)
-        born, held, replaced = [series for series in seeds if not series.points], 0, 0
+        created, held, replaced = [series for series in seeds if not series.points], 0, 0
         for series, group in seeds.items():
             series.result, error_ratio = pooled(group)
             series.points.append(point_of(run, series.result, error_ratio))
             held |= 1 << series.number
-        for series in born:
+        for series in created:
             peers = self._by_slot.setdefault(_slot(run, series.first), [])
             absent = [peer for peer in peers if peer.last.run is not run]
             if absent:
@@ -124,9 +113,7 @@ class _Sorter:
 
     def _series_of(self, run: PastRun, result: Result) -> Series:
         cell = result.case_id, _sorted_json(result.params), result.variant, result.family
-        peers = self._by_key.setdefault(
-            _Key(run.machine, *cell, result.flags, result.runtime_flags), []
-        )
+        peers = self._by_key.setdefault((run.machine, cell, result.flags, result.runtime_flags), [])
         # A cell that did not execute belongs to the device that would have executed it.
         where = result if result.device else run.record.backends.get(result.backend, _NO_DEVICE)
         for series in peers:
@@ -142,7 +129,7 @@ class _Sorter:
         return peers[-1]
 
     def mark_gone(self) -> None:
-        """Only a complete run of much the same cells can show that one of them was dropped."""
+        """Marks a series as gone if a later complete run of mostly the same cells lacks it."""
         repeats = {run: self._repeat_of(run) for run in {s.last.run for s in self.series}}
         for series in self.series:
             series.gone_in = repeats[series.last.run]
@@ -157,6 +144,6 @@ class _Sorter:
 
 
 def _slot(run: PastRun, result: Result) -> object:
-    """What a person calls the same cell, though its flags or its case's defaults have changed."""
+    """Returns a key for the cell that survives changes to its flags or default parameters."""
     swept = _sorted_json({name: result.params.get(name) for name in result.overridden})
     return run.machine, result.case_id, swept, result.backend, result.variant, result.flag_trial

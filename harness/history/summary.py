@@ -1,4 +1,4 @@
-"""The night in a few lines of Markdown, for a job's summary or a message."""
+"""Summarises a nightly run in Markdown, for a CI job summary or a message."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,21 +8,25 @@ from harness.history.review import Fault, Review, headline, tally
 from harness.reporting.text import counted, markdown, markdown_code
 
 FILE_NAME = "summary.md"
-_MAX_FAULTS, _MAX_CASES, _MAX_CIRCUMSTANCES = 10, 3, 6
+_MAX_FAULTS, _MAX_CASES, _MAX_OTHER_CHANGES = 10, 3, 6
 
 
 def markdown_summary(
     review: Review, run: PastRun, changes: Sequence[Change], past: Sequence[Change]
 ) -> str:
-    """`changes` are the news of `run`, and `past` what a back-fill has found before it."""
+    """Returns the summary of `run`'s `changes`, and of `past` ones that a back-fill found."""
     cells = review.history.points_of(run)
     counts = ", ".join(f"{count:,} {word}" for word, count in tally(cells).items() if count)
-    stand_ins = sum(point.executed_on not in (None, "hardware") for point in cells)
+    not_on_hardware = sum(point.executed_on not in (None, "hardware") for point in cells)
     lines = [
-        f"## numerics: {headline(changes, cells, is_whole=run.complete)}",
+        f"## numerics: {headline(changes, cells, is_complete=run.complete)}",
         "",
         markdown(f"Run {run.name}, IREE {run.iree}. {counted(len(cells), 'cell')}: {counts or 0}.")
-        + (f" {stand_ins:,} executed in software or were emulated." if stand_ins else ""),
+        + (
+            f" {not_on_hardware:,} executed in software or were emulated."
+            if not_on_hardware
+            else ""
+        ),
         "",
     ]
     for notice in review.notices:
@@ -47,8 +51,8 @@ def _fault(fault: Fault) -> Iterator[str]:
     title = f"{counted(len(fault.changes), 'cell')}, since {fault.since.label}"
     yield f"- **{fault.kind}**: " + markdown(f"{title}. {fault.name}".rstrip(". "))
     if fault.circumstances is not None:
-        others = "; ".join(fault.circumstances[:_MAX_CIRCUMSTANCES]) or "nothing that is recorded"
-        more = "; and more" if fault.circumstances[_MAX_CIRCUMSTANCES:] else ""
+        others = "; ".join(fault.circumstances[:_MAX_OTHER_CHANGES]) or "nothing that is recorded"
+        more = "; and more" if fault.circumstances[_MAX_OTHER_CHANGES:] else ""
         yield f"  - What else changed: {markdown(others)}{more}"
     for case in fault.cases[:_MAX_CASES]:
         yield "  - " + markdown(f"{case.label} on {case.where}: {case.movement}")

@@ -1,1 +1,1 @@
-"""Results as people read them: tables, findings and a cell's evidence."""
+"""Formats results for people: tables, findings and a cell's evidence."""

@@ -1,4 +1,4 @@
-"""One cell's evidence in a terminal: figures, worst elements, histogram and error map."""
+"""Shows one cell in a terminal: figures, worst elements, histogram and error map."""
 
 import bisect
 import json
@@ -19,7 +19,7 @@ from harness.verdict.checks import times
 from harness.verdict.evidence import HISTOGRAM_EDGES, NOT_FINITE
 from harness.verdict.figures import Figures
 
-# The shades of the error map, each up to this many times the error to expect.
+# Upper bounds of the error map's shades, in multiples of the expected rounding error.
 SHADE_EDGES = (0, 4, 8, 64)
 SHADE_NAMES = ("exact", "up to 4×", "up to 8×", "up to 64×", "more", "NaN or infinity")
 _SHADES = ((" ", ""), ("·", "dim"), ("░", "yellow"), ("▒", "red"), ("█", "red"), ("N", "magenta"))
@@ -80,15 +80,11 @@ def figure_rows(figures: Result | Figures) -> list[tuple[str, str]]:
     f, rows = figures, []
     if f.max_abs_error is not None and f.rms_error is not None:
         ratio = "" if f.error_ratio is None else f", {times(f.error_ratio)} PyTorch's own"
+        place = f" at {f.max_abs_at}" if f.max_abs_error > 0 else ""
+        relative = f"{f.max_rel_error:.4g} at {f.max_rel_at}" if f.max_rel_error else ""
         rows += [
-            (
-                "largest error",
-                f"{f.max_abs_error:.4g}" + f" at {f.max_abs_at}" * (f.max_abs_error > 0),
-            ),
-            (
-                "largest relative",
-                f"{f.max_rel_error:.4g} at {f.max_rel_at}" if f.max_rel_error else "",
-            ),
+            ("largest error", f"{f.max_abs_error:.4g}{place}"),
+            ("largest relative", relative),
             ("RMS error", f"{f.rms_error:.4g}{ratio}"),
         ]
     if f.percent_correct is not None:
@@ -107,9 +103,8 @@ def _seconds(result: Result) -> str:
 def evidence_view(evidence: Mapping[str, Any]) -> Iterator[Text]:
     if not evidence["worst"]:
         return
-    yield Text(
-        f"\nWorst elements of {one_line(evidence['output'])}, shape {evidence['shape']}", "bold"
-    )
+    output = one_line(evidence["output"])
+    yield Text(f"\nWorst elements of {output}, shape {evidence['shape']}", "bold")
     worst = pd.DataFrame(evidence["worst"], dtype=object).rename(columns={"size": "error"})
     worst["error"] = ["-" if size is None else times(size) for size in worst["error"]]
     yield from (Text(f"  {line}") for line in worst.to_string(index=False).split("\n"))

@@ -1,4 +1,4 @@
-"""What changed between two runs."""
+"""Compares two runs and formats their differences."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -36,9 +36,9 @@ class Difference:
 
 
 def differences(old: Run, new: Run) -> tuple[list[Difference], int]:
-    """The differences, and the number of cells that are as they were.
+    """Returns the differences and the number of unchanged cells.
 
-    Cells are matched without their flags, since the effect of a flag is often the question.
+    Cells are matched without their flags, so that runs with different flags can be compared.
     """
 
     def entries(run: Run) -> dict[Entry, Result]:
@@ -75,10 +75,8 @@ def _heading(old: Run, new: Run) -> list[str]:
     lines = []
     for word, run in (("before", old), ("after", new)):
         flags = {flag for result in run.results for flag in result.flags}
-        facts = [
-            f"IREE {run.record['iree']['version']}",
-            f"torch {run.record['versions']['torch']}",
-        ]
+        iree, torch = run.record["iree"]["version"], run.record["versions"]["torch"]
+        facts = [f"IREE {iree}", f"torch {torch}"]
         facts += [counted(len(flags), "flag")] if flags else []
         facts += [] if run.complete else ["INCOMPLETE"]
         lines.append(f"{word}: {run.directory} ({', '.join(facts)})")

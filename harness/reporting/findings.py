@@ -1,4 +1,4 @@
-"""What a reader should know of a run beyond its table, as text for any medium."""
+"""The text of a run's report apart from its table: heading, sections and summary."""
 
 import re
 from collections import Counter
@@ -29,7 +29,7 @@ class Section:
     heading: str
     items: list[Item]
     is_bad: bool = False
-    is_told_by_pytest: bool = False  # as a test's failure, skip or expected failure
+    is_reported_by_pytest: bool = False  # as a test's failure, skip or expected failure
 
 
 def sections(run: Run) -> list[Section]:
@@ -43,26 +43,26 @@ def sections(run: Run) -> list[Section]:
     failures = _by_case(list(filter(is_new_failure, results)), run.directory)
     unmet = _by_reason(results, lambda r: unmet_requirement(r, require))
     found = [
-        Section("Not executed", skipped, is_told_by_pytest=True),
-        Section("Known failures (*)", standing(Standing.KNOWN), is_told_by_pytest=True),
+        Section("Not executed", skipped, is_reported_by_pytest=True),
+        Section("Known failures (*)", standing(Standing.KNOWN), is_reported_by_pytest=True),
         Section("Reference", _by_reason(results, other_reference)),
         Section("Pictures and logits", _figures(results, run.directory)),
         Section("Own bounds", _by_reason(results, lambda result: result.bound)),
         Section("Mended", standing(Standing.MENDED)),
         Section("Drifted", standing(Standing.DRIFT)),
-        Section("Failures", failures, is_bad=True, is_told_by_pytest=True),
-        Section(f"Required: {require}", unmet, is_bad=True, is_told_by_pytest=True),
+        Section("Failures", failures, is_bad=True, is_reported_by_pytest=True),
+        Section(f"Required: {require}", unmet, is_bad=True, is_reported_by_pytest=True),
     ]
     return [section for section in found if section.items]
 
 
 def other_reference(result: Result) -> str | None:
-    """What the cell is judged against, unless that goes without saying."""
+    """Returns the cell's reference, or None if it is the default, eager PyTorch."""
     return None if result.reference == EAGER else result.reference
 
 
 def output_figures(result: Result) -> list[tuple[str, str]]:
-    """Those of a picture or of logits."""
+    """Returns labelled metrics for image or logit outputs."""
     figures = (
         ("PSNR", result.psnr, "{:.1f} dB"),
         ("top-1 agreement", result.top1_agreement, "{:.4g} %"),
@@ -88,7 +88,7 @@ def _figures(results: Sequence[Result], directory: Path) -> list[Item]:
 def _by_case(results: Sequence[Result], directory: Path) -> list[Item]:
     groups: dict[object, list[Result]] = {}
     for r in results:
-        # A known failure's note is the baseline's reason, whose figures differ from cell to cell.
+        # Group known failures by the baseline's reason, ignoring its digits, which vary by cell.
         reason = re.sub(r"\d", "", r.baseline_note or "") if r.baseline == Standing.KNOWN else ""
         fault = r.status, r.cause_kind, r.signature, r.baseline, r.baseline_status, reason
         groups.setdefault((r.case_id, r.label, fault), []).append(r)

@@ -1,4 +1,4 @@
-"""The error map as an SVG picture, to attach to a report."""
+"""Draws the error map as an SVG, to attach to a report."""
 
 from collections.abc import Mapping
 from html import escape
@@ -7,14 +7,14 @@ from typing import Any
 from harness.reporting.cell_view import SHADE_NAMES, map_caption, shade
 from harness.reporting.text import one_line
 
-# Darker with each step, so that the order survives without colour vision.
+# Darker with each step, so that the order is clear to colour-blind readers.
 _COLOURS = ("#ffffff", "#e3e8ee", "#fdcc8a", "#f16913", "#99000d", "#000000")
-_LEFT, _TOP, _WIDTH, _MOST_HEIGHT = 70, 84, 640, 400
+_LEFT, _TOP, _WIDTH, _MAX_HEIGHT = 70, 84, 640, 400
 
 
 def error_map_svg(title: str, evidence: Mapping[str, Any]) -> str:
     cells, (row_step, column_step) = evidence["map"]["cells"], evidence["map"]["steps"]
-    across, down = _WIDTH / len(cells[0]), min(40.0, _MOST_HEIGHT / len(cells))
+    across, down = _WIDTH / len(cells[0]), min(40.0, _MAX_HEIGHT / len(cells))
     bottom = _TOP + down * len(cells)
     caption = f"{evidence['output']} {evidence['shape']}: {map_caption(evidence)}"
     parts = [
@@ -23,9 +23,8 @@ def error_map_svg(title: str, evidence: Mapping[str, Any]) -> str:
     ]
     for y, row in enumerate(cells):
         for x, size in enumerate(row):
-            parts.append(
-                _box(_LEFT + x * across, _TOP + y * down, across, down, _COLOURS[shade(size)])
-            )
+            colour = _COLOURS[shade(size)]
+            parts.append(_box(_LEFT + x * across, _TOP + y * down, across, down, colour))
     for y in range(0, len(cells), max(1, len(cells) // 8)):
         parts.append(_text(_LEFT - 6, _TOP + y * down + 11, str(y * row_step), 'text-anchor="end"'))
     for x in range(0, len(cells[0]), max(1, len(cells[0]) // 8)):

@@ -1,4 +1,4 @@
-"""The range report: which operations come near the limit of their type."""
+"""The range report: operations whose values come near the largest value of their dtype."""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,12 +22,8 @@ def range_report(ranges: Sequence[Range], width: int, *, every: bool) -> Iterato
     nearest = sorted(ranges, key=lambda found: -found.largest / found.limit)
     chosen = set(map(id, ranges if every else [*nearest[:_NEAREST], *over[:1], *sums[:1]]))
     rows = [_row(number, found) for number, found in enumerate(ranges) if id(found) in chosen]
-    for line in (
-        pd.DataFrame(rows)
-        .to_markdown(index=False, tablefmt="plain", disable_numparse=True)
-        .split("\n")
-    ):
-        yield Text(line)
+    table = pd.DataFrame(rows).to_markdown(index=False, tablefmt="plain", disable_numparse=True)
+    yield from map(Text, table.split("\n"))
     if len(rows) < len(ranges):
         yield Text(f"{len(rows)} of {len(ranges)} operations; --all lists every one.", "dim")
     yield Text()
@@ -39,7 +35,7 @@ def range_report(ranges: Sequence[Range], width: int, *, every: bool) -> Iterato
     if sums:
         text = (
             f"In {counted(len(sums), 'operation')} the result fits but a sum inside does not, so "
-            f"sound code must sum in a wider type. The first: {_named(sums[0])}."
+            f"correct code must sum in a wider type. The first: {_named(sums[0])}."
         )
         yield from wrapped(text, 0, width)
 

@@ -1,4 +1,4 @@
-"""A run as a person reads it: in a terminal, and as files beside its results."""
+"""Renders a run's report for the terminal, and as Markdown and CSV files."""
 
 import textwrap
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def terminal_report(run: Run, width: int = WIDTH, *, in_pytest: bool = False) ->
         yield Text()
         yield from _table(run, width)
     for section in findings.sections(run):
-        if in_pytest and section.is_told_by_pytest:
+        if in_pytest and section.is_reported_by_pytest:
             continue
         yield Text()
         yield Text(section.heading, "bold red" if section.is_bad else "bold")
@@ -41,7 +41,7 @@ def terminal_report(run: Run, width: int = WIDTH, *, in_pytest: bool = False) ->
 
 
 def wrapped(text: str, indent: int, width: int, style: str = "") -> Iterator[Text]:
-    """Paths and other long words stay whole, so that they can be copied."""
+    """Wraps text without breaking paths or other long words, so that they can be copied."""
     lines = textwrap.wrap(
         one_line(text),
         width,
@@ -54,7 +54,7 @@ def wrapped(text: str, indent: int, width: int, style: str = "") -> Iterator[Tex
 
 
 def _table(run: Run, width: int) -> Iterator[Text]:
-    """With each cell's largest error where there is room, and in several parts where needed."""
+    """Yields the table. If it is too wide, drops the largest errors and splits the columns."""
     columns = list(dict.fromkeys(result.backend for result in run.results))
     table, with_error = tables.matrix(run.results, with_error=True), True
     longest = max(len(case) for case, _ in table)
@@ -79,9 +79,8 @@ def _table(run: Run, width: int) -> Iterator[Text]:
 
 def _legend(run: Run, *, with_error: bool) -> str:
     if any(r.error_ratio is not None or r.reference == EAGER for r in run.results):
-        return (
-            "1.0× is RMS error over PyTorch's own" + ", then comes the largest error" * with_error
-        )
+        then = ", then comes the largest error" if with_error else ""
+        return f"1.0× is RMS error over PyTorch's own{then}"
     return "a figure is the largest error"
 
 

@@ -1,4 +1,4 @@
-"""A run's results as tables: cases by backends, and a CSV row for each cell."""
+"""Builds a run's tables: cases by backends, and a CSV with a row for each cell."""
 
 import json
 import string
@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
 
 def row_labels(results: Sequence[Result]) -> list[str]:
-    """A name for each result's case that no other case in the run has."""
+    """Returns a label for each result's case that is unique within the run."""
     ids = Counter(name for name, _ in {(result.case, result.case_id) for result in results})
     several_seeds = len({result.seed for result in results}) > 1
     return [
@@ -32,11 +32,9 @@ def row_labels(results: Sequence[Result]) -> list[str]:
 
 
 def agreement(results: Sequence[Result]) -> list[list[str]]:
-    """For each result, the other backends that gave the very same bits."""
-    keys = [
-        (label, r.variant, r.output_hash)
-        for label, r in zip(row_labels(results), results, strict=True)
-    ]
+    """Returns, for each result, the other backends whose output is bit-identical."""
+    labels = row_labels(results)
+    keys = [(label, r.variant, r.output_hash) for label, r in zip(labels, results, strict=True)]
     backends: dict[object, list[str]] = {}
     for key, result in zip(keys, results, strict=True):
         if result.output_hash:
@@ -48,7 +46,7 @@ def agreement(results: Sequence[Result]) -> list[list[str]]:
 
 
 def matrix(results: Sequence[Result], *, with_error: bool) -> dict[Row, dict[str, Entry]]:
-    """Cases and variants down, backends across."""
+    """Returns the table with a row per case and variant, and a column per backend."""
     rows: dict[Row, dict[str, Entry]] = {}
     hashes: dict[Row, list[str | None]] = {}  # those that several backends of a row share
     keys = [(label, r.variant) for label, r in zip(row_labels(results), results, strict=True)]

@@ -1,4 +1,4 @@
-"""Judges one tensor file against another, with no program at hand."""
+"""Judges one tensor file against another, without the program that produced them."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ from harness.verdict.judge import Verdict, judge
 class Compared:
     verdict: Verdict
     cause: str | None
-    rule: str  # that took the place of a yardstick
+    rule: str  # the tolerance rule used in place of a yardstick
 
 
 def compare_files(actual: TensorSpec, expected: TensorSpec, builder: Builder) -> Compared:
@@ -52,7 +52,7 @@ def _in_order_of(wanted: list[Tensor], got: list[Tensor]) -> list[Tensor]:
 
 
 def _in_one_type(actual: Array, wanted: Array, name: str) -> tuple[Array, Expected]:
-    """Floats are judged in the coarser of their two types."""
+    """Pairs a tensor with its expectation. Floats are judged in the less precise of the dtypes."""
     dtype = wanted.dtype
     if is_floating(actual.dtype) and is_floating(dtype):
         dtype = max(actual.dtype, dtype, key=lambda t: BY_NAME[t.name].eps)

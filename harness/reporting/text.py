@@ -1,4 +1,4 @@
-"""Small helpers for what people read."""
+"""Text formatting helpers."""
 
 import re
 from collections.abc import Iterable
@@ -9,12 +9,12 @@ from harness.verdict.checks import times
 
 
 def one_line(text: str) -> str:
-    """Users' text cannot move the cursor or start a line of its own."""
+    """Replaces control characters, so that user text cannot move the cursor or add lines."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
 
 
 def markdown(text: str) -> str:
-    """The text itself, wherever it stands in a Markdown page."""
+    """Escapes text so that it renders literally anywhere in a Markdown page."""
     return re.sub(r"([\\`*\[\]<>|&~$@#]|(?<!\w)_|_(?!\w))", r"\\\1", one_line(text))
 
 
@@ -28,7 +28,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def brief(result: Result, *, with_error: bool = False) -> str:
-    """The status, and how large the error is beside PyTorch's."""
+    """Returns the status and the error relative to PyTorch's, as in "pass 2.1×"."""
     words = [str(result.status)]
     if result.status is Status.MISMATCH and Symptom.NOT_FINITE in result.symptoms:
         words.append("NaN" if result.nan_count else "inf")
@@ -47,7 +47,7 @@ def brief(result: Result, *, with_error: bool = False) -> str:
 
 
 def where(results: Iterable[Result]) -> str:
-    """Which cells of one case, as in "llvm-cpu, vulkan in f16"."""
+    """Lists the results' backends and variants, as in "llvm-cpu, vulkan in f16"."""
     backends: dict[str, dict[str, None]] = {}
     for result in results:
         backends.setdefault(result.variant, {})[result.backend] = None

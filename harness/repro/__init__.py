@@ -1,1 +1,1 @@
-"""Reproducers, which show a fault with IREE's own tools and need nothing of the harness."""
+"""Writes reproducers, which show a fault with IREE's own tools and without the harness."""

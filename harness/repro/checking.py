@@ -1,4 +1,4 @@
-"""How a reproducer tells a wrong output from a right one."""
+"""Generates a reproducer's output check: iree-run-module thresholds, or a check.py."""
 
 from pathlib import Path
 
@@ -41,10 +41,10 @@ sys.exit(int(wrong))
 '''
 
 
-def checked(
+def with_output_check(
     runs: list[list[str]], bundle: Bundle, outputs: list[Array] | None, directory: Path
 ) -> list[list[str]]:
-    """`runs`, one for each step, and the check. `outputs` is None where the runtime gave none."""
+    """Adds the check to `runs`, one command per step. `outputs` is None if there were none."""
     comparisons = []
     files = [f"expected_{n}{tensor.suffix}" for n, tensor in enumerate(bundle.outputs)]
     with np.errstate(all="ignore"):
@@ -55,7 +55,7 @@ def checked(
             tensor.save(directory / files[n], c.yardstick.astype(c.dtype).reshape(tensor.shape))
             comparisons.append(c)
         limits = [allowed_errors(c, bundle.bound) for c in comparisons]
-        threshold = _threshold(comparisons, limits, must_object=outputs is not None)
+        threshold = _threshold(comparisons, limits, must_fail=outputs is not None)
     if threshold is None or len(runs) > 1:
         _write_check(bundle, comparisons, limits, directory)
         return [*runs, ["python3", "check.py"]]
@@ -66,9 +66,9 @@ def checked(
 
 
 def _threshold(
-    comparisons: list[Comparison], limits: list[Array], *, must_object: bool
+    comparisons: list[Comparison], limits: list[Array], *, must_fail: bool
 ) -> float | None:
-    """One for IREE's own comparison, if there is one that tells the fault from rounding."""
+    """Returns a tolerance for iree-run-module that separates the fault from rounding, if any."""
     widest = worst = 0.0
     for c, own in zip(comparisons, limits, strict=True):
         has_choices = c.expected.choice_indices is not None
@@ -78,7 +78,7 @@ def _threshold(
         widest = max(widest, (own + np.abs(c.yardstick_error)).max(initial=0))
         apart = np.nan_to_num(np.abs(c.actual - c.yardstick.astype("f8")), nan=np.inf)
         worst = max(worst, apart.max(initial=0))
-    return widest if worst > 1.1 * widest or not must_object else None
+    return widest if worst > 1.1 * widest or not must_fail else None
 
 
 def _write_check(

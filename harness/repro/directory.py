@@ -1,4 +1,4 @@
-"""Writes a reproducer's directory, and tries its script."""
+"""Writes a reproducer's directory and tests its script."""
 
 import os
 import re
@@ -15,13 +15,13 @@ from harness.core.status import Status
 from harness.iree import diagnostics, runtime
 from harness.iree.flags import with_files_copied
 from harness.pipeline.evaluator import Evaluator, Outcome
-from harness.repro.checking import FAILED, checked
+from harness.repro.checking import FAILED, with_output_check
 from harness.repro.report import report, without_local_paths
 from harness.system import host, processes
 
 
 def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: Path) -> bool | None:
-    """Whether the script then failed as it should; None where it could not be tried."""
+    """Writes the reproducer. Returns whether its script fails as expected, or None if not run."""
     bundle, prepared = outcome.bundle, evaluator.prepare(cell)
     assert bundle
     program = bundle.program.read_text("utf-8")
@@ -39,7 +39,9 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
         start += [with_files_copied(flag, directory) for flag in cell.runtime_flags]
         runs = [[*start, *call] for call in _calls(bundle, directory)]
         outputs = evaluator.outputs(cell, bundle) if outcome.verdict else None
-        commands += runs if bundle.why_no_reference else checked(runs, bundle, outputs, directory)
+        commands += (
+            runs if bundle.why_no_reference else with_output_check(runs, bundle, outputs, directory)
+        )
 
     _write_scripts(commands, directory)
     (directory / "README.md").write_text(report(outcome, prepared, commands), "utf-8")
@@ -56,11 +58,11 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     for made in set(directory.iterdir()) - before:
         made.unlink() if made.is_file() else shutil.rmtree(made)
     reported = device.failure_in(tried.output) if device else None
-    return _shows(outcome.result, tried, has_compiled, reported)
+    return _reproduces(outcome.result, tried, has_compiled, reported)
 
 
 def _calls(bundle: Bundle, directory: Path) -> list[list[str]]:
-    """The runtime's arguments for each step. The files that they name are copied."""
+    """Returns the runtime's arguments for each step, and copies the files that they name."""
 
     def named(path: Path) -> str:
         if path.parent == bundle.directory and not (directory / path.name).exists():
@@ -71,19 +73,19 @@ def _calls(bundle: Bundle, directory: Path) -> list[list[str]]:
     return list(runtime.calls(bundle, Path("module.vmfb"), outputs, named))
 
 
-def _shows(
+def _reproduces(
     result: Result, tried: processes.Finished, has_compiled: bool, reported: CellError | None
 ) -> bool:
-    """Whether the script failed at the same step, and in the same way. A device has `reported`."""
+    """Returns whether the script failed as the cell did. `reported` is the device's own error."""
     if tried.returncode == 0 or has_compiled != (result.executed_on is not None):
         return False
     if result.status is Status.MISMATCH:
         return FAILED in tried.output
     read = diagnostics.runtime_failure if has_compiled else diagnostics.compile_failure
     failure = reported or read(tried, 0)
-    is_worded = result.status in (Status.COMPILE_ERROR, Status.RUN_ERROR)
-    same_words = failure.signature == result.signature
-    return failure.status is result.status and (same_words or not is_worded)
+    has_message = result.status in (Status.COMPILE_ERROR, Status.RUN_ERROR)
+    same_signature = failure.signature == result.signature
+    return failure.status is result.status and (same_signature or not has_message)
 
 
 def _write_scripts(commands: list[list[str]], directory: Path) -> None:

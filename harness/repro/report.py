@@ -1,4 +1,4 @@
-"""The Markdown of a reproducer, ready to paste into a report upstream."""
+"""Writes a reproducer's README, ready to paste into an upstream bug report."""
 
 import re
 import shlex
@@ -16,15 +16,11 @@ _LOG_LINES, _PROGRAM_LINES, _LINE_WIDTH = 15, 40, 220
 
 
 def without_local_paths(text: str) -> str:
-    """Only the file's own name is left of each absolute path."""
+    """Replaces each absolute path with its file name."""
     text = re.sub(r'"(?:[A-Za-z]:)?[/\\][^"\n]*[/\\]([^"/\\\n]+)"', r'"\1"', text)
     for place in sorted({str(Path.cwd()), str(Path.home())} - {"/"}, key=len, reverse=True):
         text = text.replace(place, "/")
-    return (
-        re.sub(r"""(?<![\w:./-])(?:[A-Za-z]:)?/[^\s"':]*/(?=[\w.])""", "", text)
-        if "/" in text
-        else text
-    )
+    return re.sub(r"""(?<![\w:./-])(?:[A-Za-z]:)?/[^\s"':]*/(?=[\w.])""", "", text)
 
 
 def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> str:
@@ -32,22 +28,16 @@ def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> s
     assert bundle
     params = ", ".join(f"{name}={as_literal(value)}" for name, value in result.params.items())
     exported = f"({params}), exported with torch {installed_version('torch')}"
+    device = f"{result.device} ({result.executed_on}, {result.driver})" if result.device else ""
+    source = result.source and Path(result.source).name
     facts = [
         ("program", result.case + exported * bundle.has_yardstick),
         ("variant", result.variant),
         ("inputs", ", ".join(map(str, bundle.inputs))),
         ("target", f"{prepared.backend.name}, {result.target}"),
-        (
-            "device",
-            f"{result.device} ({result.executed_on}, {result.driver})" * bool(result.device),
-        ),
+        ("device", device),
         ("IREE", f"{result.iree} at {prepared.toolchain.commit}"),
-        (
-            "place",
-            " at ".join(
-                filter(None, [result.operation, result.source and Path(result.source).name])
-            ),
-        ),
+        ("place", " at ".join(filter(None, [result.operation, source]))),
         *figure_rows(result),
     ]
     lines = [f"# {markdown(f'{result.case}: {result.status} on {result.backend}')}", ""]
@@ -64,12 +54,8 @@ def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> s
     log = outcome.logs.get("execute", "").strip() or outcome.logs.get("compile", "").strip()
     if log and not outcome.verdict:
         lines += ["## What it prints", "", *_block(_start_of(log, _LOG_LINES), "text")]
-    program = re.sub(
-        r" loc\([^\n]*?\)(?=,|\)|$)|^#loc.*\n",
-        "",
-        bundle.program.read_text("utf-8").partition("{-#")[0],
-        flags=re.MULTILINE,
-    )
+    program = bundle.program.read_text("utf-8").partition("{-#")[0]
+    program = re.sub(r" loc\([^\n]*?\)(?=,|\)|$)|^#loc.*\n", "", program, flags=re.MULTILINE)
     lines += ["## The program", "", *_block(_start_of(program.strip(), _PROGRAM_LINES), "mlir")]
     return "\n".join(lines)
 

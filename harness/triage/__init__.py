@@ -1,1 +1,1 @@
-"""Reads what people paste about a failure. The text is parsed, and never executed."""
+"""Analyses pasted bug reports and logs. The text is parsed, never executed."""

@@ -1,7 +1,6 @@
-"""From pasted text to today's flags, the nearest case, and the next command."""
+"""Derives updated flags, the closest catalogue case and the next commands from pasted text."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -14,11 +13,11 @@ from harness.system import host
 from harness.triage.commands import Command, commands_in
 from harness.triage.problems import Kind, Operation, Problem, operation_of, problems_in
 
-# They shape the output or the log, and not the code.
-_PLUMBING = re.compile(
+# Flags that affect the output format or the log, not the generated code.
+_IRRELEVANT_FLAGS = re.compile(
     r"mlir-|compile-|verify$|output-format|iree-input-type|iree-vm-bytecode|.*-dump-|.*target-triple"
 )
-# A stranger's text must not make the compiler load or run anything.
+# Untrusted text must not make the compiler load or run anything.
 _NAMES_A_FILE = re.compile(
     r"[^=]*(path|dir|file|filename|library|linker|plugin|ptxas|substitute|link-object|-with)\b|.*=.*([/\\]|\.mlir)"
 )
@@ -30,7 +29,7 @@ _FAMILIES = {
     "norm": r"norm(?!al)|softmax",
 }
 _SUBJECTS = ("sdxl", "unet", "vae", "sd3", "decomposed", "decode", "prefill")
-_TRAPS = {
+_PITFALLS = {
     r"--(?:input|expected_output)=['\"]?[\dx]++\w+=@\S+\.npy": (
         "A shape before a .npy file makes IREE read its header as data, with no error. "
         "Write --input=@x.npy, with no shape."
@@ -69,25 +68,20 @@ def advise(text: str, toolchain: Toolchain) -> Advice:
     )
     operation = operation_of(first, text)
     backend = _backend(text, command)
-    flags = _todays_flags(command, toolchain) if command else Flags()
+    flags = _updated_flags(command, toolchain) if command else Flags()
     case = _nearest_case(text, operation)
-    version = re.search(r"IREE compiler version (\S+)|\b[Cc]ommit:? ([0-9a-f]{7,40})\b", text)
-    warnings = [message for pattern, message in _TRAPS.items() if re.search(pattern, text)]
+    stated = re.search(r"IREE compiler version (\S+)|\b[Cc]ommit:? ([0-9a-f]{7,40})\b", text)
+    version = stated and (stated[1] or stated[2])
+    warnings = [message for pattern, message in _PITFALLS.items() if re.search(pattern, text)]
     steps = list(_next_steps(case, backend, flags.today, first)) if case else []
-    return Advice(
-        problems,
-        operation,
-        backend,
-        version and (version[1] or version[2]),
-        flags,
-        case,
-        warnings,
-        steps,
-    )
+    return Advice(problems, operation, backend, version, flags, case, warnings, steps)
 
 
 def _backend(text: str, command: Command | None) -> str | None:
-    """The command's own. One that names a chip for every backend leaves it to the words."""
+    """Infers the backend from the command's flags, or else from the text.
+
+    If the flags name a chip for every backend, the start of the text decides.
+    """
     own = " ".join(command.flags) if command else ""
     for place in (own, text):
         named = re.findall(
@@ -107,11 +101,11 @@ def _backend(text: str, command: Command | None) -> str | None:
     return None
 
 
-def _todays_flags(command: Command, toolchain: Toolchain) -> Flags:
+def _updated_flags(command: Command, toolchain: Toolchain) -> Flags:
     flags = Flags(notes=[f"cut short, so left out: {flag[:80]}" for flag in command.cut_short])
     for flag in dict.fromkeys(command.flags):
         name = flag_name(flag)
-        if chooses_target(name) or _PLUMBING.match(name):
+        if chooses_target(name) or _IRRELEVANT_FLAGS.match(name):
             continue
         spelled = respell(with_todays_nesting(flag), toolchain.compiler_flags)
         if _NAMES_A_FILE.match(flag.lstrip("-")):
@@ -129,7 +123,7 @@ def _todays_flags(command: Command, toolchain: Toolchain) -> Flags:
 
 
 def _nearest_case(text: str, operation: Operation | None) -> Case | None:
-    """By the kind of operation, the words of the title, and the sizes in common."""
+    """Returns the closest catalogue case by operation family, opening words and shared sizes."""
     opening = text[:1200].lower()
     own = operation.name.lower() if operation else ""
     weights = {
@@ -137,19 +131,15 @@ def _nearest_case(text: str, operation: Operation | None) -> Case | None:
         for family, words in _FAMILIES.items()
     }
     shapes = operation.shapes if operation else ()
-    sizes = {
-        int(size)
-        for shape in shapes
-        for size in re.findall(r"(\d{1,9})x", f"{shape}x")
-        if size != "1"
-    }
-    subjects = Counter({word: 1 for word in _SUBJECTS if word in opening or f"{word}_" in text})
+    dimensions = (size for shape in shapes for size in re.findall(r"(\d{1,9})x", f"{shape}x"))
+    sizes = {int(size) for size in dimensions if size != "1"}
+    subjects = {word for word in _SUBJECTS if word in opening or f"{word}_" in text}
 
     def score(case: Case) -> float:
         family = max(weights.get(tag, 0) for tag in case.tags)
         numbers = {value for value in case.params.values() if type(value) is int}
         closeness = 2 * len(numbers & sizes) - 0.5 * len(numbers - sizes) * bool(sizes)
-        words = sum(subjects[tag] for tag in case.tags) + 0.9 * ("reported" in case.tags)
+        words = sum(tag in subjects for tag in case.tags) + 0.9 * ("reported" in case.tags)
         return family + closeness + words if family else 0
 
     best = max((case for case in catalogue() if "smoke" not in case.tags), key=score)
@@ -166,7 +156,7 @@ def _next_steps(
         variants = ["--variant", "f16,f32-accum,f32-upcast"]
         yield host.quote(["numerics", "run", case.name, *where, *also, *variants, *given])
     else:
-        # The first says why it fails, if it still does; the second, since or until when.
+        # The first search finds the cause, if it still fails; the second, the releases affected.
         cell = [case.name, *where, "--variant", "f16", *given]
         for kind in ("flags" if flags else "dispatches", "versions"):
             yield host.quote(["numerics", "bisect", kind, *cell])

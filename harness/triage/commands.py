@@ -17,11 +17,11 @@ class Command:
     position: int  # of its start, in the text
     compiles: bool
     flags: tuple[str, ...]
-    cut_short: tuple[str, ...]  # flags whose end is missing
+    cut_short: tuple[str, ...]  # truncated flags
 
 
 def commands_in(text: str) -> list[Command]:
-    # The same length, so that positions hold.
+    # Join continued lines with spaces of equal length, so that positions stay valid.
     joined = _CONTINUED.sub(lambda found: " " * len(found[0]), text)
     found = []
     for listed in _PYTHON_LIST.finditer(joined):
@@ -51,7 +51,7 @@ def _command(position: int, context: str, flags: list[tuple[str, bool]]) -> Comm
 
 
 def _flags_in(line: str) -> list[tuple[str, bool]]:
-    """Each flag, and whether its quotes close. Logs print values with spaces unquoted."""
+    """Returns each flag and whether its quotes close. Logs may leave spaces in values unquoted."""
     starts = [found.start() for found in _FLAG_START.finditer(line)]
     flags = []
     for start, end in zip(starts, [*starts[1:], len(line)], strict=False):

@@ -1,4 +1,4 @@
-"""Finds what went wrong in pasted text, and in which operation."""
+"""Finds the failures in pasted text, and the operation involved."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from enum import StrEnum
 from harness.core.errors import signature_of
 from harness.iree import diagnostics
 
-_MOST_PROBLEMS = 3
+_MAX_PROBLEMS = 3
 
 
 class Kind(StrEnum):
@@ -17,7 +17,7 @@ class Kind(StrEnum):
     WRONG_NUMBERS = "wrong numbers"
 
 
-_SIGNS = {
+_PATTERNS = {
     Kind.COMPILER_CRASH: re.compile(
         r"LLVM ERROR: .*|Assertion .{1,300} failed|UNREACHABLE executed.*|Stack dump:"
         r"|Segmentation fault.*"
@@ -53,24 +53,24 @@ class Operation:
 
 
 def problems_in(text: str) -> list[Problem]:
-    """In the order of the text, one for each distinct failure."""
+    """Returns the first few distinct failures, in order of appearance."""
     found = [
         Problem(sign.start(), kind, sign[0].strip()[:240])
-        for kind, pattern in _SIGNS.items()
+        for kind, pattern in _PATTERNS.items()
         if (sign := pattern.search(text))
     ]
-    # A log's first real error stands for the log, and an empty line ends one.
+    # Take the first real error of each log. An empty line ends a log.
     for log in re.finditer(r"(?:^[ \t]*+\S.*+\n?)++", text, re.MULTILINE):
         if diagnostic := diagnostics.first_diagnostic(log[0]):
             found.append(Problem(log.start(), Kind.COMPILE_FAILURE, diagnostic.message))
     distinct: dict[str, Problem] = {}
     for problem in sorted(found, key=lambda problem: problem.position):
         distinct.setdefault(signature_of(problem.message), problem)
-    return list(distinct.values())[:_MOST_PROBLEMS]
+    return list(distinct.values())[:_MAX_PROBLEMS]
 
 
 def operation_of(problem: Problem | None, text: str) -> Operation | None:
-    """The one that a diagnostic quotes, else the first of any weight in the text."""
+    """Returns the operation that a diagnostic quotes, else the first that is not layout-only."""
     is_diagnostic = problem is not None and problem.kind is Kind.COMPILE_FAILURE
     quoted = text[problem.position :][:_NEARBY] if problem and is_diagnostic else ""
     matches = [*_TORCH_OPERATION.finditer(quoted), *_OTHER_OPERATION.finditer(quoted)]

@@ -1,4 +1,4 @@
-// A case's error over time.
+// Charts a case's error over time.
 "use strict";
 
 (() => {
@@ -12,13 +12,13 @@
   const MOST_TICKS = 10;
   const MOST_LABELS = 12;
 
-  // Plotly reads its labels as a kind of HTML.
+  // Escapes text, since Plotly parses labels as HTML.
   const plain = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
   const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
   const isIdle = (status) => status === "compiled" || status === "unsupported";
   const hasFailed = (status) => status !== "pass" && !isIdle(status);
 
-  // A logarithmic axis has no place for zero or for no figure, so those get its ends.
+  // Returns the axis range. A log axis cannot show zero or a missing value, so those go at its ends.
   function ends(measure) {
     let [low, high] = measure === "ratio" ? [1, 1] : [Infinity, 0];
     for (const value of series.flatMap((one) => one[measure]).filter(Boolean)) {
@@ -113,7 +113,7 @@
         y: 1,
         yanchor: "bottom",
         showarrow: false,
-        // Labels that would run into each other shrink to their sign.
+        // Labels that would overlap show only their arrow.
         text: (mark.bad ? "▲" : "▼") + (isCrowded(mark) ? "" : ` ${mark.text}`),
         hovertext: `${mark.text}: ${plain(runs[mark.run].name)}`,
         font: { color: colourOf(mark) },

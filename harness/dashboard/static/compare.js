@@ -1,4 +1,4 @@
-// Two runs side by side. A run's results are loaded when it is chosen.
+// Compares two runs side by side. A run's results are loaded when it is chosen.
 "use strict";
 
 (() => {
@@ -20,7 +20,7 @@
     });
   }
 
-  // Cells are matched by name where they are not one series, as across machines or flags.
+  // Pairs cells by name rather than by series, so that they match across machines and flags.
   function pairs(before, after) {
     const [left, right] = [before, after].map((run) =>
       numerics.results[run.name].map(([number, tone, text, outcome, ratio]) => ({

@@ -1,4 +1,4 @@
-// What every page has: the theme, copying, forms that live in the URL, and the matrix's filters.
+// Shared by all pages: the theme, copy buttons, form state in the URL, and the matrix filters.
 "use strict";
 
 const numerics = {
@@ -114,7 +114,7 @@ const numerics = {
     table.addEventListener("keydown", moveInMatrix);
   }
 
-  // A matrix has too many links to get through with Tab.
+  // Arrow-key navigation, since the matrix has too many links to reach with Tab.
   function moveInMatrix(event) {
     const from = event.target.closest("tbody td, tbody th");
     if (!from || !event.key.startsWith("Arrow") || event.altKey || event.metaKey) return;

@@ -1,4 +1,4 @@
-"""What else changed when a cell did."""
+"""Lists what else changed along with a cell's result: versions, driver, flags and so on."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ _LIBRARIES = ("torch", "fx-importer", "numerics-harness")
 
 
 def what_else_changed(change: Change) -> list[str] | None:
-    """None where there is no earlier result to compare with."""
+    """Returns a line for each difference, or None if there is no earlier result."""
     series, before, after = change.series, change.before, change.after
     if change.kind is Kind.GONE:
         return None
@@ -41,11 +41,9 @@ def _redefinition(old: Series, new: Series) -> Iterator[str]:
         yield f"target {old.first.family} → {new.first.family}"
     yield from _flags("flag", old.first.flags, new.first.flags)
     yield from _flags("runtime flag", old.first.runtime_flags, new.first.runtime_flags)
-    for name in sorted(old.first.params.keys() | new.first.params.keys()):
-        a, b = (
-            as_literal(p[name]) if name in p else "unset"
-            for p in (old.first.params, new.first.params)
-        )
+    both = old.first.params, new.first.params
+    for name in sorted({*both[0], *both[1]}):
+        a, b = (as_literal(params[name]) if name in params else "unset" for params in both)
         if a != b:
             yield f"parameter {name} {a} → {b}"
 
