@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import sys
@@ -5,14 +6,18 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import jinja2
 import pytest
 from hypothesis import settings
 
 from harness.backends.registry import parse_backend
+from harness.baselines.file import Baseline
 from harness.cli.main import main
 from harness.iree import releases
 from harness.iree.toolchain import SUBSTITUTES, find_toolchain
+from harness.system import host
 from harness.system.cache import cache_directory
+from harness.system.files import shipped
 from tests.scripted import ScriptedToolchain
 
 pytest_plugins = ["pytester"]
@@ -32,8 +37,7 @@ def require(condition, what):
 def cache(tmp_path_factory, worker_id):
     """An empty cache, shared by all workers. Only fetched releases outlive the session."""
     base = tmp_path_factory.getbasetemp()
-    shared = os.environ.get("NUMERICS_TEST_CACHE")  # `check` has the smoke suite use it too
-    directory = Path(shared or (base if worker_id == "master" else base.parent) / "cache")
+    directory = (base if worker_id == "master" else base.parent) / "cache"
     fetched = cache_directory() / "toolchains"
     fetched.mkdir(parents=True, exist_ok=True)
     directory.mkdir(exist_ok=True)
@@ -45,6 +49,25 @@ def cache(tmp_path_factory, worker_id):
         patch.setenv("NUMERICS_CACHE", str(directory))
         patch.delenv("PYTEST_XDIST_WORKER_COUNT", raising=False)
         yield directory
+
+
+@pytest.fixture(scope="session", autouse=True)
+def economies():
+    """Hundreds of runs share a process here, and pytest's own workers keep the cores busy."""
+    load, known = Baseline.load, shipped("golden") / "baseline.toml"
+    shipped_baseline = functools.cache(lambda: load(known))
+    compile_template, templates = jinja2.Environment.compile, {}
+
+    def compile_once(environment, source, name=None, *more, **options):
+        if (source, name) not in templates:
+            templates[source, name] = compile_template(environment, source, name, *more, **options)
+        return templates[source, name]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(host, "cpu_count", lambda: 1)  # a test of concurrency gives --jobs
+        patch.setattr(Baseline, "load", lambda p: shipped_baseline() if p == known else load(p))
+        patch.setattr(jinja2.Environment, "compile", compile_once)
+        yield
 
 
 @pytest.fixture(scope="session")

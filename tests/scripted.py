@@ -90,3 +90,9 @@ class ScriptedToolchain(Toolchain):
 
 def has_flags(*wanted):
     return lambda program: all(any(part in flag for flag in program.flags) for part in wanted)
+
+
+def is_wider_than(size, program):
+    """Whether an attention's heads are."""
+    heads = re.findall(r"scaled_dot_product_attention.*?,(\d+)\]", program.text)
+    return any(int(head) > size for head in heads)

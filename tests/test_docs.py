@@ -1,5 +1,6 @@
 """Runs each page's `sh` blocks in an empty directory, beside the files that the page shows."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -11,7 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.cli.bisect import KINDS
 from harness.core.result import Result
+from harness.iree import releases
+from harness.iree.toolchain import SUBSTITUTES, find_toolchain
+from tests.scripted import Fault, ScriptedToolchain, is_wider_than
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,8 +28,22 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+@contextlib.contextmanager
+def scripted_head_size_fault():
+    """All five searches at once take a hundred compilations. Each has a real test of its own."""
+    real = find_toolchain(None)
+    fault = Fault("attention", when=lambda program: is_wider_than(128, program))
+    with pytest.MonkeyPatch.context() as patch:
+        for version, faults in ((None, [fault]), ("3.10.0", []), ("3.11.0", [fault])):
+            patch.setitem(
+                SUBSTITUTES, version, ScriptedToolchain.like(real, *faults, version=version)
+            )
+        patch.setattr(releases, "released", lambda **_: ["3.10.0", "3.11.0"])
+        yield
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda page: page.name)
-def test_the_commands(numerics, page, monkeypatch):
+def test_the_commands(inner_pytest, numerics, page, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for source in blocks(page, "python") + blocks(page, "mlir"):
         Path(source.partition("\n")[0].lstrip("#/ ")).write_text(source)
@@ -33,8 +52,14 @@ def test_the_commands(numerics, page, monkeypatch):
             continue
         tool, *words = shlex.split(line, comments=True)
         if tool == "numerics":
-            answer = numerics(*words)
+            with contextlib.ExitStack() as stack:
+                if words[0] == "bisect" and words[1] not in KINDS:
+                    stack.enter_context(scripted_head_size_fault())
+                answer = numerics(*words)
             status, output = answer.status, answer.out + answer.err
+        elif tool == "pytest":
+            run = inner_pytest(*words)
+            status, output = run.ret, str(run.stdout)
         else:
             done = subprocess.run(line, shell=True, capture_output=True, text=True)
             status, output = done.returncode, done.stdout + done.stderr

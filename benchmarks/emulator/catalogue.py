@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.backends import emulated
 from harness.baselines.changes import against, is_new_failure
-from harness.baselines.file import baseline_in_force
+from harness.baselines.file import effective_baseline
 from harness.core.cell import canonical
 from harness.core.status import Status
 from harness.reporting.text import brief
@@ -33,7 +33,7 @@ def program_of(cell):
 def evaluated(cells, evaluator, jobs):
     """Each cell's result. Cases that the reduction has made the same are evaluated once."""
 
-    baseline = baseline_in_force(None, Path.cwd())
+    baseline = effective_baseline(None, Path.cwd())
 
     def work(cell):
         result = against(baseline, evaluator.evaluate(cell).result)

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import msgspec
 
-from harness.history.detection import story_of
-from harness.history.points import Line, point_of
+from harness.core.stored_results import result_from_json
+from harness.history.detection import detect_changes
+from harness.history.points import point_of
 from harness.history.records import PastRun, Record
 from harness.history.series import Series
 from tests.history.synthetic import FIRST_NIGHT, cell
 
-_LINE = msgspec.convert(cell(), Line)
+_RESULT = result_from_json(cell())
 _RECORD = {
     "started": FIRST_NIGHT,
     "finished": FIRST_NIGHT,
@@ -29,11 +30,14 @@ _RUNS = [PastRun(Path(), msgspec.convert(_RECORD, Record), index=i) for i in ran
 
 def alarms(ratios, reported_noise):
     """The nights, from 0, on which a cell with a new seed each night raises one."""
-    series = Series(0, _LINE, "Some CPU", "hardware")
+    series = Series(0, _RESULT, _RESULT, "Some CPU", "hardware")
     for run, ratio in zip(_RUNS, ratios, strict=False):
-        figures = {"error_ratio": ratio, "ratio_noise": reported_noise, "seed": run.index}
-        series.points.append(point_of(run, msgspec.structs.replace(_LINE, **figures)))
-    return [change.told_in.index for change in story_of(series).changes if change.is_alarm]
+        point = point_of(run, _RESULT, ratio)
+        point.ratio_noise, point.seed = reported_noise, run.index
+        series.points.append(point)
+    return [
+        change.reported_in.index for change in detect_changes(series).changes if change.is_alarm
+    ]
 
 
 def noisy(noise, seed, *, nights=365, drift_from=math.inf):

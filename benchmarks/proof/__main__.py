@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.proof import faults
 from benchmarks.proof.rules import RULES
-from harness.baselines.file import baseline_in_force
+from harness.baselines.file import effective_baseline
 from harness.core.cell import canonical
 from harness.core.errors import CellError
 from harness.core.status import Status
@@ -120,7 +120,7 @@ def main():
         backends=("llvm-cpu", "vulkan"),
         budget=arguments.budget,
     )
-    baseline = baseline_in_force(None, request.root)
+    baseline = effective_baseline(None, request.root)
     passes = {entry.cell[:4] for entry in baseline if entry.status is Status.PASS}
     with planning.open_evaluator(request) as evaluator:
 

@@ -92,11 +92,11 @@ def find_disassembler() -> str | None:
     places = [*map(Path, os.get_exec_path()), LLVM.directory / "bin"]
     names = ("llvm-objdump-[2-9][0-9]", "llvm-objdump")
     found = (path for name in names for place in places for path in sorted(place.glob(name)))
-    return next((str(path) for path in found if _reads_amd_code(path.resolve())), None)
+    return next((str(path) for path in found if _supports_amdgpu(path.resolve())), None)
 
 
 @cache
-def _reads_amd_code(program: Path) -> bool:
+def _supports_amdgpu(program: Path) -> bool:
     _, about = _run([str(program), "--version"])
     version = re.search(r"LLVM version (\d+)", about)
     return bool(

@@ -154,7 +154,7 @@ def baseline_file(named: str | None, root: Path) -> Path:
     return path if is_file else path / FILE_NAME
 
 
-def baseline_in_force(named: str | None, root: Path) -> Baseline:
+def effective_baseline(named: str | None, root: Path) -> Baseline:
     """Loads the named baseline alone, or else the project's layered over the catalogue's."""
     path = baseline_file(named, root)
     if named:

@@ -18,7 +18,7 @@ from harness.core.errors import CellError
 from harness.core.expected import Array, Expected
 from harness.core.graph import Node
 from harness.core.status import Status
-from harness.iree.compiler import LONE_EXECUTABLE
+from harness.iree.compiler import HAL_EXECUTABLE_MODE
 from harness.iree.dispatches import FlowModule
 from harness.reporting.text import counted
 from harness.system import host
@@ -31,7 +31,7 @@ def bisect_dispatches(
     cell, fault = prober.first_failure(cells)
     if fault.needs_execution:
         require_graph([cell], "PyTorch graph to judge each dispatch by")
-    elif LONE_EXECUTABLE in prober.evaluator.bundle(cell).flags:
+    elif HAL_EXECUTABLE_MODE in prober.evaluator.bundle(cell).flags:
         require_graph([cell], "more than one dispatch")
     if fault.needs_execution and fault.example.status is not Status.MISMATCH:
         raise NoAnswer(f"With {fault} no dispatch can be judged. Try `numerics bisect nodes`.")
@@ -167,7 +167,7 @@ class _Search:
         culprit = next((e for e in executables if e.name in names), None)
 
         directory, whole = self._make_directory(), self._inspector.program
-        mlir, flags = (culprit.mlir, [LONE_EXECUTABLE]) if culprit else (whole, [])
+        mlir, flags = (culprit.mlir, [HAL_EXECUTABLE_MODE]) if culprit else (whole, [])
         failing = self._inspector.failing_pass(mlir, *flags)
         details: list[str | Command] = [
             f"{counted(len(own), 'dispatch')} with: {key}" for key, own in groups.items()
@@ -186,7 +186,7 @@ class _Search:
             return Answer(headline, details, {"culprit": nowhere, **data}, found=bool(failing))
 
         (directory / "dispatch.mlir").write_text(culprit.mlir, "utf-8")
-        details.append(self._command(directory / "dispatch.mlir", LONE_EXECUTABLE))
+        details.append(self._command(directory / "dispatch.mlir", HAL_EXECUTABLE_MODE))
         entry = re.search(r"hal\.executable\.export public @([\w$.]+)", culprit.mlir)
         name, nodes = entry[1] if entry else culprit.name, self._nodes(culprit.nodes)
         origin = node_data(main_node(nodes)) if nodes else {"source": self._fault.example.source}

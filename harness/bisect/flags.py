@@ -12,7 +12,7 @@ from harness.core.status import Status
 from harness.iree.pipelines import passes_in, with_only
 from harness.iree.spellings import respell
 from harness.reporting.text import counted
-from harness.runs.presets import possible_cures
+from harness.runs.presets import candidate_fix_flags
 
 
 def bisect_flags(cells: Sequence[Cell], prober: Prober) -> Answer:
@@ -117,7 +117,7 @@ class _Search:
         prepared = self._prober.evaluator.prepare(self._cell)
         known = [
             flag
-            for flag in possible_cures(prepared.backend.name, prepared.target.name)
+            for flag in candidate_fix_flags(prepared.backend.name, prepared.target.name)
             if respell(flag, prepared.toolchain.compiler_flags) and flag not in self._given
         ]
         cells = [self._with([*self._cell.flags, flag]) for flag in known]

@@ -20,7 +20,7 @@ from harness.iree.dispatches import (
     FlowModule,
     Value,
     failing_pass,
-    nodes_named,
+    node_indices_in,
     tensor_operands,
 )
 from harness.pipeline.evaluator import Evaluator
@@ -92,10 +92,10 @@ class DispatchInspector:
             files = directory.glob("sources/*")
             texts = {p.stem.removeprefix("module_"): p.read_text("utf-8") for p in files}
         in_order = sorted(texts, key=lambda name: (len(name), name))
-        return [Executable(name, texts[name], nodes_named(texts[name])) for name in in_order]
+        return [Executable(name, texts[name], node_indices_in(texts[name])) for name in in_order]
 
     def failure_of(self, executable: Executable) -> CellError | None:
-        return self._compile(executable.mlir, compiler.LONE_EXECUTABLE).failure
+        return self._compile(executable.mlir, compiler.HAL_EXECUTABLE_MODE).failure
 
     def failing_pass(self, mlir: str, *flags: str) -> tuple[str, str] | None:
         """Returns the name of the pass that fails and the IR just before it."""

@@ -14,7 +14,7 @@ from harness.core.errors import UsageError
 from harness.core.stored_results import result_from_json
 from harness.iree.flags import with_files_copied
 from harness.pipeline.evaluator import Evaluator
-from harness.runs.store import refuse_if_used, writing_to
+from harness.runs.store import require_empty_directory, writing_to
 from harness.system.cache import key_of
 from harness.system.files import file_hash, read_text
 
@@ -41,7 +41,7 @@ def fault_to_freeze(
 
 
 def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> None:
-    refuse_if_used(directory)
+    require_empty_directory(directory)
     source = evaluator.with_reference(cell, evaluator.bundle(cell)).directory
     settings = evaluator.settings
     with writing_to(directory):

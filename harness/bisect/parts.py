@@ -12,7 +12,7 @@ from harness.core.graph import Node, Part
 from harness.frontend.cases import PartCase, graph_nodes
 from harness.runs.scheduling import in_parallel
 from harness.system.faults import MachineFault
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 from harness.verdict.judge import Verdict, judge
 
 # Nodes are batched into one module up to these limits, which compiles much faster than one each.
@@ -114,9 +114,9 @@ def main_node(nodes: Sequence[Node]) -> Node:
 
 def node_text(node: Node) -> str:
     module = f" in {node.module}" if node.module else ""
-    return f"{node.name} ({node.op}){module} at {relative_to_here(node.source)}"
+    return f"{node.name} ({node.op}){module} at {relative_to_cwd(node.source)}"
 
 
 def node_data(node: Node) -> dict[str, Any]:
-    source = relative_to_here(node.source)
+    source = relative_to_cwd(node.source)
     return {"node": node.name, "op": node.op, "module": node.module, "source": source}

@@ -23,7 +23,7 @@ def releases_between(old: str | None, new: str | None) -> list[str]:
             raise UsageError(
                 f"'{end}' is not a release such as 3.10.0. For source builds, see --freeze."
             )
-    old, new = map(releases.in_full, ends)
+    old, new = map(releases.full_version, ends)
     first, last = releases.version_key(old), releases.version_key(new)
     if first >= last:
         raise UsageError(f"--old must come before --new, and {old} does not come before {new}.")
@@ -100,7 +100,7 @@ class _Search:
         self._prober.confirm(fault, self._at(low), self._at(high))
         before, after = self._versions[low], self._versions[high]
         first, last = (find_toolchain(self._at(n).toolchain).commit for n in (low, high))
-        link = releases.changes_between(first, last) if first and last else None
+        link = releases.github_compare_url(first, last) if first and last else None
         shown = [low, *range(low + 1, min(high, low + 4)), high]
         details = [
             f"{self._versions[n]}{'' if n in (low, high) else ' (skipped)'}: {describe(result)}"

@@ -54,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
     kind = _take_kind(arguments)
     request = make_request(vars(arguments), Path.cwd())
     for directory in filter(None, [arguments.out, arguments.freeze]):
-        store.refuse_if_used(Path(directory))
+        store.require_empty_directory(Path(directory))
     with planning.open_evaluator(request) as evaluator:
         cells = planning.plan(request, evaluator)
         prober = Prober(evaluator, planning.job_count(request), _log_probe)

@@ -14,7 +14,7 @@ from harness.reporting.text import brief, counted, one_line
 from harness.runs import runner, store
 from harness.runs.request import Request, make_request
 from harness.system.cache import cache_directory, key_of, locked
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 _CELL_OPTIONS = (
     *("suites", "sets", "backends", "variants", "seeds", "iree", "devices", "compile_only"),
@@ -42,7 +42,7 @@ def main(arguments: argparse.Namespace) -> int:
     run = _run(request, arguments)
     if run.shard and not run.complete:
         raise UsageError(f"{run.directory} is only shard {run.shard}. First run `numerics merge`.")
-    print(f"From {relative_to_here(run.directory)}{'' if run.complete else ', an INCOMPLETE run'}:")
+    print(f"From {relative_to_cwd(run.directory)}{'' if run.complete else ', an INCOMPLETE run'}:")
 
     with locked(cache_directory() / "locks" / key_of(str(path.resolve()))):
         baseline = Baseline.load(path) if path.exists() else Baseline()
@@ -56,7 +56,7 @@ def main(arguments: argparse.Namespace) -> int:
         if count and not arguments.dry_run:
             Baseline(entry for entry in baseline if entry not in dropped).save(path)
     done = "would be made" if arguments.dry_run else "made"
-    print(f"{counted(count, 'change')} {done} to {relative_to_here(path)}.")
+    print(f"{counted(count, 'change')} {done} to {relative_to_cwd(path)}.")
     return int(terminal.warn_of_machine_faults(run.results))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.cli.one_case import add_case_options, built
 from harness.core.graph import HARVEST_CASES, HARVEST_FAMILIES, HARVEST_TENSORS
-from harness.runs.store import refuse_if_used, writing_to
+from harness.runs.store import require_empty_directory, writing_to
 from harness.system import host
 
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     out = Path(arguments.out)
-    refuse_if_used(out)
+    require_empty_directory(out)
     job = "harvest-activations" if arguments.activations else "harvest"
     with built(job, arguments) as directory, writing_to(out):
         out.mkdir(parents=True, exist_ok=True)

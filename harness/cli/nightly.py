@@ -11,7 +11,7 @@ from harness.cli import options, terminal
 from harness.core.errors import UsageError
 from harness.dashboard import output, site
 from harness.history import regressions, summary
-from harness.history.review import Review, shortfalls
+from harness.history.review import Review, coverage_warnings
 from harness.history.series import read_history
 from harness.iree.releases import is_release, version_key
 from harness.runs import runner, store
@@ -72,7 +72,7 @@ def _check(arguments: argparse.Namespace, out: Path) -> None:
     taken = [history, *map(Path, filter(None, [arguments.out]))]
     if any(path.resolve().is_relative_to(out.resolve()) for path in taken):
         raise UsageError(f"the site in {out} needs a directory of its own. Name one with --site.")
-    output.refuse_if_foreign(out)
+    output.check_site_directory(out)
     site.chart_library()
 
 
@@ -97,13 +97,13 @@ def _conclude(review: Review, added: list[Run], out: Path) -> int:
     run, own = added[-1], ours[-1]
     # A release backfilled behind later runs is history, so its changes are not reported as new.
     told = review.news if own.is_backfilled else review.changes
-    changes = [change for change in told if change.told_in is own]
-    past = [c for c in review.changes if c.told_in in ours and c not in changes]
+    changes = [change for change in told if change.reported_in is own]
+    past = [c for c in review.changes if c.reported_in in ours and c not in changes]
     text = summary.markdown_summary(review, own, changes, past)
     with store.writing_to(run.directory):
         write_atomically(run.directory / summary.FILE_NAME, text)
     print(text, end="")
     _log(f"Site: {out / 'index.html'}")
-    falls_short = any(shortfalls(run.results, own.record.require))
+    falls_short = any(coverage_warnings(run.results, own.record.require))
     falls_short |= terminal.warn_of_machine_faults(r for each in added for r in each.results)
     return 1 if falls_short or any(change.is_alarm for change in changes) else 0

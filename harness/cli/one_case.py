@@ -12,7 +12,7 @@ from harness.frontend.cases import job_for
 from harness.frontend.sweep import parse_assignments
 from harness.runs import planning, selection
 from harness.runs.request import make_request
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 
 def add_case_options(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +43,6 @@ def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
         try:
             directory = builder.run_job(job_for(job, cell))
         except CellError as error:
-            where = f" ({relative_to_here(error.source)})" if error.source else ""
+            where = f" ({relative_to_cwd(error.source)})" if error.source else ""
             raise UsageError(f"{cases[0].name}: {error.cause}{where}") from None
         yield directory

@@ -26,7 +26,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not request.selectors and not request.suites:
         raise UsageError("name the case, as in `numerics repro decode_scatter`.")
     if request.out:
-        store.refuse_if_used(Path(request.out))
+        store.require_empty_directory(Path(request.out))
     with planning.open_evaluator(request) as evaluator:
         cells = planning.plan(request, evaluator)
         prober = Prober(

@@ -88,9 +88,13 @@ class Result:
 
     @property
     def label_suffix(self) -> str:
-        """The parameters and flags that --set and --each-flag changed."""
+        return self.overrides + f" flags: {self.flag_trial}" * bool(self.flag_trial)
+
+    @property
+    def overrides(self) -> str:
+        """The parameters that --set changed, in brackets."""
         changed = ",".join(f"{name}={as_literal(self.params[name])}" for name in self.overridden)
-        return f"({changed})" * bool(changed) + f" flags: {self.flag_trial}" * bool(self.flag_trial)
+        return f"({changed})" * bool(changed)
 
     @property
     def cell_name(self) -> str:

@@ -23,7 +23,7 @@ class _Manifest(msgspec.Struct):
 @contextlib.contextmanager
 def locked(out: Path) -> Iterator[None]:
     """Creates and locks the site's directory, waiting for any other writer."""
-    refuse_if_foreign(out)
+    check_site_directory(out)
     with writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(out / ".lock")
@@ -34,7 +34,7 @@ def locked(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def refuse_if_foreign(out: Path) -> None:
+def check_site_directory(out: Path) -> None:
     """Raises UsageError unless `out` is a site, or is empty but for hidden files such as .git."""
     if not out.exists():
         return

@@ -119,14 +119,14 @@ class _Pages:
         review = self._review
         news = set(review.news)
         earlier = [change for change in review.changes if change not in news]
-        runs = sorted({change.told_in.index for change in earlier})[-_EARLIER_RUNS:]
+        runs = sorted({change.reported_in.index for change in earlier})[-_EARLIER_RUNS:]
         columns, rows = cells.matrix(self._cells)
         return self._page(
             "index.html",
             headline=review.headline,
             tally=tally(review.points),
             news=sorted(review.faults(review.news), key=lambda f: list(Kind).index(f.kind)),
-            earlier=review.faults(change for change in earlier if change.told_in.index in runs),
+            earlier=review.faults(change for change in earlier if change.reported_in.index in runs),
             columns=columns,
             width=sum(len(column.variants) for column in columns),
             rows=rows,

@@ -17,11 +17,11 @@ from harness.core.errors import CellError, UsageError, timed_out
 from harness.core.status import Status
 from harness.frontend import sources
 from harness.frontend.declared import Declared
-from harness.frontend.sources import Surroundings
+from harness.frontend.sources import CaseEnvironment
 from harness.system import host, processes, step_log
 from harness.system.cache import Cache, key_of
 from harness.system.faults import MachineFault
-from harness.system.files import code_hashes, relative_to_here
+from harness.system.files import code_hashes, relative_to_cwd
 
 FAILURE_FILE = "failure.json"
 DECLARED_FILE = "declared.json"
@@ -36,7 +36,7 @@ class Builder:
     """The local `BuildTools`: runs jobs in the PyTorch worker and caches their results."""
 
     def __init__(
-        self, cache: Cache, settings: Settings, around: Surroundings | None = None
+        self, cache: Cache, settings: Settings, around: CaseEnvironment | None = None
     ) -> None:
         self._cache, self._settings, self._around = cache, settings, around
         self.scratch = cache.scratch
@@ -51,15 +51,15 @@ class Builder:
         except MachineFault:
             raise
         except CellError as error:
-            where = f" ({relative_to_here(error.source)})" if error.source else ""
-            message = f"{relative_to_here(path)} does not import: {error.cause}{where}"
+            where = f" ({relative_to_cwd(error.source)})" if error.source else ""
+            message = f"{relative_to_cwd(path)} does not import: {error.cause}{where}"
             raise UsageError(message) from None
 
     def cached(self, key: str, write: Callable[[Path], None]) -> Path:
         return self._cache.entry("bundles", key, write)
 
     def run_job(self, job: Mapping[str, Any], least_seconds: float = 0) -> Path:
-        around = self._around or Surroundings.here()
+        around = self._around or CaseEnvironment.here()
         job = {**job, "file": around.placed(job["file"])} if "file" in job else dict(job)
 
         def make(directory: Path) -> None:
@@ -95,7 +95,7 @@ class _Server:
         command = processes.python_module("harness.frontend.worker.server")
         # Threads that a library has started do not survive a fork.
         one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        self.child = processes.Child(command, env=one_thread, talks=True)
+        self.child = processes.Child(command, env=one_thread, pipe_stdin=True)
         self._prepared_for: set[str] = set()
 
     def do(self, job: dict[str, Any], timeout: float) -> None:
@@ -104,7 +104,7 @@ class _Server:
         if needed not in self._prepared_for:
             status, log = self._ask({"kind": "prepare", "for": needed}, _START_SECONDS)
             if status != 0:
-                self.child.blame_the_machine(status, log, log)
+                self.child.raise_if_machine_fault(status, log, log)
                 reason = log.strip().split("\n")[-1]
                 raise UsageError(f"cannot load torch and IREE's importer: {reason}")
             self._prepared_for.add(needed)
@@ -115,12 +115,12 @@ class _Server:
             raise timed_out("the case was still in Python", timeout, log)
         if status == 0 and failure_file.exists():
             failure = json.loads(failure_file.read_text("utf-8"))
-            self.child.blame_the_machine(status, failure["exception"], log)
+            self.child.raise_if_machine_fault(status, failure["exception"], log)
             raise CellError(
                 Status(failure["status"]), failure["cause"], log=log, source=failure["source"]
             )
         if status != 0 or not sources.recorded(Path(job["directory"])):
-            self.child.blame_the_machine(status, log[-_LOG_TAIL_CHARS:], log)
+            self.child.raise_if_machine_fault(status, log[-_LOG_TAIL_CHARS:], log)
             how = host.fatal_signal(status) or f"exit status {status}"
             raise CellError(Status.CRASH, f"the case ended its Python process ({how})", log=log)
 

@@ -8,7 +8,7 @@ from typing import Any
 from harness.core.cell import BuildTools, Case, Cell, as_literal
 from harness.core.errors import CellError
 from harness.core.graph import NODES_FILE, Node, Part
-from harness.system.files import content_hash, relative_to_here
+from harness.system.files import content_hash, relative_to_cwd
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class PythonCase(Case):
         return content_hash(Path(self.file)) if Path(self.file).is_file() else None
 
     def arguments(self, cell: Cell) -> list[str]:
-        file = relative_to_here(self.file)
+        file = relative_to_cwd(self.file)
         words = [f"{file}::{self.function}" if "::" in self.id else self.id]
         words = words if self.function else [file]
         for name in self.overridden:
@@ -32,7 +32,7 @@ class PythonCase(Case):
         return [*words, "--backend", cell.backend, "--variant", cell.variant]
 
     def source_of(self, error: CellError) -> str | None:
-        return error.source and relative_to_here(Path(self.file).parent / error.source)
+        return error.source and relative_to_cwd(Path(self.file).parent / error.source)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from harness.frontend import sources
-from harness.frontend.sources import Surroundings, is_installed
+from harness.frontend.sources import CaseEnvironment, is_installed
 
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 # Wrapper modules, whose frames are skipped to find the real caller.
@@ -35,7 +35,7 @@ _COMMANDS = {"subprocess.Popen": 1, "os.system": 0}
 class Recorder:
     """Records this process's reads. Audit hooks cannot be removed, so use it only in a fork."""
 
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, around: CaseEnvironment) -> None:
         self._around, self._getcwd, self._first_place = around, os.getcwd, sys.path[0]
         self._seen: set[tuple[str, str]] = set()
         self._written: set[str] = set()

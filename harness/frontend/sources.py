@@ -30,7 +30,7 @@ Read = tuple[str, str, str | None]
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class CaseEnvironment:
     """The environment that a case runs in. On a cluster worker, user files are under `root`."""
 
     cwd: str
@@ -39,14 +39,14 @@ class Surroundings:
     root: str = ""
 
     @classmethod
-    def here(cls) -> "Surroundings":
+    def here(cls) -> "CaseEnvironment":
         return cls(str(Path.cwd()), os.environ, tuple(sys.path))
 
     def placed(self, file: str) -> str:
         return str(self.root / Path(file).relative_to(Path(file).anchor)) if self.root else file
 
 
-def fingerprint(kind: str, name: str, around: Surroundings) -> str | None:
+def fingerprint(kind: str, name: str, around: CaseEnvironment) -> str | None:
     if kind == "variable":
         return key_of(around.env.get(name))
     if kind == "variables":
@@ -92,5 +92,5 @@ def reads_of(directory: Path) -> list[Read]:
     return [(kind, name, then) for kind, name, then in record]
 
 
-def unchanged(directory: Path, around: Surroundings) -> bool:
+def unchanged(directory: Path, around: CaseEnvironment) -> bool:
     return all(fingerprint(kind, name, around) == then for kind, name, then in reads_of(directory))

@@ -51,7 +51,7 @@ class Change:
     after: Point
     since: PastRun  # the run in which the change began
     # The run that reports it. An incomplete run notifies no one, so the next run reports it again.
-    told_in: PastRun
+    reported_in: PastRun
     note: str = ""
     is_alarm: bool = False
 
@@ -63,7 +63,7 @@ class Timeline:
     failing_since: PastRun | None
 
 
-def story_of(series: Series) -> Timeline:
+def detect_changes(series: Series) -> Timeline:
     detector = _ChangeDetector(series)
     for point in series.points:
         detector.read(point)
@@ -109,7 +109,7 @@ class _ChangeDetector:
             self._follow(point)
         if self._reported < len(self.changes):
             for change in self.changes[self._reported :]:
-                change.told_in = point.run
+                change.reported_in = point.run
             self._reported = len(self.changes) if point.run.complete else self._reported
         self._previous = point
 

@@ -18,7 +18,9 @@ _REGRESSIONS = (Kind.BROKE, Kind.FAILS, Kind.FAILS_DIFFERENTLY)
 def bisect_new(review: Review, request: Request, run: Run, say: Callable[[str], None]) -> None:
     """Bisects one cell per case of each new fault, taking the faults round-robin."""
     own = review.history.run_named(run.directory.name)
-    faults = review.faults(c for c in review.changes if c.told_in is own and c.kind in _REGRESSIONS)
+    faults = review.faults(
+        c for c in review.changes if c.reported_in is own and c.kind in _REGRESSIONS
+    )
     turns = [(turn, case.first) for fault in faults for turn, case in enumerate(fault.cases)]
     failed = {(answer_key(r), r.seed): r for r in run.results if r.status.failed}
     answers: dict[str, list[str]] = {}

@@ -10,7 +10,7 @@ from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.core.status import Status
 from harness.history.answers import answer_key, read_answers
-from harness.history.detection import Change, Kind, story_of
+from harness.history.detection import Change, Kind, detect_changes
 from harness.history.other_changes import what_else_changed
 from harness.history.points import Point
 from harness.history.records import PastRun
@@ -78,7 +78,7 @@ class Fault:
         return min((change.since for change in self.changes), key=lambda run: run.index)
 
     @cached_property
-    def circumstances(self) -> list[str] | None:
+    def other_changes(self) -> list[str] | None:
         known = [found for found in map(what_else_changed, self.changes) if found is not None]
         return list(dict.fromkeys(line for found in known for line in found)) if known else None
 
@@ -87,7 +87,7 @@ class Review:
     def __init__(self, history: History) -> None:
         self.history = history
         self.warnings = list(history.warnings)
-        self.timelines = {series: story_of(series) for series in history.series}
+        self.timelines = {series: detect_changes(series) for series in history.series}
         self._answers = {run: self._read_answers(run) for run in history.runs}
         firsts = {run.machine: run for run in reversed(history.runs)}
         self.changes = [
@@ -131,16 +131,18 @@ class Review:
 
     @cached_property
     def news(self) -> list[Change]:
-        return [c for c in self.changes if self.is_recent(c.told_in) and not self._is_superseded(c)]
+        return [
+            c for c in self.changes if self.is_recent(c.reported_in) and not self._is_superseded(c)
+        ]
 
     def _is_superseded(self, change: Change) -> bool:
         """Returns whether a later run has the same cells. A concurrent run is not later."""
-        run, series = change.told_in, change.series
+        run, series = change.reported_in, change.series
         if change.kind is Kind.GONE:
             return run not in self.last_runs
         last = series.last.run
         is_simultaneous = run.started <= last.started < run.finished and not run.is_backfilled
-        is_final = self.timelines[series].changes[-1].told_in is run
+        is_final = self.timelines[series].changes[-1].reported_in is run
         return bool(series.gone_in) or not (last is run or (is_simultaneous and is_final))
 
     @property
@@ -159,20 +161,20 @@ class Review:
                     f"{counted(run.record.cells or 0, 'result')}, and says nothing of the rest."
                 )
             results = [series.result for series in self.history.series if series.last.run is run]
-            found += shortfalls(results, run.record.require)
+            found += coverage_warnings(results, run.record.require)
             if not run.is_backfilled and self.latest.started - run.started > _STALE_AFTER:
                 found.append(f"{run.machine.name} has added no run since {run.label}.")
         return found + self.warnings
 
     def _answer(self, change: Change) -> list[str]:
-        answers = self._answers[change.told_in]
+        answers = self._answers[change.reported_in]
         return answers.get(answer_key(change.series.result), []) if answers else []
 
     def faults(self, changes: Iterable[Change]) -> list[Fault]:
         """Groups changes into faults: latest run first, and worst first within a run."""
         groups: dict[tuple[int, int, str], dict[object, list[Change]]] = {}
         for change in changes:
-            key = -change.told_in.index, list(Kind).index(change.kind), _name(change)
+            key = -change.reported_in.index, list(Kind).index(change.kind), _name(change)
             result = change.series.result
             groups.setdefault(key, {}).setdefault((result.case_id, result.label), []).append(change)
         return [
@@ -217,7 +219,7 @@ def _name(change: Change) -> str:
     return ""
 
 
-def shortfalls(results: Sequence[Result], require: str | None) -> Iterator[str]:
+def coverage_warnings(results: Sequence[Result], require: str | None) -> Iterator[str]:
     """Yields a warning if a run checked less than was asked, whether or not that is new."""
     if unmet := list(filter(None, (unmet_requirement(result, require) for result in results))):
         yield f"{counted(len(unmet), 'cell')} fell short of --require {require}; one as {unmet[0]}"

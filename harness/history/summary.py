@@ -49,10 +49,10 @@ def _faults(faults: Sequence[Fault]) -> Iterator[str]:
 
 def _fault(fault: Fault) -> Iterator[str]:
     title = f"{counted(len(fault.changes), 'cell')}, since {fault.since.label}"
-    yield f"- **{fault.kind}**: " + markdown(f"{title}. {fault.name}".rstrip(". "))
-    if fault.circumstances is not None:
-        others = "; ".join(fault.circumstances[:_MAX_OTHER_CHANGES]) or "nothing that is recorded"
-        more = "; and more" if fault.circumstances[_MAX_OTHER_CHANGES:] else ""
+    yield f"- **{fault.kind}**: " + markdown(". ".join(filter(None, [title, fault.name])))
+    if fault.other_changes is not None:
+        others = "; ".join(fault.other_changes[:_MAX_OTHER_CHANGES]) or "nothing that is recorded"
+        more = "; and more" if fault.other_changes[_MAX_OTHER_CHANGES:] else ""
         yield f"  - What else changed: {markdown(others)}{more}"
     for case in fault.cases[:_MAX_CASES]:
         yield "  - " + markdown(f"{case.label} on {case.where}: {case.movement}")

@@ -23,10 +23,10 @@ from harness.importers.parameters import copy_archives, spell_archive
 from harness.importers.signature import Module, Signature, read_module
 from harness.importers.tensor_files import Tensor, read_tensors, unreadable
 from harness.importers.tensor_spec import TensorSpec
-from harness.iree.compiler import LONE_EXECUTABLE
+from harness.iree.compiler import HAL_EXECUTABLE_MODE
 from harness.iree.toolchain import find_toolchain
 from harness.system.cache import key_of
-from harness.system.files import code_hashes, content_hash, relative_to_here
+from harness.system.files import code_hashes, content_hash, relative_to_cwd
 
 
 def build(d: Description, release: str | None, seed: int, tools: BuildTools) -> Path:
@@ -44,7 +44,7 @@ def hashes_of(files: Iterable[Path]) -> list[str]:
     for path in files:
         try:
             if not stat.S_ISREG(path.stat().st_mode):
-                raise UsageError(f"{relative_to_here(path)} is not a file. Name one.")
+                raise UsageError(f"{relative_to_cwd(path)} is not a file. Name one.")
             hashes.append(content_hash(path))
         except OSError as error:
             raise unreadable(path, error) from None
@@ -105,7 +105,7 @@ def _write(
             has_yardstick=False,
             why_no_reference=reason,
             why_not_execute=reason,
-            flags=(LONE_EXECUTABLE,) * module.is_lone_executable,
+            flags=(HAL_EXECUTABLE_MODE,) * module.is_lone_executable,
         )
         return
     signature = module.entry(d.function, d.program)
@@ -151,7 +151,7 @@ def _why_only_compiled(d: Description, module: Module) -> str | None:
         if not (d.inputs or d.formulas or d.expected):
             reason = reason or fitting.why_not_generated(signature)
     if reason and has_tensors:
-        raise UsageError(f"{relative_to_here(d.program)} cannot be executed: {reason}.")
+        raise UsageError(f"{relative_to_cwd(d.program)} cannot be executed: {reason}.")
     return reason
 
 

@@ -14,7 +14,7 @@ from harness.importers.description import Description
 from harness.importers.parameters import parse_archive, spell_archive
 from harness.importers.tensor_spec import parse_spec
 from harness.system.cache import key_of
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 VARIANT = "as-is"
 _DEFAULT_REFERENCE = "llvm-cpu"
@@ -57,7 +57,7 @@ class MlirCase(Case):
             return key_of(str(error))
 
     def arguments(self, cell: Cell) -> list[str]:
-        case = self.with_paths(relative_to_here)
+        case = self.with_paths(relative_to_cwd)
         options = [
             ("--function", self.function),
             *(("--input", text) for text in case.inputs),
@@ -69,14 +69,14 @@ class MlirCase(Case):
     def _words(
         self, path: Path, options: Sequence[tuple[str, str | None]], cell: Cell
     ) -> list[str]:
-        selector = relative_to_here(path)
+        selector = relative_to_cwd(path)
         words = [f"./{selector}" if in_catalogue(selector) or selector[0] == "-" else selector]
         words += [f"{o}={value}" for o, value in (*options, ("--against", self.against)) if value]
         return [*words, "--backend", cell.backend]
 
     def source_of(self, error: CellError) -> str | None:
         line = error.program_line
-        return f"{relative_to_here(self.describe().program)}:{line}" if line else error.source
+        return f"{relative_to_cwd(self.describe().program)}:{line}" if line else error.source
 
     def reference_cell(self, cell: Cell) -> Cell:
         # The reference stays fixed during bisection, so it keeps only the input-conversion flags.
@@ -133,7 +133,7 @@ class SuiteCase(MlirCase):
 
     def arguments(self, cell: Cell) -> list[str]:
         # The config would restore the flags that --each-flag leaves out of this cell.
-        config = relative_to_here(self.config) if self.config and not cell.flag_trial else None
+        config = relative_to_cwd(self.config) if self.config and not cell.flag_trial else None
         return self._words(Path(self.file).parent, [("--config", config)], cell)
 
     def for_worker(self) -> MlirCase:

@@ -14,7 +14,7 @@ from harness.system.files import id_of_path
 MANIFESTS = (torch_ops.MANIFEST, onnx_ops.MANIFEST)
 
 
-def names_mlir(selector: str) -> bool:
+def is_mlir_selector(selector: str) -> bool:
     """Returns whether it selects MLIR cases. A catalogue name wins over a directory: use ./NAME."""
     path = Path(selector.partition("::")[0]).expanduser()
     if path.suffix.lower() in onnx_ops.PROGRAM_SUFFIXES or path.name in MANIFESTS:

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from harness.core.errors import UsageError
-from harness.system.files import read_text, relative_to_here
+from harness.system.files import read_text, relative_to_cwd
 
 _MAX_BYTES = 2**23
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
@@ -15,7 +15,7 @@ _Shape = TypeVar("_Shape")
 
 
 def read_json(path: Path, what: str, shape: type[_Shape]) -> _Shape:
-    path = Path(relative_to_here(path))
+    path = Path(relative_to_cwd(path))
     try:
         return msgspec.json.decode(plain_json(read_text(path, what, _MAX_BYTES)), type=shape)
     except (msgspec.MsgspecError, RecursionError) as error:

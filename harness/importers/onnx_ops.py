@@ -11,7 +11,7 @@ from harness.importers.description import Description, Tolerance
 from harness.importers.parameters import parse_archive
 from harness.importers.tensor_spec import parse_spec
 from harness.iree.flags import read_flagfile
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 MANIFEST = "run_module_io_flags.txt"
 PROGRAM_SUFFIXES = (".mlir", ".mlirbc")
@@ -23,7 +23,7 @@ TOLERANCE_FLAG = re.compile(rf"--expected_(?:({'|'.join(_THRESHOLDS)})_threshold
 
 def describe(path: Path, tolerance_flags: Sequence[str]) -> Description:
     """Reads a manifest. Its own tolerances override `tolerance_flags`, which come from a config."""
-    shown = Path(relative_to_here(path))
+    shown = Path(relative_to_cwd(path))
     programs = [p for p in path.parent.iterdir() if p.suffix.lower() in PROGRAM_SUFFIXES]
     if len(programs) != 1:
         raise UsageError(f"{shown} has {len(programs)} MLIR files beside it. A case has one.")

@@ -14,7 +14,7 @@ from harness.importers import bundles, fitting
 from harness.importers.parameters import copy_archives, parse_archive, spell_archive
 from harness.importers.signature import Slot, read_module
 from harness.iree.toolchain import find_toolchain
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 _LISTED = 8
 
@@ -49,7 +49,7 @@ class PairedCase(PythonCase):
 
     def source_of(self, error: CellError) -> str | None:
         if error.program_line:
-            return f"{relative_to_here(self.program)}:{error.program_line}"
+            return f"{relative_to_cwd(self.program)}:{error.program_line}"
         return super().source_of(error) if error.status is Status.CASE_ERROR else error.source
 
 
@@ -57,7 +57,7 @@ def _write(case: PairedCase, cell: Cell, reference: Bundle, scratch: Path, direc
     program, archives = case.program, case.archives
     mlir, module = read_module(program, cell.toolchain, scratch)
     signature = module.entry(case.entry, program)
-    where = f"@{signature.name} of {relative_to_here(program)}"
+    where = f"@{signature.name} of {relative_to_cwd(program)}"
     if missing := [scope for scope in module.scopes if scope not in dict(archives)]:
         wanted = spell_archive(missing[0], "FILE.irpa")
         raise UsageError(f"{where} reads parameters. Give the case parameters='{wanted}'.")

@@ -10,7 +10,7 @@ from harness.core.errors import UsageError
 from harness.iree import diagnostics
 from harness.iree.toolchain import Toolchain
 from harness.system import host, processes
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 _SUFFIXES = (".irpa", ".safetensors", ".gguf")
 _SECONDS = 120
@@ -46,7 +46,7 @@ def copy_archives(
             listed = processes.run(command, timeout=_SECONDS, cwd=directory)
             if listed.returncode != 0:
                 raise UsageError(
-                    f"{relative_to_here(path)} is not a whole parameter archive "
-                    f"({diagnostics.runtime_complaint(listed)}). Copy or write it again."
+                    f"{relative_to_cwd(path)} is not a whole parameter archive "
+                    f"({diagnostics.runtime_error_message(listed)}). Copy or write it again."
                 )
     return tuple(copies)

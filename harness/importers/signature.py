@@ -8,7 +8,7 @@ from harness.core.errors import UsageError, suggestion
 from harness.core.number_types import BY_MLIR
 from harness.iree import parser
 from harness.iree.toolchain import find_toolchain
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 
@@ -56,7 +56,7 @@ class Module:
 
     def entry(self, name: str | None, path: Path) -> Signature:
         """Returns the named function, or by default the only one, or else `main`."""
-        by_name, shown = {f.name: f for f in self.functions}, relative_to_here(path)
+        by_name, shown = {f.name: f for f in self.functions}, relative_to_cwd(path)
         if not by_name:
             raise UsageError(f"{shown} has no public function. Give a whole module.")
         wanted = name or (next(iter(by_name)) if len(by_name) == 1 else "main")

@@ -18,7 +18,7 @@ from harness.importers import numpy_files
 from harness.importers.numpy_files import Unreadable, check_size
 from harness.importers.tensor_spec import TensorSpec
 from harness.system.faults import MachineFault
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 MAX_BYTES = 2 * 2**30  # of one file, and of the tensors in it
 MAX_RANK = 32
@@ -43,14 +43,14 @@ def read_tensors(spec: TensorSpec, tools: BuildTools) -> list[Tensor]:
             return [Tensor(str(spec)[:80], _literal(spec))]
         return _in_file(spec, spec.path, tools)
     except Unreadable as problem:
-        what = relative_to_here(spec.path) if spec.path else str(spec)[:80]
+        what = relative_to_cwd(spec.path) if spec.path else str(spec)[:80]
         raise UsageError(f"{what} {problem}.") from None
     except OSError as error:
         raise unreadable(spec.path or Path(), error) from None
 
 
 def unreadable(path: Path, error: OSError) -> UsageError:
-    shown = Path(relative_to_here(path))
+    shown = Path(relative_to_cwd(path))
     near = ""
     if isinstance(error, FileNotFoundError):
         beside = (other.name for other in shown.parent.glob("*"))
@@ -65,7 +65,7 @@ def check_shape(shape: tuple[int, ...], dtype: str) -> None:
 
 
 def _in_file(spec: TensorSpec, path: Path, tools: BuildTools) -> list[Tensor]:
-    size, shown = path.stat().st_size, relative_to_here(path)
+    size, shown = path.stat().st_size, relative_to_cwd(path)
     check_size(size, MAX_BYTES)
     if not path.is_file():
         raise Unreadable("is not a file. Name a tensor file")

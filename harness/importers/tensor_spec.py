@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.core.errors import UsageError
 from harness.core.number_types import BY_MLIR
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 _TYPED = re.compile(r"((?:\d{1,18}[x×])*)([a-z]+\d\w*)(?:\s*=\s*(.*))?", re.IGNORECASE | re.DOTALL)
 
@@ -30,7 +30,7 @@ class TensorSpec:
         return f"{stated}=@{file}" if stated else file
 
     def __str__(self) -> str:
-        return self.spelled(relative_to_here)
+        return self.spelled(relative_to_cwd)
 
 
 def parse_spec(text: str, directory: Path) -> TensorSpec:

@@ -14,7 +14,7 @@ from harness.importers.json_files import read_json
 from harness.importers.numpy_files import Unreadable, check_size
 from harness.importers.tensor_files import MAX_BYTES, Tensor, check_shape
 from harness.importers.tensor_spec import TensorSpec
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 MANIFEST = "run_module_io.json"
 _Limit = Annotated[float, msgspec.Meta(ge=0)]
@@ -82,7 +82,7 @@ def _check(formulas: Sequence[Formula], path: Path) -> None:
             total += int(np.prod(formula.shape)) * BY_NAME[formula.dtype].bytes
             check_size(total, MAX_BYTES)
     except Unreadable as problem:
-        raise UsageError(f"an input of {relative_to_here(path)} {problem}.") from None
+        raise UsageError(f"an input of {relative_to_cwd(path)} {problem}.") from None
 
 
 def drawn(formulas: Sequence[Formula], seed: int) -> list[Tensor]:

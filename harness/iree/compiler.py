@@ -17,7 +17,7 @@ from harness.system.cache import Cache, key_of
 from harness.system.faults import MachineFault
 from harness.system.processes import Finished
 
-LONE_EXECUTABLE = "--compile-mode=hal-executable"
+HAL_EXECUTABLE_MODE = "--compile-mode=hal-executable"
 _MODULE = "module.vmfb"
 _RECORD = "compile.json"
 TRIVIAL_PROGRAM = """func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {

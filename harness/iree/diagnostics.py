@@ -130,10 +130,10 @@ def runtime_failure(finished: Finished, timeout: float) -> CellError:
         return timed_out("the runtime was still running", timeout, log)
     if finished.signal:
         return CellError(Status.CRASH, f"the runtime crashed ({finished.signal})", log=log)
-    return CellError(Status.RUN_ERROR, runtime_complaint(finished), log=log)
+    return CellError(Status.RUN_ERROR, runtime_error_message(finished), log=log)
 
 
-def runtime_complaint(finished: Finished) -> str:
+def runtime_error_message(finished: Finished) -> str:
     if status := _RUNTIME_STATUS.search(finished.output):
         return _without_ir(f"{status[1]}: {status[2]}")
     return _last_line(finished, "the runtime")

@@ -183,13 +183,13 @@ def split_location(line: str) -> tuple[str, str]:
     return bare + line[position:], locations
 
 
-def nodes_named(text: str) -> frozenset[int]:
+def node_indices_in(text: str) -> frozenset[int]:
     return frozenset(map(int, re.findall(rf'(?<![\w/.]){NODE_MARK}"?:(\d+)', text)))
 
 
 def _nodes_at(location: str, aliases: Mapping[str, str]) -> frozenset[int]:
     inner = (_nodes_at(aliases.get(name, ""), aliases) for name in re.findall(r"#loc\d*", location))
-    return nodes_named(location).union(*inner)
+    return node_indices_in(location).union(*inner)
 
 
 def failing_pass(log: str) -> tuple[str, str] | None:

@@ -8,7 +8,7 @@ from harness.core.errors import UsageError
 from harness.iree import diagnostics
 from harness.iree.toolchain import Toolchain, find_toolchain
 from harness.system import host, processes
-from harness.system.files import read_bytes, read_text, relative_to_here
+from harness.system.files import read_bytes, read_text, relative_to_cwd
 
 MAX_PROGRAM_BYTES = 2**30
 _BYTECODE = b"ML\xefR"
@@ -23,7 +23,7 @@ _GENERIC = (
 
 def program_text(path: Path, toolchain: Toolchain, scratch: Path) -> str:
     """Reads an MLIR file. Bytecode is converted to text, which more releases can read."""
-    shown = Path(relative_to_here(path))
+    shown = Path(relative_to_cwd(path))
     data = read_bytes(shown, "MLIR file", MAX_PROGRAM_BYTES)
     if data.startswith(_BYTECODE):
         return _reprinted(data, path, toolchain, scratch, "--mlir-print-debuginfo")
@@ -50,6 +50,6 @@ def _reprinted(data: bytes, path: Path, toolchain: Toolchain, scratch: Path, *fl
     cause = diagnostics.compile_failure(finished, _SECONDS).cause
     place = re.search(r"^program\.mlir(:[1-9]\d*:\d+): error", finished.output, re.MULTILINE)
     raise UsageError(
-        f"{relative_to_here(path)}{place[1] if place else ''} does not parse with IREE "
+        f"{relative_to_cwd(path)}{place[1] if place else ''} does not parse with IREE "
         f"{toolchain.version}: {cause}. Fix it, or name the release that it is for with --iree."
     )

@@ -23,7 +23,7 @@ def is_release(name: str) -> bool:
     return re.fullmatch(r"v?\d+\.\d+(\.\d+)?(rc\d+)?", name) is not None
 
 
-def in_full(name: str) -> str:
+def full_version(name: str) -> str:
     """Expands a short version: 3.10 becomes 3.10.0."""
     version = name.removeprefix("v")
     is_short = not _is_dated(version) and re.fullmatch(r"\d+\.\d+", version)
@@ -35,7 +35,7 @@ def _is_dated(version: str) -> bool:
 
 
 def fetch(name: str) -> Path:
-    version = in_full(name)
+    version = full_version(name)
     directory = cache_directory() / "toolchains" / version
     if _is_intact(directory):
         return directory
@@ -109,5 +109,5 @@ def released(*, with_dated: bool) -> list[str]:
     return sorted(filter(is_release, versions), key=version_key)
 
 
-def changes_between(old_commit: str, new_commit: str) -> str:
+def github_compare_url(old_commit: str, new_commit: str) -> str:
     return f"https://github.com/iree-org/iree/compare/{old_commit[:12]}...{new_commit[:12]}"

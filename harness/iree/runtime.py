@@ -101,7 +101,7 @@ def query(toolchain: Toolchain, *options: str, env: Mapping[str, str] | None = N
 def check_flag_values(flags: Sequence[str], toolchain: Toolchain) -> None:
     answer = query(toolchain, *flags, "--list_drivers")
     if "FLAGS ERROR" in answer.output:
-        complaint = diagnostics.runtime_complaint(answer)
+        complaint = diagnostics.runtime_error_message(answer)
         raise UsageError(f"IREE's runtime refuses {' '.join(flags)}: {complaint}. Check the value.")
 
 

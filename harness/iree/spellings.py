@@ -33,7 +33,7 @@ RETIRED_CHIPS = {"gfx940": "gfx942", "gfx941": "gfx942"}
 MODULE_PASSES = ("iree-preprocessing-pad-to-intrinsics",)
 
 
-def with_todays_nesting(flag: str) -> str:
+def with_current_nesting(flag: str) -> str:
     return re.sub(rf"(?:util|func)\.func\(({'|'.join(MODULE_PASSES)})\)", r"\1", flag)
 
 

@@ -14,7 +14,7 @@ from harness.iree import runtime
 from harness.pipeline import gpus, health, launcher
 from harness.pipeline.preparation import Prepared
 from harness.system.cache import Cache
-from harness.system.faults import MachineFault, check_room
+from harness.system.faults import MachineFault, check_disk_space
 
 # GPUs that failed their last health check. Each entry is accessed only under that GPU's lock.
 _unhealthy: set[str] = set()
@@ -61,7 +61,7 @@ class Executor:
         )
         if [output.shape for output in executed.outputs] != [t.shape for t in bundle.outputs]:
             sizes = (math.prod(t.shape) * BY_NAME[t.dtype].bytes for t in bundle.outputs)
-            check_room(self._cache.scratch, sum(sizes))
+            check_disk_space(self._cache.scratch, sum(sizes))
         failure = device.failure_in(executed.finished.output)
         if failure and failure.status is Status.COMPILED:
             raise failure

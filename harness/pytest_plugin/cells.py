@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from harness.baselines.changes import Standing, unmet_requirement
-from harness.baselines.file import baseline_in_force
+from harness.baselines.file import effective_baseline
 from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.core.result import Result
@@ -21,7 +21,7 @@ from harness.runs import file_cells, planning, record, store
 from harness.runs.request import make_request
 from harness.runs.selection import id_in_file
 from harness.system import host
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 
 class DriftWarning(UserWarning):
@@ -44,7 +44,7 @@ class Cells:
         paths = {name: str(here / options[name]) for name in ("out", "baseline") if options[name]}
         with as_pytest_usage_error():
             request = make_request({**options, **paths}, config.rootpath)
-            self.session = Session(request, baseline_in_force(request.baseline, request.root))
+            self.session = Session(request, effective_baseline(request.baseline, request.root))
         config.add_cleanup(self.session.close)
 
     @property
@@ -62,12 +62,12 @@ class Cells:
     def check_request(self) -> None:
         with as_pytest_usage_error():
             if self.templates and self.session.request.out:
-                store.refuse_if_used(Path(self.session.request.out))
+                store.require_empty_directory(Path(self.session.request.out))
 
     def session_for(self, item: pytest.Item | None) -> Session:
         if item:
             name = item.nodeid.partition("::")[2]
-            command = host.quote(["pytest", f"{relative_to_here(item.path)}::{name}"])
+            command = host.quote(["pytest", f"{relative_to_cwd(item.path)}::{name}"])
             self.session.test = RunningTest(item.name, id_in_file(item.path, name), command)
             self.session.conclude = partial(self._conclude, item)
         return self.session

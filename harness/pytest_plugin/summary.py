@@ -15,7 +15,7 @@ from harness.pytest_plugin.cells import Cells, as_pytest_usage_error
 from harness.reporting.report import WIDTH, terminal_report
 from harness.runs import runner, store
 from harness.system import host
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 _KEPT_RUNS = 5
 
@@ -69,4 +69,4 @@ class Summary:
             terminal.section("numerics")
             for line in terminal_report(self._run, WIDTH, in_pytest=True):
                 terminal.line(line.plain)
-            terminal.line(f"Results: {relative_to_here(self._run.directory)}")
+            terminal.line(f"Results: {relative_to_cwd(self._run.directory)}")

@@ -150,7 +150,7 @@ def summary(run: Run) -> list[str]:
     )
     parts = ", ".join(f"{count} {word}" for word, count in counts.most_common())
     lines = [f"{counted(len(results), 'cell')}{': ' if parts else ''}{parts}."]
-    is_shard = bool(run.shard) and run.did_its_part and not run.complete
+    is_shard = bool(run.shard) and run.has_all_results and not run.complete
     if is_shard:
         lines.append(f"This is only shard {run.shard}. `numerics merge` joins the shards.")
     elif not run.complete:

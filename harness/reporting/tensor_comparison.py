@@ -14,7 +14,7 @@ from harness.frontend.builder import Builder
 from harness.importers import stand_in
 from harness.importers.tensor_files import Tensor, read_tensors
 from harness.importers.tensor_spec import TensorSpec
-from harness.verdict.cause import Witnesses, name_cause
+from harness.verdict.cause import OtherResults, infer_cause
 from harness.verdict.judge import Verdict, judge
 
 
@@ -41,7 +41,7 @@ def compare_files(actual: TensorSpec, expected: TensorSpec, builder: Builder) ->
     verdict = judge(pairs)
     cause = next(iter(verdict.messages), None)
     if verdict.status is Status.MISMATCH:
-        cause = name_cause(verdict, Variant("", None), Facts(), Witnesses()).line
+        cause = infer_cause(verdict, Variant("", None), Facts(), OtherResults()).line
     return Compared(verdict, cause, stand_in.rule_for(e.yardstick.dtype for _, e in pairs))
 
 

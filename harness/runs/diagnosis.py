@@ -14,7 +14,7 @@ from harness.core.variant import ALL_VARIANTS, WIDER
 from harness.frontend.cases import job_for
 from harness.importers.paired import PairedCase
 from harness.pipeline.evaluator import Evaluator, Outcome, judge_bundle
-from harness.verdict.cause import Witnesses, name_cause
+from harness.verdict.cause import OtherResults, infer_cause
 
 _WAS_JUDGED = (Status.PASS, Status.MISMATCH)
 _FAR_BETTER = 10
@@ -39,11 +39,11 @@ class Diagnostician:
         if outcome.result.status is Status.MISMATCH and outcome.verdict and outcome.bundle:
             cross_checks = self._cross_check(cell, outcome.bundle)
             variant = ALL_VARIANTS[cell.variant]
-            cause = name_cause(outcome.verdict, variant, outcome.bundle.facts, cross_checks)
+            cause = infer_cause(outcome.verdict, variant, outcome.bundle.facts, cross_checks)
             outcome.update(cause=cause.line, cause_kind=cause.kind, evidence=cause.evidence)
         return outcome
 
-    def _cross_check(self, cell: Cell, bundle: Bundle) -> Witnesses:
+    def _cross_check(self, cell: Cell, bundle: Bundle) -> OtherResults:
         judged = {}
         for name, like in self._peers.items():
             peer = replace(like, case=cell.case, variant=cell.variant, seed=cell.seed)
@@ -53,7 +53,7 @@ class Diagnostician:
         backends = {name: self._result(peer).status for name, peer in judged.items()}
         if not cell.case.has_graph:
             is_paired = isinstance(cell.case, PairedCase)
-            return Witnesses(backends=backends, is_exported_elsewhere=is_paired)
+            return OtherResults(backends=backends, is_exported_elsewhere=is_paired)
         # If any backend passes, the export is correct.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
 
@@ -66,7 +66,7 @@ class Diagnostician:
             variants = self._wider(tried)
         wider = {name: self._result(replace(tried, variant=name)) for name in variants}
         far_better = (name for name in wider if _is_far_better(wider[name], self._result(tried)))
-        return Witnesses(exported, variants, backends, proxy_backend, next(far_better, None))
+        return OtherResults(exported, variants, backends, proxy_backend, next(far_better, None))
 
     def _wider(self, cell: Cell) -> dict[str, Status]:
         statuses = {}

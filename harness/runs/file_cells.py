@@ -12,7 +12,7 @@ from harness.importers.config import Config, read_config
 from harness.importers.signature import read_module
 from harness.pipeline.evaluator import Evaluator
 from harness.runs.request import Request
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 Templates = Callable[[Request], list[Cell]]
 
@@ -74,7 +74,7 @@ def _for_program(case: Case, request: Request, evaluator: Evaluator) -> Request:
         return request
     if any(not _serves(own, name) for name in request.named_backends):
         raise UsageError(
-            f"{relative_to_here(path)} holds code for {own} alone. Give --backend {own}."
+            f"{relative_to_cwd(path)} holds code for {own} alone. Give --backend {own}."
         )
     return request if request.backends and ":" not in own else replace(request, backends=(own,))
 
@@ -89,7 +89,7 @@ def _configured(
     for config in configs:
         if not any(_serves(config.backend, name) for name in backends):
             raise UsageError(
-                f"{relative_to_here(config.path)} is for {config.backend}, which is not selected. "
+                f"{relative_to_cwd(config.path)} is for {config.backend}, which is not selected. "
                 f"Add --backend {config.backend}."
             )
     found: list[tuple[Cell, Config | None]] = []

@@ -15,7 +15,7 @@ _WEAKEST_FIRST = ("emulated", "software", "hardware", None)
 
 
 def merge(directories: Sequence[Path], out: Path) -> Run:
-    store.refuse_if_used(out)
+    store.require_empty_directory(out)
     shards = [_open_shard(directory) for directory in directories]
     try:
         _check_same_run(shards)
@@ -42,7 +42,7 @@ def _open_shard(directory: Path) -> Run:
     run = store.open_run(directory)
     if not isinstance(run.record.get("shard"), dict):
         raise UsageError(f"{directory} is not a shard. Name only runs that had --shard I/N.")
-    if not run.did_its_part:
+    if not run.has_all_results:
         raise UsageError(
             f"the shard in {directory} is incomplete. Finish it with "
             f"`{run.record.get('command')} --resume`."

@@ -14,7 +14,7 @@ from harness.core.errors import UsageError
 from harness.core.variant import DEFAULT_VARIANTS, variant_named
 from harness.frontend.sweep import parse_assignments, parse_values
 from harness.importers.cases import MlirCase
-from harness.importers.discovery import names_mlir
+from harness.importers.discovery import is_mlir_selector
 from harness.iree.flags import read_flagfile
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import file_cells, selection
@@ -96,7 +96,7 @@ def seeds_of(request: Request) -> list[int]:
 def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     """Returns the cells of a request. Validates all of it, so that errors show before any runs."""
     sweeps = parse_assignments(request.sets)
-    has_files = any(map(names_mlir, request.selectors))
+    has_files = any(map(is_mlir_selector, request.selectors))
     # Listing a case file imports torch, which takes seconds, so check the options first.
     templates = [] if has_files else cell_templates(request, evaluator)
     programs, files = selection.select(request, evaluator.builder.declared_in)

@@ -23,7 +23,7 @@ def preset_flags(name: str, own: Mapping[str, Any], backend: str, target: str) -
     return _flags_for(name, presets[name], backend, target)
 
 
-def possible_cures(backend: str, target: str) -> list[str]:
+def candidate_fix_flags(backend: str, target: str) -> list[str]:
     return _flags_for("cures", _built_in("cures.toml"), backend, target)
 
 

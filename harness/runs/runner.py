@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from harness.baselines.changes import against, is_new_failure, unmet_requirement
-from harness.baselines.file import Baseline, baseline_in_force
+from harness.baselines.file import Baseline, effective_baseline
 from harness.core.cell import Cell
 from harness.core.errors import CellError, UsageError
 from harness.core.result import Result
@@ -85,9 +85,9 @@ def run(
     if request.resume and not (request.out or request.default_out):
         raise UsageError("--resume needs --out, with the directory of the run to finish.")
     if request.out and not request.resume:
-        store.refuse_if_used(Path(request.out))
+        store.require_empty_directory(Path(request.out))
     if baseline is None:
-        baseline = baseline_in_force(request.baseline, request.root)
+        baseline = effective_baseline(request.baseline, request.root)
     with _open_machines(request) as machines:
         evaluator = machines.evaluator
         every = cells = planning.plan(request, evaluator)
@@ -181,7 +181,7 @@ def succeeded(run: Run) -> bool:
         result.status is Status.UNSUPPORTED for result in results
     )
     return (
-        run.did_its_part
+        run.has_all_results
         and not checked_nothing
         and not any(is_new_failure(r) or unmet_requirement(r, require) for r in results)
         and not any(result.is_machine_fault for result in results)

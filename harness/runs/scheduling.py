@@ -32,7 +32,7 @@ class Task:
     builds: bool  # True: builds the bundle of `cells`; False: evaluates the one cell
 
 
-class Agenda:
+class TaskQueue:
     """The queue of build and evaluation tasks. A bundle is built before its cells start."""
 
     def __init__(self, cells: Sequence[Cell], jobs: int, memory: float) -> None:
@@ -108,7 +108,7 @@ def in_parallel(
     cells: Sequence[Cell], work: Callable[[Cell], _Answer], evaluator: Evaluator, jobs: int
 ) -> Generator[tuple[Cell, _Answer], None, None]:
     """Yields each cell as it finishes. Closing the iterator ends all work at once."""
-    agenda = Agenda(cells, jobs, costs.free_memory())
+    queue = TaskQueue(cells, jobs, costs.free_memory())
     running: dict[Future[Any], Task] = {}
 
     def do(task: Task) -> Any:
@@ -125,14 +125,14 @@ def in_parallel(
     with ThreadPoolExecutor(jobs) as pool:
         try:
             while True:
-                running |= {pool.submit(do, task): task for task in iter(agenda.start, None)}
+                running |= {pool.submit(do, task): task for task in iter(queue.start, None)}
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     task, answer = running.pop(future), future.result()
-                    agenda.finish(task)
+                    queue.finish(task)
                     if task.builds:
-                        agenda.built(task, *answer)
+                        queue.built(task, *answer)
                     else:
                         yield task.cells[0], answer
         finally:

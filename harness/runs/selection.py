@@ -15,7 +15,7 @@ from harness.frontend import catalogue
 from harness.frontend.cases import PythonCase
 from harness.frontend.declared import Declared
 from harness.importers.cases import MlirCase
-from harness.importers.discovery import cases_at, names_mlir
+from harness.importers.discovery import cases_at, is_mlir_selector
 from harness.importers.paired import PairedCase
 from harness.runs.request import Request
 from harness.system.files import id_of_path
@@ -26,7 +26,7 @@ DeclaredIn = Callable[[Path], Mapping[str, Declared]]
 
 def select(request: Request, declared_in: DeclaredIn) -> tuple[list[Case], list[MlirCase]]:
     """Returns the selected cases: those with a PyTorch program, and the MLIR cases."""
-    files = [selector for selector in request.selectors if names_mlir(selector)]
+    files = [selector for selector in request.selectors if is_mlir_selector(selector)]
     others = [selector for selector in request.selectors if selector not in files]
     if not files:
         _refuse_mlir_options(request)

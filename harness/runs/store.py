@@ -20,7 +20,7 @@ from harness.core.stored_results import result_from_line
 from harness.runs.request import make_request
 from harness.system import locks
 from harness.system.cache import key_of
-from harness.system.files import read_text, relative_to_here, write_atomically
+from harness.system.files import read_text, relative_to_cwd, write_atomically
 
 RUN_FORMAT = 1
 RECORD, RESULTS, EVIDENCE = "run.json", "results.jsonl", "evidence.json"
@@ -48,7 +48,7 @@ class Run:
         return f"{shard.get('index')}/{shard.get('count')}" if isinstance(shard, dict) else None
 
     @property
-    def did_its_part(self) -> bool:
+    def has_all_results(self) -> bool:
         if not self.shard:
             return self.complete
         own = self.record["shard"].get("positions")
@@ -123,7 +123,7 @@ def latest_run(start: Path) -> Path:
         runs += [prefix, *prefix.parent.glob(f"{glob.escape(prefix.name)}-*")]
     if not (runs := list(filter(is_run, runs))):
         raise UsageError(f"there is no run in {REPORTS}/. Name a run, or start one: numerics run")
-    return Path(relative_to_here(max(runs, key=lambda run: (run / RECORD).stat().st_mtime_ns)))
+    return Path(relative_to_cwd(max(runs, key=lambda run: (run / RECORD).stat().st_mtime_ns)))
 
 
 def now() -> str:
@@ -141,7 +141,7 @@ def unused_directory(prefix: Path) -> Path:
     raise UsageError(f"cannot create a directory like {prefix}. Name one with --out.")
 
 
-def refuse_if_used(out: Path) -> None:
+def require_empty_directory(out: Path) -> None:
     if out.exists() and (not out.is_dir() or not all(map(_is_leftover, out.iterdir()))):
         remedy = ", or add --resume to finish that run" if (out / RECORD).exists() else ""
         raise UsageError(f"{out} is not an empty directory. Name another{remedy}.")
@@ -173,7 +173,7 @@ class RunWriter(contextlib.ExitStack):
         self.results: list[Result] = []
         with writing_to(directory):
             if not (resume and (directory / RECORD).exists()):
-                refuse_if_used(directory)
+                require_empty_directory(directory)
             directory.mkdir(parents=True, exist_ok=True)
             if not (release := locks.try_lock(directory / _LOCK)):
                 raise UsageError(f"another run is writing to {directory}.")
@@ -183,7 +183,9 @@ class RunWriter(contextlib.ExitStack):
                 if resume and (directory / RECORD).exists():
                     self._resume(open_run(directory))
                 else:
-                    refuse_if_used(directory)  # another run may have finished before the lock
+                    require_empty_directory(
+                        directory
+                    )  # another run may have finished before the lock
                 self._save()
             except BaseException:
                 self.close()

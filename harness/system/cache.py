@@ -14,7 +14,7 @@ import platformdirs
 
 from harness.core.errors import UsageError
 from harness.system import eviction, locks, step_log
-from harness.system.faults import MachineFault, check_room, resource_error_in
+from harness.system.faults import MachineFault, check_disk_space, resource_error_in
 from harness.system.files import file_hash, file_stamp
 from harness.system.memory import gigabytes_in
 
@@ -121,11 +121,11 @@ class Cache:
                 hashes = {name: file_hash(file) for name, file in files_of(directory).items()}
                 (directory / _CHECKSUMS).write_text(json.dumps(hashes))
             except Exception as error:
-                check_room(self.root)
+                check_disk_space(self.root)
                 if type(error) is OSError and (shortage := resource_error_in(str(error))):
                     raise MachineFault(shortage) from None
                 raise
-            check_room(self.root)
+            check_disk_space(self.root)
         except BaseException:
             shutil.rmtree(directory, ignore_errors=True)
             raise

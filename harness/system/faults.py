@@ -37,7 +37,7 @@ def resource_error_in(output: str) -> str | None:
     return None
 
 
-def check_room(directory: Path, needed: int = 0) -> None:
+def check_disk_space(directory: Path, needed: int = 0) -> None:
     """Raises MachineFault on a full disk, which tools report inconsistently or not at all."""
     usage = shutil.disk_usage(directory)
     if usage.total and usage.free < needed + _MIN_FREE_BYTES:  # some file systems state no size

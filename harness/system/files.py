@@ -115,6 +115,6 @@ def id_of_path(path: Path) -> str:
     return Path(os.path.relpath(path.resolve(), root.resolve())).as_posix()
 
 
-def relative_to_here(path: Path | str) -> str:
+def relative_to_cwd(path: Path | str) -> str:
     path = Path(path)
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

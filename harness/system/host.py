@@ -53,7 +53,7 @@ def fatal_signal(returncode: int) -> str | None:
     return signal.Signals(number).name if 0 < number < 32 else None
 
 
-def call_in_throwaway_process(work: Callable[[], None]) -> int:
+def call_in_fork(work: Callable[[], None]) -> int:
     """Runs `work` in a fork, to isolate its side effects, and returns its exit status.
 
     Where fork is not used (outside Linux), this process runs `work` itself and exits.

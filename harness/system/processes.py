@@ -134,14 +134,14 @@ class Child:
         *,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
-        talks: bool = False,
+        pipe_stdin: bool = False,
     ) -> None:
         self._memory_limit = memory.child_limit()
         self._mark = _registry.expect()
         try:
             self._process = subprocess.Popen(
                 command,
-                stdin=subprocess.PIPE if talks else subprocess.DEVNULL,
+                stdin=subprocess.PIPE if pipe_stdin else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 env={**os.environ, **(env or {}), reaper.MARK: self._mark},
@@ -205,7 +205,7 @@ class Child:
         host.kill_group(self._process.pid)
         reaper.kill_marked({self._mark})
 
-    def blame_the_machine(self, status: int, said: str, log: str) -> None:
+    def raise_if_machine_fault(self, status: int, said: str, log: str) -> None:
         """Raises MachineFault if the child ran out of memory or disk. `said` is its error text."""
         reason = self._kill_reason or resource_error_in(said)
         was_killed = host.fatal_signal(status) == "SIGKILL" and not self.timed_out
@@ -247,7 +247,7 @@ def run(
         output = _read_head_and_tail(child.output)
         child.wait()
     if status := child.end():
-        child.blame_the_machine(status, output, output)
+        child.raise_if_machine_fault(status, output, output)
     return Finished(status, output, time.monotonic() - started, child.timed_out)
 
 

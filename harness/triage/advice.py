@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from harness.core.cell import Case
 from harness.frontend.catalogue import catalogue
 from harness.iree.flags import chooses_target
-from harness.iree.spellings import RETIRED, RETIRED_CHIPS, flag_name, respell, with_todays_nesting
+from harness.iree.spellings import RETIRED, RETIRED_CHIPS, flag_name, respell, with_current_nesting
 from harness.iree.toolchain import Toolchain
 from harness.system import host
 from harness.triage.commands import Command, commands_in
@@ -102,12 +102,12 @@ def _backend(text: str, command: Command | None) -> str | None:
 
 
 def _updated_flags(command: Command, toolchain: Toolchain) -> Flags:
-    flags = Flags(notes=[f"cut short, so left out: {flag[:80]}" for flag in command.cut_short])
+    flags = Flags(notes=[f"cut short, so left out: {flag[:80]}" for flag in command.truncated])
     for flag in dict.fromkeys(command.flags):
         name = flag_name(flag)
         if chooses_target(name) or _IRRELEVANT_FLAGS.match(name):
             continue
-        spelled = respell(with_todays_nesting(flag), toolchain.compiler_flags)
+        spelled = respell(with_current_nesting(flag), toolchain.compiler_flags)
         if _NAMES_A_FILE.match(flag.lstrip("-")):
             flags.notes.append(f"names a file, so left out: --{name}")
         elif spelled is None:

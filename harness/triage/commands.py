@@ -17,7 +17,7 @@ class Command:
     position: int  # of its start, in the text
     compiles: bool
     flags: tuple[str, ...]
-    cut_short: tuple[str, ...]  # truncated flags
+    truncated: tuple[str, ...]  # truncated flags
 
 
 def commands_in(text: str) -> list[Command]:
@@ -34,7 +34,7 @@ def commands_in(text: str) -> list[Command]:
         if tool := _TOOL.search(line[0]):
             rest = re.split(r"\s#|\s\|\s|\s&&\s", line[0][tool.end() :])[0]
             found.append(_command(line.start(), tool[1], _flags_in(rest)))
-    return sorted((c for c in found if c.flags or c.cut_short), key=lambda c: c.position)
+    return sorted((c for c in found if c.flags or c.truncated), key=lambda c: c.position)
 
 
 def _command(position: int, context: str, flags: list[tuple[str, bool]]) -> Command:

@@ -17,7 +17,7 @@ _GROSS = 0.2
 
 
 @dataclass(frozen=True)
-class Witnesses:
+class OtherResults:
     """The same case's results in other variants and on other backends. Any may be missing."""
 
     exported_graph: Status | None = None  # evaluated by PyTorch, without IREE
@@ -35,7 +35,7 @@ class Cause:
     evidence: tuple[str, ...]
 
 
-def name_cause(verdict: Verdict, variant: Variant, facts: Facts, others: Witnesses) -> Cause:
+def infer_cause(verdict: Verdict, variant: Variant, facts: Facts, others: OtherResults) -> Cause:
     kind, line = _likeliest(verdict, variant, facts, others)
     evidence = list(verdict.messages)
     if verdict.pattern.region and kind not in ("region", "unwritten"):
@@ -54,7 +54,7 @@ def name_cause(verdict: Verdict, variant: Variant, facts: Facts, others: Witness
 
 
 def _likeliest(
-    verdict: Verdict, variant: Variant, facts: Facts, others: Witnesses
+    verdict: Verdict, variant: Variant, facts: Facts, others: OtherResults
 ) -> tuple[str, str]:
     pattern, symptom = verdict.pattern, verdict.messages[0]
     if others.exported_graph is Status.MISMATCH:

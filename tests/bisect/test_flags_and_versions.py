@@ -94,6 +94,12 @@ def test_the_release_that_fixed_it(numerics, scripted):
     assert (found["before"], found["after"], found["change"]) == ("3.21.0", "3.22.0", "mended")
 
 
+def test_a_fix_between_two_real_releases(numerics):
+    found = bisect(numerics, "versions", f"{FAULTS}::long_linear", "--old=3.10", "--new=3.11")
+    assert (found["before"], found["after"], found["change"]) == ("3.10.0", "3.11.0", "mended")
+    assert found["link"].startswith("https://github.com/iree-org/iree/compare/")
+
+
 def test_a_flag_that_a_release_lacks_is_not_the_fault(numerics):
     flags = ["--iree-llvmgpu-prefetch-num-stages=3"]
     found = bisect(

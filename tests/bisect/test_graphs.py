@@ -39,7 +39,7 @@ def test_the_wrong_dispatch_is_cut_out_with_its_inputs(numerics):
     """)
     tree = build_tree(Path("build"), compiler=miscompiling("aten.softmax", "aten.log_softmax"))
     found = bisect(numerics, "dispatches", file, "--iree", tree, "--out=cut")
-    assert "dispatch_1" in found["culprit"]["dispatch"]
+    assert "reduction_8x8" in found["culprit"]["dispatch"]
     assert "softmax" in line_at(found["culprit"]["source"])
 
     tools = find_toolchain(None)
@@ -105,3 +105,12 @@ def test_the_boundary_of_a_shape(numerics, scripted):
     )
     assert found["smallest"]["head_dim"] == 41
     assert "head_dim passes at 40, fails at 41." in found["explanation"][0]
+
+
+def test_a_shape_is_shrunk_through_the_real_tools(numerics):
+    file = numerics.write("@harness.case\ndef c(n=3):\n    return torch.cos, (torch.randn(n),)")
+    tree = build_tree(
+        Path("build"), compiler=miscompiling("aten.cos\\(.*\\[[2-9]\\]\\)", "aten.sin\\1")
+    )
+    found = bisect(numerics, "shapes", file, "--iree", tree)
+    assert found["boundaries"] == {"n": {"fails_at": 2, "below": 1, "there": "passes"}}

@@ -8,7 +8,7 @@ from harness.bisect.fault import Fault
 from harness.bisect.search import boundary, smallest_set
 from harness.core.status import FailureKind
 from harness.iree.pipelines import passes_in, with_only
-from tests.runs.test_baseline import BROKEN, COMPILED, PASS, WRONG
+from tests.baselines.test_baseline import BROKEN, COMPILED, PASS, WRONG
 
 causes = st.lists(st.frozensets(st.integers(0, 14), min_size=1, max_size=4), min_size=1, max_size=3)
 

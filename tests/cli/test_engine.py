@@ -52,7 +52,7 @@ def test_a_hang_costs_only_its_own_cell(numerics):
             return torch.neg, (torch.ones(2),)
     """)
     tree = build_tree(Path("build"), compiler=when("*program.mlir*rocm*", "sleep 600"))
-    answer = numerics.run(file, "--iree", tree, "--timeout", "3", backend="llvm-cpu,rocm")
+    answer = numerics.run(file, "--iree", tree, "--timeout=3", "--jobs=2", backend="llvm-cpu,rocm")
     assert [r["status"] for r in answer.results] == ["timeout", "timeout", "pass", "timeout"]
 
 

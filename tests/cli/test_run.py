@@ -71,7 +71,7 @@ def test_a_failure_that_the_shipped_baseline_records_is_shown_and_exits_0(numeri
     assert "compile-error*" in answer.out
 
 
-def test_a_sweep_and_the_command_that_reproduces_one_of_its_cells(numerics):
+def test_a_sweep_and_the_command_that_reproduces_one_of_its_cells(numerics, scripted):
     file = numerics.write(
         """
         @harness.case
@@ -108,7 +108,7 @@ def test_a_fault_in_an_updated_cache_is_seen_in_both_variants(numerics):
     assert answer.results[1]["cause_kind"] == "export"
 
 
-def test_users_text_stays_text(numerics):
+def test_users_text_stays_text(numerics, scripted):
     file = numerics.write("""
         @harness.case(atol=0.5, reason="=1+1 | <b>[red]fast\\x1b[2J")
         def loose():
@@ -141,7 +141,7 @@ def test_the_reports_flag_sets_compile(numerics, preset):
     assert len(answer.result["flags"]) >= 4
 
 
-def test_each_flag_tries_none_all_each_alone_and_all_but_each(numerics):
+def test_each_flag_tries_none_all_each_alone_and_all_but_each(numerics, scripted):
     a, b, c = flags = [
         f"--iree-opt-{name}=false" for name in ("const-eval", "data-tiling", "strip-assertions")
     ]

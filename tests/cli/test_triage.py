@@ -51,7 +51,7 @@ def test_a_report_in_each_form(numerics, form):
 )
 def test_a_flag_that_was_cut_short_is_left_out(text):
     (command,) = commands_in(text)
-    assert (command.flags, len(command.cut_short)) == (("--a=1",), 1)
+    assert (command.flags, len(command.truncated)) == (("--a=1",), 1)
 
 
 def test_a_known_trap(numerics):

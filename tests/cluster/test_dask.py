@@ -1,6 +1,7 @@
 """Real schedulers and workers. Each takes seconds to start, so a test asks much of its cluster."""
 
 import contextlib
+import functools
 import json
 import shlex
 import shutil
@@ -104,7 +105,10 @@ def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypat
     cluster.add_worker("plain", "--no-nanny", **shared)
     cluster.add_worker("gpu", RUNTIME_SCRIPT=card, **shared)
     cluster.wait_for("plain", "gpu")
-    words = [CASE, "--iree", str(tree), "--scheduler", cluster.address]
+    Path("given.mlir").write_text(DOUBLING)  # so that no worker spends seconds on torch
+    words = ["given.mlir", "--input=5xf32=1", "--expected=5xf32=2", "--variant=as-is"]
+    words += ["--iree", str(tree), "--scheduler", cluster.address]
+    numerics.run = functools.partial(numerics.run, variant=None)
 
     # This machine has no card, and plain `rocm` is the one that the cluster has.
     script.write_text("echo 'INTERNAL; on the card'; exit 1")
@@ -113,7 +117,7 @@ def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypat
     assert on_card["cause"] == "INTERNAL: on the card"
     assert "no worker has a device" in numerics.run(*words, "--device=hip://5", backend="rocm").err
     assert numerics.run(*words, "--device=hip://0", backend="rocm").result["machine"] == "gpu"
-    cells = [*words, "--backend=cpu", "--variant=f16"]
+    cells = [*words, "--backend=cpu"]
     assert numerics("nightly", *cells, "--history=nights").status == 0
     assert "1 change made" in numerics("golden", "update", *cells).out
 
@@ -127,7 +131,7 @@ def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypat
         pid.unlink()
         script.write_text(f"echo $$ > {pid}.new; mv {pid}.new {pid}; sleep 600")
         command = [sys.executable, "-m", "harness", "run", *words, "--backend=rocm", f"--out={out}"]
-        run = subprocess.Popen([*command, "--variant=f16"], stderr=subprocess.PIPE, text=True)
+        run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         assert eventually(pid.exists)
         return run, int(pid.read_text())
 

@@ -146,7 +146,7 @@ def test_doctor_says_how_to_get_each_missing_tool(numerics, monkeypatch):
     monkeypatch.setenv("CC", "false")
     assert "cannot build the emulator (exit status 1)" in numerics("doctor").text
     monkeypatch.setattr("harness.emulator.build.OLDEST_LLVM", 99)
-    monkeypatch.setattr(emulated, "_reads_amd_code", emulated._reads_amd_code.__wrapped__)
+    monkeypatch.setattr(emulated, "_supports_amdgpu", emulated._supports_amdgpu.__wrapped__)
     answer = numerics("doctor")
     assert answer.status == 0
     assert "llvm-objdump 99 or later (run `numerics doctor --install-disassembler`" in answer.text

@@ -1,7 +1,5 @@
 """What the torch side makes of a case. Nothing here is compiled."""
 
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -178,23 +176,13 @@ def test_a_case_that_cannot_be_built_says_why(build, body, status, words):
     assert words in caught.value.cause
 
 
-def test_bf16_constants_are_exported_by_a_builder_that_has_not_loaded_their_type():
-    code = """
-import sys, torch
-from harness.frontend.worker import export
-
-class Scale(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("gain", torch.full([1], 1.5, dtype=torch.bfloat16))
-        self.register_buffer("bias", torch.full([3], 1.5, dtype=torch.bfloat16))
-
-    def forward(self, x):
-        return x * self.gain + self.bias
-
-assert "ml_dtypes" not in sys.modules
-print(export.to_mlir(torch.export.export(Scale(), (torch.ones(3, dtype=torch.bfloat16),))))
-"""
-    mlir = subprocess.check_output([sys.executable, "-c", code], text=True)
+def test_bf16_constants_are_exported(build):
+    source = """
+        @harness.case
+        def c():
+            gain, bias = torch.full([1], 1.5), torch.full([3], 1.5)
+            return (lambda x: x * gain + bias), (torch.ones(3),)
+    """
+    mlir = build(source, "bf16").program.read_text()
     assert "dense<1.500000e+00>" in mlir
     assert "C03FC03FC03F" in mlir

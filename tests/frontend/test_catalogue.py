@@ -2,7 +2,7 @@ import ast
 from functools import cache
 from pathlib import Path
 
-from harness.baselines.file import baseline_in_force
+from harness.baselines.file import effective_baseline
 from harness.baselines.update import stale
 from harness.frontend.catalogue import catalogue
 from harness.runs import planning
@@ -35,7 +35,7 @@ def test_the_suites_cover_the_families():
 
 
 def test_the_shipped_baseline_covers_the_catalogue_and_explains_each_failure(tmp_path):
-    baseline = baseline_in_force(None, tmp_path)
+    baseline = effective_baseline(None, tmp_path)
     recorded = {(entry.case_id, entry.variant, entry.target) for entry in baseline}
     assert recorded >= {
         (case.id, variant, target)

@@ -86,7 +86,7 @@ class Nights:
 
     def told(self):
         """Each change as its night, from 1, and its kind."""
-        return sorted((c.told_in.index + 1, str(c.kind)) for c in self.review().changes)
+        return sorted((c.reported_in.index + 1, str(c.kind)) for c in self.review().changes)
 
 
 def trials(case, flags, outcome):

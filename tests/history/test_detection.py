@@ -24,7 +24,7 @@ def test_a_step_that_no_single_night_shows_is_found_and_dated(nights):
         nights.add(cell(ratio=ratio * (1.4 if night >= 50 else 1), seed=night, ratio_noise=0.1))
     (change,) = nights.review().changes
     assert change.is_alarm
-    assert abs(change.since.index - 50) <= 2 < change.told_in.index - 50
+    assert abs(change.since.index - 50) <= 2 < change.reported_in.index - 50
 
 
 def test_drift_is_told_from_a_step(nights):
@@ -124,5 +124,5 @@ def test_one_signature_is_one_fault_and_it_says_what_else_changed(nights):
     review = nights.review()
     first, second = review.faults(review.news)
     assert (first.name, [c.label for c in first.cases]) == ("compile-error: no pattern", ["a", "b"])
-    assert first.circumstances == ["IREE 3.10.0 → 3.14.0", "torch 2.13.0 → 2.14.0"]
-    assert second.circumstances[2:] == ["driver local-task → new", "the case's file was edited"]
+    assert first.other_changes == ["IREE 3.10.0 → 3.14.0", "torch 2.13.0 → 2.14.0"]
+    assert second.other_changes[2:] == ["driver local-task → new", "the case's file was edited"]

@@ -44,7 +44,7 @@ def test_falling_back_from_hardware_to_software_is_an_alarm(nights):
     nights.each(cell(**RADEON), cell(**LAVAPIPE))
     review = nights.review()
     (fault,) = review.faults(review.news)
-    assert (fault.kind, fault.circumstances) == ("stopped executing", ["device Radeon → llvmpipe"])
+    assert (fault.kind, fault.other_changes) == ("stopped executing", ["device Radeon → llvmpipe"])
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_falling_back_from_hardware_to_software_is_an_alarm(nights):
 def test_new_flags_or_parameters_are_said_to_be_that(nights, edit, said, fields, kind):
     review = nights.each(cell(), cell(**edit, **fields)).review()
     (fault,) = review.faults(review.changes)
-    assert (fault.kind, fault.circumstances, len(review.history.current)) == (kind, [said], 1)
+    assert (fault.kind, fault.other_changes, len(review.history.current)) == (kind, [said], 1)
 
 
 def test_cases_come_and_go_without_an_alarm(nights):
@@ -86,7 +86,11 @@ def test_a_half_written_run_drops_nothing_and_its_news_is_told_again(nights):
     assert "night2 is incomplete" in review.notices[0]
     nights.add(cell("a", **WRONG), cell("b"))
     (change,) = nights.review().news
-    assert (change.kind, change.since.name, change.told_in.name) == ("broke", "night2", "night3")
+    assert (change.kind, change.since.name, change.reported_in.name) == (
+        "broke",
+        "night2",
+        "night3",
+    )
 
 
 def test_neither_a_simultaneous_run_nor_a_link_overtakes_the_news(nights):
@@ -158,7 +162,7 @@ def test_the_flag_at_fault_and_since_when(nights, flags):
     assert {key: (e.word, e.since.name) for key, e in effects.items() if e.matters} == {
         ("", "together"): ("breaks", "night2"),
         ("--x", "alone"): ("breaks", "night2"),
-        ("--x", "left out"): ("mends", "night2"),
+        ("--x", "left out"): ("fixes", "night2"),
     }
     assert len(effects) == 1 + 2 * len(flags)
 

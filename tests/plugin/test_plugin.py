@@ -41,7 +41,7 @@ def test_from_a_fault_to_an_expected_failure_to_its_fix(project, inner_pytest):
     run.assert_outcomes(passed=1, failed=1, skipped=2)
     run.stdout.fnmatch_lines(
         [
-            "*mismatch: a miscompile that more precision does not mend*",
+            "*mismatch: miscompile: still wrong in f32*",
             "*RMS error: *PyTorch's own",
             "*to reproduce: numerics run my_cases.py::cosine --backend llvm-cpu*",
             "*= numerics =*",

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from harness.core.cell import Case, Cell
 from harness.runs.costs import Cost
-from harness.runs.scheduling import Agenda
+from harness.runs.scheduling import TaskQueue
 
 GB = 1e9
 
@@ -12,19 +12,19 @@ def simulate(seconds, gigabytes, jobs, memory, building=0.01):
     """When each task started, what ran beside it, and when the last one ended."""
     cases = [Case(str(n), str(n), "file", str(n)) for n in range(len(seconds))]
     cells = [Cell(case, v, b) for case in cases for v in ("f16", "f32") for b in ("one", "two")]
-    agenda, running, now, started = Agenda(cells, jobs, memory * GB), [], 0, []
+    queue, running, now, started = TaskQueue(cells, jobs, memory * GB), [], 0, []
     while True:
-        for task in iter(agenda.start, None):
+        for task in iter(queue.start, None):
             running.append((now + (building if task.builds else task.cost.seconds), task))
             started.append([task for _, task in running])
         if not running:
             return cells, started, now
         now, task = running.pop(min(range(len(running)), key=lambda n: running[n][0]))
-        agenda.finish(task)
+        queue.finish(task)
         if task.builds:
             number = int(task.cells[0].case.id)
             cost = Cost(seconds[number], gigabytes[number] * GB)
-            agenda.built(task, cost, [cost] * len(task.cells), building)
+            queue.built(task, cost, [cost] * len(task.cells), building)
 
 
 @given(

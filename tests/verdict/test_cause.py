@@ -4,19 +4,19 @@ import pytest
 from harness.core.bundle import Facts
 from harness.core.status import Status
 from harness.core.variant import VARIANTS
-from harness.verdict.cause import Witnesses, name_cause
+from harness.verdict.cause import OtherResults, infer_cause
 from tests.verdict.arrays import moved, normal, rounded_once, verdict_on
 
 REFERENCE = normal(2, 40, 74)
-MENDED = Witnesses(Status.PASS, {"f32-accum": Status.PASS})
-PERSISTS = Witnesses(Status.PASS, dict.fromkeys(["f32-accum", "f32-upcast"], Status.MISMATCH))
+MENDED = OtherResults(Status.PASS, {"f32-accum": Status.PASS})
+PERSISTS = OtherResults(Status.PASS, dict.fromkeys(["f32-accum", "f32-upcast"], Status.MISMATCH))
 LONG_SUM = Facts(longest_sum=4096, largest_sum=30)
 
 
-def cause_of(actual, witnesses=PERSISTS, facts=LONG_SUM, expected=None):
+def cause_of(actual, others=PERSISTS, facts=LONG_SUM, expected=None):
     verdict = verdict_on(actual, expected or rounded_once(REFERENCE))
     assert verdict.status == "mismatch"
-    return name_cause(verdict, VARIANTS["f16"], facts, witnesses)
+    return infer_cause(verdict, VARIANTS["f16"], facts, others)
 
 
 def changed(where, value):
@@ -29,15 +29,15 @@ OTHER = normal(2, 40, 74, seed=1)
 
 
 @pytest.mark.parametrize(
-    ("actual", "witnesses", "kind", "words"),
+    ("actual", "others", "kind", "words"),
     [
         (REFERENCE + OTHER / 100, MENDED, "accumulation", "f32-accum passes"),
         (REFERENCE * np.nan, MENDED, "overflow", "overflow in f16"),
         (REFERENCE * 1.125, PERSISTS, "scale", "1.125 ×"),
         (REFERENCE - 0.25, PERSISTS, "offset", "-0.25"),
-        (OTHER, PERSISTS, "miscompile", "more precision does not mend"),
-        (OTHER, Witnesses(Status.MISMATCH), "export", "exported graph"),
-        (OTHER, Witnesses(), "unknown", "unknown cause"),
+        (OTHER, PERSISTS, "miscompile", "still wrong in f32"),
+        (OTHER, OtherResults(Status.MISMATCH), "export", "exported graph"),
+        (OTHER, OtherResults(), "unknown", "unknown cause"),
         (changed(np.s_[..., 64:], 0), PERSISTS, "unwritten", "axis 2 at 64-73 of 74"),
         (changed(np.s_[..., 64:], OTHER), PERSISTS, "region", "tail, from a tile boundary of 64"),
         (changed(np.s_[:, 3:9], OTHER), PERSISTS, "region", "axis 1 at 3-8 of 40 (not from a tile"),
@@ -45,8 +45,8 @@ OTHER = normal(2, 40, 74, seed=1)
         (changed(np.s_[1, 5], np.nan), PERSISTS, "region", "NaN or infinity in"),
     ],
 )
-def test_the_cause_fits_the_fault(actual, witnesses, kind, words):
-    cause = cause_of(actual, witnesses)
+def test_the_cause_fits_the_fault(actual, others, kind, words):
+    cause = cause_of(actual, others)
     assert cause.kind == kind
     assert words in cause.line
 
@@ -77,6 +77,6 @@ def test_a_lost_write_is_unwritten_output():
 
 
 def test_another_backend_is_evidence():
-    cause = cause_of(OTHER, Witnesses(backends={"vulkan": Status.PASS}))
+    cause = cause_of(OTHER, OtherResults(backends={"vulkan": Status.PASS}))
     assert cause.line.endswith("right on vulkan")
     assert "on vulkan: pass" in cause.evidence

@@ -23,7 +23,7 @@ from harness.core.status import Status
 from harness.core.variant import ALL_VARIANTS
 from harness.frontend.builder import DECLARED_FILE, FAILURE_FILE
 from harness.frontend.recorder import Recorder
-from harness.frontend.sources import Surroundings
+from harness.frontend.sources import CaseEnvironment
 from harness.frontend.worker import (
     export,
     graph,
@@ -53,7 +53,7 @@ def do(job: Job) -> None:
     sys.dont_write_bytecode = True
     torch.set_num_threads(job["threads"])
     directory = Path(job["directory"])
-    recorder = Recorder(Surroundings(job["cwd"], os.environ, tuple(job["path"])))
+    recorder = Recorder(CaseEnvironment(job["cwd"], os.environ, tuple(job["path"])))
     _watch_native_readers(recorder)
     try:
         with as_cell_error(Status.EXPORT_ERROR, "the harness failed on this case: "):

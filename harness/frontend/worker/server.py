@@ -31,7 +31,7 @@ def serve() -> None:
         job = json.loads(line)
         status = 0
         if job["kind"] != "prepare":
-            status = host.call_in_throwaway_process(partial(jobs.do, job))
+            status = host.call_in_fork(partial(jobs.do, job))
         else:
             prepare(job["for"])
         sys.stderr.flush()

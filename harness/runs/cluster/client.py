@@ -31,7 +31,7 @@ from harness.runs.request import Request
 from harness.runs.scheduling import by_bundle
 from harness.runs.store import cell_key
 from harness.system import processes
-from harness.system.files import relative_to_here
+from harness.system.files import relative_to_cwd
 
 _Answer = TypeVar("_Answer")
 _MAX_IN_FLIGHT = 1024
@@ -142,8 +142,8 @@ class Cluster:
             result,
             machine=remote.worker.name,
             build_seconds=bundle.built.seconds,
-            case_hash=(cell.case.fingerprint() or "")[:16],
-            source=result.source and relative_to_here(result.source),
+            case_hash=(cell.case.fingerprint() or "")[:16] or None,
+            source=result.source and relative_to_cwd(result.source),
             reproduce=record.command_for(cell, self.evaluator),
         )
         return Reported(result, remote.answer.files)

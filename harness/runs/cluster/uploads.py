@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.core.errors import UsageError
 from harness.frontend import sources
-from harness.frontend.sources import Read, Surroundings
+from harness.frontend.sources import CaseEnvironment, Read
 from harness.iree.flags import named_files
 from harness.runs.cluster.messages import UPLOAD_DIR
 from harness.runs.cluster.transfer import FileSet
@@ -104,7 +104,7 @@ def with_client_paths(reads: Sequence[Read], upload_dir: Path) -> list[Read]:
 
 def match_this_machine(reads: Sequence[Read]) -> bool:
     """Returns whether each read gives the same here, so that the bundle would be the same."""
-    here = Surroundings.here()
+    here = CaseEnvironment.here()
 
     def now(kind: str, name: str) -> str | None:
         if kind == _LIBRARY:

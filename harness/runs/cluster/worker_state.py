@@ -11,7 +11,7 @@ from harness.backends.registry import backend_of_device
 from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.frontend.builder import Builder
-from harness.frontend.sources import Surroundings
+from harness.frontend.sources import CaseEnvironment
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
 from harness.pipeline.preparation import Prepared
@@ -62,7 +62,7 @@ class WorkerState(contextlib.ExitStack):
 
     def builder(self, task: CellTask, upload_dir: Path) -> Builder:
         """Returns a builder that runs cases with the client's files and environment variables."""
-        here = Surroundings.here()
+        here = CaseEnvironment.here()
         merged = {**here.env, **task.variables}
         env = {name: value for name, value in merged.items() if value is not None}
         inside = replace(here, root=str(upload_dir))
