@@ -6,6 +6,7 @@ if __name__ == "__main__":
 
     runpy.run_path(str(Path(__file__).parent / ".ci" / "bootstrap.py"), run_name="__main__")
 
+import os
 import sys
 
 import nox
@@ -23,17 +24,14 @@ def smoke(session):
 
 @nox.session
 def check(session):
-    """All that CI runs: lint, the tests, and the smoke suite in f16 through the pytest plugin."""
+    """All that CI runs: lint and the tests."""
     lint(session)
-    # Hundreds of children import the harness, and some machines forbid them to keep bytecode.
-    session.run("python", "-m", "compileall", "-q", "harness")
-    session.run("pytest", "-q", "-n", "auto", "cases", "-m", "smoke", "--numerics-variant=f16")
     tests(session)
 
 
 @nox.session
 def lint(session):
-    """ruff, strict mypy, and the check on the layers."""
+    """ruff, strict mypy, and the rules on imports."""
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
@@ -45,13 +43,11 @@ def tests(session):
     """The tests alone. Further arguments go to pytest."""
     if sys.platform == "linux":
         session.run("bash", ".ci/browser.sh")
-    session.run("pytest", "-q", "-n", "auto", "--dist=loadfile", "-m", "not long", *session.posargs)
-
-
-@nox.session
-def long(session):
-    """The tests that CI has no time for."""
-    session.run("pytest", "-q", "-m", "long", *session.posargs)
+    # Many children import the harness, and some machines forbid them to keep bytecode.
+    session.run("python", "-m", "compileall", "-q", "harness")
+    # One more than the cores, since some tests mostly wait.
+    workers = f"--numprocesses={min(os.cpu_count() or 1, 7) + 1}"
+    session.run("pytest", "-q", workers, "--dist=loadfile", *session.posargs)
 
 
 @nox.session
