@@ -16,8 +16,8 @@ concurrency: numerics-nightly
 
 jobs:
   nightly:
-    # Hosted runners vary in their CPU, and each kind has series of its own. A self-hosted runner
-    # gives one unbroken line, and can have a GPU.
+    # Hosted runners vary in their CPU, and each CPU model gets its own series. A self-hosted runner
+    # gives one continuous series, and can have a GPU.
     runs-on: ubuntu-latest
     environment: github-pages
     steps:
@@ -43,7 +43,7 @@ jobs:
 
       - name: Run
         id: night
-        # Status 1 means news, which must not keep the run from being stored and published.
+        # Exit status 1 means a new problem. The run must still be stored and published.
         run: |
           status=0
           numerics nightly --history history --site site --suite smoke --require executed \
@@ -63,5 +63,5 @@ jobs:
           path: site
       - uses: actions/deploy-pages@v4
 
-      - name: Fail for what is new
+      - name: Fail on new problems
         run: exit ${{ steps.night.outputs.status }}
