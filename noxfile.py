@@ -47,7 +47,8 @@ def tests(session):
     session.run("python", "-m", "compileall", "-q", "harness")
     # One more than the cores, since some tests mostly wait.
     workers = f"--numprocesses={min(os.cpu_count() or 1, 7) + 1}"
-    session.run("pytest", "-q", workers, "--dist=loadfile", *session.posargs)
+    by_file = "--dist=loadfile", "--no-loadscope-reorder"
+    session.run("pytest", "-q", workers, *by_file, *session.posargs)
 
 
 @nox.session

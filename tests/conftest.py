@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
+import platformdirs
 import pytest
 from hypothesis import settings
 
@@ -14,17 +15,31 @@ from harness.backends.registry import parse_backend
 from harness.baselines.file import Baseline
 from harness.cli.main import main
 from harness.iree import releases
-from harness.iree.toolchain import SUBSTITUTES, find_toolchain
+from harness.iree.toolchain import SUBSTITUTES, Toolchain, find_toolchain
 from harness.system import host
 from harness.system.cache import cache_directory
 from harness.system.files import shipped
 from tests.scripted import ScriptedToolchain
+from tests.toolchains import reusing_modules
 
 pytest_plugins = ["pytester"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 SAMPLES = Path(__file__).parent / "samples"
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no core is left idle at the end."""
+    longest = [
+        "test_smoke",
+        "test_dask",
+        "test_verdicts",
+        "test_docs",
+        "test_cells",
+        "test_browser",
+    ]
+    items.sort(key=lambda i: longest.index(i.path.stem) if i.path.stem in longest else len(longest))
 
 
 def require(condition, what):
@@ -47,12 +62,14 @@ def cache(tmp_path_factory, worker_id):
         assert (directory / "toolchains").is_dir()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NUMERICS_CACHE", str(directory))
+        # pytester moves HOME, and lavapipe and the disassembler would go missing with it.
+        patch.setenv("XDG_DATA_HOME", str(platformdirs.user_data_path()))
         patch.delenv("PYTEST_XDIST_WORKER_COUNT", raising=False)
         yield directory
 
 
 @pytest.fixture(scope="session", autouse=True)
-def economies():
+def economies(cache):
     """Hundreds of runs share a process here, and pytest's own workers keep the cores busy."""
     load, known = Baseline.load, shipped("golden") / "baseline.toml"
     shipped_baseline = functools.cache(lambda: load(known))
@@ -66,6 +83,7 @@ def economies():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(host, "cpu_count", lambda: 1)  # a test of concurrency gives --jobs
         patch.setattr(Baseline, "load", lambda p: shipped_baseline() if p == known else load(p))
+        patch.setattr(Toolchain, "compile", reusing_modules(Toolchain.compile, cache))
         patch.setattr(jinja2.Environment, "compile", compile_once)
         yield
 

@@ -29,10 +29,10 @@ def blocks(page, language):
 
 
 @contextlib.contextmanager
-def scripted_head_size_fault():
+def scripted_fault():
     """All five searches at once take a hundred compilations. Each has a real test of its own."""
     real = find_toolchain(None)
-    fault = Fault("attention", when=lambda program: is_wider_than(128, program))
+    fault = Fault("attention", when=lambda program: is_wider_than(2, program))
     with pytest.MonkeyPatch.context() as patch:
         for version, faults in ((None, [fault]), ("3.10.0", []), ("3.11.0", [fault])):
             patch.setitem(
@@ -47,6 +47,7 @@ def test_the_commands(inner_pytest, numerics, page, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for source in blocks(page, "python") + blocks(page, "mlir"):
         Path(source.partition("\n")[0].lstrip("#/ ")).write_text(source)
+    printed = ""
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith(("#", *SET_UP)):
             continue
@@ -54,7 +55,7 @@ def test_the_commands(inner_pytest, numerics, page, monkeypatch):
         if tool == "numerics":
             with contextlib.ExitStack() as stack:
                 if words[0] == "bisect" and words[1] not in KINDS:
-                    stack.enter_context(scripted_head_size_fault())
+                    stack.enter_context(scripted_fault())
                 answer = numerics(*words)
             status, output = answer.status, answer.out + answer.err
         elif tool == "pytest":
@@ -65,6 +66,21 @@ def test_the_commands(inner_pytest, numerics, page, monkeypatch):
             status, output = done.returncode, done.stdout + done.stderr
         assert "No such file" not in output
         assert status == int(line.endswith("# exits 1")), f"{line}\n{output}"
+        printed += output
+    if page.name == "README.md":
+        (shown,) = blocks(page, "text")
+        assert_shows(printed, shown)
+
+
+def assert_shows(printed, shown):
+    """Word for word. A figure may be off by half, since it depends on the CPU."""
+    figure = r"(?<![\w.=])\d[\d,]*(?:\.\d+|e-\d+|(?=×))"
+    pattern = r"([\d.,e-]+)".join(map(re.escape, re.split(figure, " ".join(shown.split()))))
+    found = re.search(pattern, " ".join(printed.split()))
+    assert found, printed
+    sides = found.groups(), re.findall(figure, shown)
+    actual, expected = ([float(text.replace(",", "")) for text in side] for side in sides)
+    assert actual == pytest.approx(expected, rel=0.5)
 
 
 def test_the_settings_example(numerics):

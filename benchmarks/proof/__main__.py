@@ -33,7 +33,7 @@ def judged(actual, expected):
         return {name: rule(actual, expected) for name, rule in RULES.items()}
 
 
-def score(cell, evaluator):
+def score(cell, evaluator, most_faults):
     """A row for the cell as it is, and at seed 0 a row for each fault."""
     name = f"{cell.case.name}[{cell.backend}-{cell.variant}] seed {cell.seed}"
     try:
@@ -52,7 +52,7 @@ def score(cell, evaluator):
         rng = np.random.default_rng(zlib.crc32(name.encode()))
         actual, expected = floating[rng.integers(len(floating))]
         unit = faults.units(actual, expected)
-        count = np.clip(ELEMENTS_PER_CELL // actual.size, FEWEST_FAULTS, MOST_FAULTS)
+        count = np.clip(ELEMENTS_PER_CELL // actual.size, FEWEST_FAULTS, most_faults)
         for kind in np.resize(rng.permutation(faults.KINDS), count):
             with np.errstate(all="ignore"):
                 faulty, size = faults.inject(kind, actual, unit, rng.choice(SIZES), rng)
@@ -74,7 +74,7 @@ def smallest_caught(rows):
     return rows["size"][(share >= MUST_CATCH_SHARE) & rows["verdict"]].min()
 
 
-def report(rows):
+def report(rows, must_catch):
     rows = rows.astype(dict.fromkeys(RULES, bool))
     sound, injected = rows[rows["kind"].isna()], rows[rows["kind"].notna()]
     large = injected[injected["size"] > MUST_CATCH_FROM]
@@ -104,20 +104,25 @@ def report(rows):
         print(f"missed: {row.kind} of {row.size:.1f} in {row.cell}")
     for row in sound[sound["verdict"]].itertuples():
         print(f"false alarm: {row.cell}")
-    return large["verdict"].mean() >= MUST_CATCH_SHARE and not sound["verdict"].any()
+    return large["verdict"].mean() >= must_catch and not sound["verdict"].any()
 
 
-def main():
+def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("selectors", nargs="*", default=["full", "smoke"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--small-gflop", type=float, default=0.15, help="inf reseeds every case")
     parser.add_argument("--small-elements", type=float, default=1.4e6, help="inputs and outputs")
     parser.add_argument("--budget", type=float, default=0.3, help="GFLOP, for a software driver")
-    arguments = parser.parse_args()
+    parser.add_argument("--backend", default="llvm-cpu,vulkan")
+    parser.add_argument("--variant", default="f16,f32-upcast")
+    parser.add_argument("--faults", type=int, default=MOST_FAULTS, help="at most, for one cell")
+    parser.add_argument("--must-catch", type=float, default=MUST_CATCH_SHARE, metavar="SHARE")
+    arguments = parser.parse_args(argv)
     request = Request(
         selectors=tuple(arguments.selectors),
-        backends=("llvm-cpu", "vulkan"),
+        backends=(arguments.backend,),
+        variants=(arguments.variant,),
         budget=arguments.budget,
     )
     baseline = effective_baseline(None, request.root)
@@ -126,7 +131,9 @@ def main():
 
         def rows_of(cells):
             jobs = planning.job_count(request)
-            scored = in_parallel(cells, lambda cell: score(cell, evaluator), evaluator, jobs)
+            scored = in_parallel(
+                cells, lambda cell: score(cell, evaluator, arguments.faults), evaluator, jobs
+            )
             return [row for _, rows in scored for row in rows]
 
         cells = [
@@ -140,7 +147,7 @@ def main():
         for seed in range(1, arguments.seeds):
             print(f"seed {seed}: {len(small)} cells", file=sys.stderr)
             rows += rows_of([replace(cell, seed=seed) for cell in small])
-    return 0 if report(pd.DataFrame(rows)) else 1
+    return 0 if report(pd.DataFrame(rows), arguments.must_catch) else 1
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 """Finds the operation of the exported graph that is wrong on correct inputs."""
 
+import re
 from collections.abc import Sequence
-
-import pandas as pd
 
 from harness.bisect.fault import SAME_FAULT_FACTOR, Fault, Seen, describe
 from harness.bisect.parts import Graph, main_node, node_data, node_text
@@ -19,6 +18,8 @@ from harness.verdict.judge import Verdict
 # A correct operation is marked "amplifies" if it multiplies the relative error by more than this.
 _AMPLIFIES = 3.0
 _MAX_ROWS = 30
+_COLUMNS = "node", "module", "alone", "in graph", "relative", "role"
+_Table = Sequence[dict[str, str]]
 
 
 def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False) -> Answer:
@@ -89,7 +90,7 @@ class _Search:
             {
                 "culprit": node_data(culprit),
                 "also_wrong": list(map(node_data, others)),
-                "growth": table.to_dict("records"),
+                "growth": table,
             },
             _shortened(table, culprit, self._not_finite),
         )
@@ -108,7 +109,7 @@ class _Search:
         size = _relative_error(alone[last.name]) / SAME_FAULT_FACTOR
         return next(n for n in wrong if n.op == last.op and _relative_error(alone[n.name]) >= size)
 
-    def subgraph(self, why: str = "", table: pd.DataFrame | None = None) -> Answer:
+    def subgraph(self, why: str = "", table: _Table = ()) -> Answer:
         self._check_whole_graph()
         fault, nodes, jobs = self._fault.in_another_program(), self._nodes, self._prober.jobs
 
@@ -134,7 +135,7 @@ class _Search:
             f"{why} {total}, {what} {describe(result)}.".strip(),
             [f"In the smallest subgraph: {node_text(node)}" for node in nodes] * (len(nodes) > 1),
             {"culprit": node_data(culprit), "subgraph": list(map(node_data, nodes))},
-            None if table is None else _shortened(table, culprit, self._not_finite),
+            _shortened(table, culprit, self._not_finite),
         )
 
     def fewest_to_upcast(self) -> Answer:
@@ -181,7 +182,7 @@ def _relative_error(verdict: Verdict) -> float:
 
 def _error_growth_table(
     nodes: list[Node], alone: dict[str, Verdict], within: dict[str, Verdict]
-) -> pd.DataFrame:
+) -> _Table:
     def ratio(verdict: Verdict | None) -> str:
         if verdict is None or verdict.pattern.not_finite:
             return "-" if verdict is None else "NaN"
@@ -198,18 +199,18 @@ def _error_growth_table(
         role = "makes error" if _is_wrong(isolated) else "amplifies" if grows else ""
         relative = "-" if here is None else f"{_relative_error(here):.1e}"
         rows.append((node.name, node.module, ratio(isolated), ratio(here), relative, role))
-    return pd.DataFrame(rows, columns=["node", "module", "alone", "in graph", "relative", "role"])
+    return [dict(zip(_COLUMNS, row, strict=True)) for row in rows]
 
 
-def _shortened(table: pd.DataFrame, culprit: Node, not_finite: set[str]) -> pd.DataFrame:
+def _shortened(table: _Table, culprit: Node, not_finite: set[str]) -> _Table:
     """Trims a long table to the first flagged row of each kind, its neighbours and a sample."""
     if len(table) <= _MAX_ROWS:
         return table
-    kinds = table[["role"]].assign(
-        op=table["node"].str.replace(r"_\d+$", "", regex=True),
-        is_nan=table["node"].isin(not_finite),
-    )
-    has_role = ((table["role"] != "") & ~kinds.duplicated()) | (table["node"] == culprit.name)
-    near = has_role | has_role.shift(1, fill_value=False) | has_role.shift(-1, fill_value=False)
-    spaced = (table.index % (len(table) // 10) == 0) | (table.index == len(table) - 1)
-    return table[near | spaced]
+    first: dict[object, int] = {}
+    for n, row in enumerate(table):
+        kind = row["role"], re.sub(r"_\d+$", "", row["node"]), row["node"] in not_finite
+        if row["role"] or row["node"] == culprit.name:
+            first.setdefault(n if row["node"] == culprit.name else kind, n)
+    kept = {n + step for n in first.values() for step in (-1, 0, 1)}
+    kept.update(range(0, len(table), len(table) // 10), [len(table) - 1])
+    return [row for n, row in enumerate(table) if n in kept]

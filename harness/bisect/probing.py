@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import pandas as pd
-
 from harness.bisect.fault import Fault, Seen, can_be_judged, describe
 from harness.core.cell import Cell
 from harness.core.errors import UsageError
@@ -41,7 +39,7 @@ class Answer:
     headline: str
     details: Sequence[str | Command] = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
-    table: pd.DataFrame | None = None
+    table: Sequence[dict[str, str]] = ()
     found: bool = True
 
 

@@ -27,7 +27,7 @@ from harness.core.errors import UsageError, suggestion
 from harness.core.result import strict_json
 from harness.iree.toolchain import find_toolchain
 from harness.reporting.report import wrapped
-from harness.reporting.text import one_line
+from harness.reporting.text import one_line, table_lines
 from harness.runs import planning, store
 from harness.runs.request import Request, make_request
 from harness.system import host
@@ -144,8 +144,8 @@ def _as_text(answers: dict[str, Answer], width: int) -> Iterator[Text]:
     for kind, answer in answers.items():
         if len(answers) > 1:
             yield Text(kind, "bold")
-        if answer.table is not None:
-            yield from map(Text, answer.table.to_string(index=False).split("\n"))
+        if answer.table:
+            yield from map(Text, table_lines(answer.table))
             yield Text()
         yield from wrapped(answer.headline, 0, width, "bold" if len(answers) == 1 else "")
         for line in answer.details:

@@ -4,8 +4,6 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from harness.backends import emulated
 from harness.backends.registry import parse_backend
 from harness.cli import options, terminal
@@ -16,7 +14,7 @@ from harness.core.status import Status
 from harness.emulator.chips import CHIPS
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
-from harness.reporting.text import brief, counted, one_line
+from harness.reporting.text import brief, counted, one_line, table_lines
 from harness.runs import planning
 from harness.runs.request import Request, make_request
 from harness.runs.scheduling import in_parallel
@@ -94,8 +92,8 @@ def _report(pairs: list[tuple[Result, Result]]) -> list[str]:
         (one_line(pair[0].cell_name), *(brief(result, with_error=True) for result in pair), found)
         for pair, found in zip(pairs, findings, strict=True)
     ]
-    table = pd.DataFrame(rows, columns=["cell", "hardware", "emulated", ""])
-    header, *lines = table.to_markdown(index=False, tablefmt="plain").split("\n")
+    columns = "cell", "hardware", "emulated", ""
+    header, *lines = table_lines([dict(zip(columns, row, strict=True)) for row in rows])
     print(header)
     for line, pair, found in zip(lines, pairs, findings, strict=True):
         print(line)

@@ -6,14 +6,13 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import pandas as pd
 from rich.text import Text
 
 from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.reporting.findings import detail_lines, files_of, other_reference, output_figures
 from harness.reporting.report import wrapped
-from harness.reporting.text import one_line
+from harness.reporting.text import one_line, table_lines
 from harness.runs.store import EVIDENCE, Run
 from harness.verdict.checks import times
 from harness.verdict.evidence import HISTOGRAM_EDGES, NOT_FINITE
@@ -105,9 +104,10 @@ def evidence_view(evidence: Mapping[str, Any]) -> Iterator[Text]:
         return
     output = one_line(evidence["output"])
     yield Text(f"\nWorst elements of {output}, shape {evidence['shape']}", "bold")
-    worst = pd.DataFrame(evidence["worst"], dtype=object).rename(columns={"size": "error"})
-    worst["error"] = ["-" if size is None else times(size) for size in worst["error"]]
-    yield from (Text(f"  {line}") for line in worst.to_string(index=False).split("\n"))
+    worst = [dict(row) for row in evidence["worst"]]
+    for row in worst:
+        row["error"] = "-" if (size := row.pop("size")) is None else times(size)
+    yield from (Text(f"  {line}") for line in table_lines(worst))
 
     yield Text("\nErrors, in multiples of the rounding error to expect at each element", "bold")
     edges = HISTOGRAM_EDGES

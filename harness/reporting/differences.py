@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import pandas as pd
 from rich.text import Text
 
 from harness.baselines.changes import Standing, change_between
 from harness.baselines.file import Baseline, Entry
 from harness.baselines.update import pooled
 from harness.core.result import Result
-from harness.reporting.text import brief, counted, markdown, one_line
+from harness.reporting.text import brief, counted, markdown, one_line, table_lines
 from harness.runs.store import Run
 
 _KINDS = {
@@ -62,13 +61,10 @@ def differences(old: Run, new: Run) -> tuple[list[Difference], int]:
     return sorted(found, key=lambda difference: _ORDER.index(difference.kind)), same
 
 
-def _frame(found: list[Difference]) -> pd.DataFrame:
-    rows = [
-        (d.kind, one_line(cell.cell_name), *(brief(r) if r else "-" for r in (d.before, d.after)))
-        for d in found
-        if (cell := d.after or d.before)
-    ]
-    return pd.DataFrame(rows, columns=["change", "cell", "before", "after"])
+def _row(d: Difference) -> dict[str, str]:
+    before, after = (brief(result) if result else "-" for result in (d.before, d.after))
+    name = next(result.cell_name for result in (d.after, d.before) if result)
+    return {"change": d.kind, "cell": one_line(name), "before": before, "after": after}
 
 
 def _heading(old: Run, new: Run) -> list[str]:
@@ -95,8 +91,7 @@ def _cause(difference: Difference) -> str:
 def terminal_differences(old: Run, new: Run, found: list[Difference], same: int) -> Iterator[Text]:
     yield from (Text(one_line(line), "dim") for line in _heading(old, new))
     if found:
-        table = _frame(found).to_markdown(index=False, tablefmt="plain", disable_numparse=True)
-        header, *rows = table.split("\n")
+        header, *rows = table_lines(list(map(_row, found)))
         yield Text(f"\n{header}", "bold")
         for difference, row in zip(found, rows, strict=True):
             yield Text(row, "red" if difference.is_new_failure else "")
@@ -108,6 +103,6 @@ def terminal_differences(old: Run, new: Run, found: list[Difference], same: int)
 def markdown_differences(old: Run, new: Run, found: list[Difference], same: int) -> str:
     lines = [f"**numerics:** {_summary(found, same)}", ""]
     if found:
-        table = _frame(found).assign(cause=list(map(_cause, found))).map(markdown)
-        lines += [table.to_markdown(index=False, disable_numparse=True), ""]
+        rows = [_row(difference) | {"cause": _cause(difference)} for difference in found]
+        lines += [*table_lines(rows, as_markdown=True), ""]
     return "\n".join([*lines, *(f"- {markdown(line)}" for line in _heading(old, new))])

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
 from rich.text import Text
 
 from harness.core.number_types import mlir_name
 from harness.core.ranges import Range
 from harness.reporting.report import wrapped
-from harness.reporting.text import counted, one_line
+from harness.reporting.text import counted, one_line, table_lines
 
 _NEAREST = 12
 
@@ -22,8 +21,7 @@ def range_report(ranges: Sequence[Range], width: int, *, every: bool) -> Iterato
     nearest = sorted(ranges, key=lambda found: -found.largest / found.limit)
     chosen = set(map(id, ranges if every else [*nearest[:_NEAREST], *over[:1], *sums[:1]]))
     rows = [_row(number, found) for number, found in enumerate(ranges) if id(found) in chosen]
-    table = pd.DataFrame(rows).to_markdown(index=False, tablefmt="plain", disable_numparse=True)
-    yield from map(Text, table.split("\n"))
+    yield from map(Text, table_lines(rows))
     if len(rows) < len(ranges):
         yield Text(f"{len(rows)} of {len(ranges)} operations; --all lists every one.", "dim")
     yield Text()

@@ -3,13 +3,12 @@
 import textwrap
 from collections.abc import Iterator
 
-import pandas as pd
 from rich.text import Text
 
 from harness.baselines.changes import Standing
 from harness.core.bundle import EAGER
 from harness.reporting import findings, tables
-from harness.reporting.text import markdown, markdown_code, one_line
+from harness.reporting.text import markdown, markdown_code, one_line, table_lines
 from harness.runs.store import REPORT, TABLE, Run, writing_to
 from harness.system.files import write_atomically
 
@@ -120,13 +119,12 @@ def _styled(entry: tables.Entry | None) -> Text:
 def markdown_report(run: Run) -> str:
     lines = ["# numerics run", "", *(f"- {markdown(line)}" for line in findings.heading(run)), ""]
     if run.results:
-        columns = ["case", "variant", *dict.fromkeys(result.backend for result in run.results)]
+        blank = dict.fromkeys(["case", "variant", *(r.backend for r in run.results)], "")
         rows = [
-            {"case": case, "variant": variant, **{name: e.text for name, e in entries.items()}}
+            blank | {"case": case, "variant": variant, **{n: e.text for n, e in entries.items()}}
             for (case, variant), entries in tables.matrix(run.results, with_error=True).items()
         ]
-        table = pd.DataFrame(rows, columns=columns).fillna("").map(markdown)
-        lines += [table.to_markdown(index=False, disable_numparse=True), ""]
+        lines += [*table_lines(rows, as_markdown=True), ""]
     lines += [f"{_legend(run, with_error=True)}; = marks equal bits.", ""]
     for section in findings.sections(run):
         lines += [f"## {markdown(section.heading)}", ""]

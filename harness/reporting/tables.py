@@ -1,12 +1,13 @@
 """Builds a run's tables: cases by backends, and a CSV with a row for each cell."""
 
+import csv
+import io
 import json
 import string
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple
-
-import pandas as pd
 
 from harness.baselines.changes import Standing
 from harness.core.result import Result
@@ -64,11 +65,10 @@ def matrix(results: Sequence[Result], *, with_error: bool) -> dict[Row, dict[str
 
 
 def to_csv(results: Sequence[Result]) -> str:
-    rows = [
-        {name: _spreadsheet_value(value) for name, value in result.to_json().items()}
-        for result in results
-    ]
-    return pd.DataFrame(rows, dtype=object).to_csv(index=False, lineterminator="\n")
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(field.name for field in fields(Result))
+    writer.writerows(map(_spreadsheet_value, result.to_json().values()) for result in results)
+    return text.getvalue()
 
 
 def _spreadsheet_value(value: Any) -> Any:

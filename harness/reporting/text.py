@@ -1,7 +1,9 @@
 """Text formatting helpers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+
+from tabulate import tabulate
 
 from harness.core.result import Result
 from harness.core.status import Status, Symptom
@@ -21,6 +23,14 @@ def markdown(text: str) -> str:
 def markdown_code(text: str) -> str:
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {one_line(text)} {fence}" if "`" in text else f"`{one_line(text)}`"
+
+
+def table_lines(rows: Sequence[Mapping[str, str]], *, as_markdown: bool = False) -> list[str]:
+    """Lays out rows of text under their keys, one line each after the header."""
+    if as_markdown:
+        rows = [{name: markdown(text) for name, text in row.items()} for row in rows]
+    style = "pipe" if as_markdown else "plain"
+    return tabulate(rows, "keys", style, disable_numparse=True).split("\n")
 
 
 def counted(count: int, noun: str) -> str:

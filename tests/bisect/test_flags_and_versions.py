@@ -39,7 +39,7 @@ def bisect(numerics, kind, selector, *words, flags=(), backend="llvm-cpu"):
 def test_the_culprit_among_fifteen_flags(numerics, scripted):
     scripted(Fault("layer_norm", when=has_flags(f"{REASSOCIATE}=false")))
     flags = [*HARMLESS[:9], f"{REASSOCIATE}=false", *HARMLESS[9:]]
-    found = bisect(numerics, "flags", f"{FAULTS}::layer_norm", flags=flags)
+    found = bisect(numerics, "flags", f"{FAULTS}::layer_norm", "--jobs=2", flags=flags)
     assert found["culprit"] == found["removal"] == [f"{REASSOCIATE}=false"]
     assert found["after_removal"] == "passes"
     assert found["probes"] <= 12
@@ -79,7 +79,9 @@ def test_a_flaky_cell_and_a_sound_one_have_no_answer(numerics):
 def test_the_release_that_broke_it(numerics, scripted):
     for minor in range(20, 28):
         scripted(*[Fault("attention")] * (minor >= 23), version=f"3.{minor}.0")
-    found = bisect(numerics, "versions", f"{FAULTS}::wide_attention", "--old=3.20", "--new=3.27.0")
+    found = bisect(
+        numerics, "versions", f"{FAULTS}::wide_attention", "--old=3.20", "--new=3.27.0", "--jobs=2"
+    )
     assert (found["before"], found["after"], found["change"]) == ("3.22.0", "3.23.0", "broke")
     assert found["link"].startswith("https://github.com/iree-org/iree/compare/")
 

@@ -7,7 +7,7 @@ import numpy as np
 from harness.iree.toolchain import find_toolchain
 from tests.bisect.test_flags_and_versions import FAULTS, bisect
 from tests.conftest import SAMPLES
-from tests.scripted import Fault
+from tests.scripted import Fault, is_wider_than
 from tests.toolchains import build_tree, miscompiling
 
 MODEL = [SAMPLES / "models.py", "--set=blocks=2", "--set=wide_block=1"]
@@ -96,15 +96,12 @@ def test_making_error_amplifying_it_and_the_fewest_operations_to_upcast(numerics
 
 
 def test_the_boundary_of_a_shape(numerics, scripted):
-    def is_wide(program):
-        return any(int(size) > 40 for size in re.findall(r",(\d+)\],f16", program.text))
-
-    scripted(Fault("attention", when=is_wide))
+    scripted(Fault("attention", when=lambda program: is_wider_than(10, program)))
     found = bisect(
-        numerics, "shapes", f"{FAULTS}::wide_attention", "--set=tokens=2", "--set=head_dim=48"
+        numerics, "shapes", f"{FAULTS}::wide_attention", "--set=tokens=2", "--set=head_dim=16"
     )
-    assert found["smallest"]["head_dim"] == 41
-    assert "head_dim passes at 40, fails at 41." in found["explanation"][0]
+    assert found["smallest"]["head_dim"] == 11
+    assert "head_dim passes at 10, fails at 11." in found["explanation"][0]
 
 
 def test_a_shape_is_shrunk_through_the_real_tools(numerics):

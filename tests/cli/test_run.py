@@ -24,7 +24,7 @@ FIXED_FIELDS |= {
 
 def test_the_default_matrix(numerics, vulkan_device):
     required_emulator()
-    answer = numerics.run("smoke_conv1x1", backend=None, variant=None)
+    answer = numerics.run("smoke_conv1x1", "--jobs=2", backend=None, variant=None)
     assert answer.status == 0
     frame = pd.read_json(answer.directory / "results.jsonl", lines=True)
     assert set(frame.columns) >= FIXED_FIELDS

@@ -18,7 +18,7 @@ def outcomes(answer):
 
 
 def test_sound_programs_pass(numerics):
-    answer = numerics.run(SOUND, "--jobs=2", variant="f16,f32")
+    answer = numerics.run(SOUND, variant="f16,f32")
     assert {k: v for k, v in outcomes(answer).items() if v[0] != "pass"} == {}
     assert len(answer.results) > 40
 

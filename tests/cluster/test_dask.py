@@ -20,7 +20,7 @@ from tests.cli.test_engine import SPEC
 from tests.cluster.comparing import findings
 from tests.system.test_processes import eventually, is_running
 from tests.test_docs import ROOT, blocks
-from tests.toolchains import build_tree, gpu_listing, when
+from tests.toolchains import build_tree, gpu_listing, miscompiling, when
 
 CASE = "smoke_slot_write"
 DOUBLING = """func.func @main(%x: tensor<5xf32>) -> tensor<5xf32> {
@@ -40,8 +40,7 @@ CASES = """
         return helper.double, (x,)
     @harness.case
     def wrong():
-        q, k, v = torch.randn(3, 1, 1, 16, 256)
-        return torch.nn.functional.scaled_dot_product_attention, (q, k, v)
+        return torch.cos, (torch.randn(8, 8),)
     @harness.case
     def does_not_compile():
         return (lambda x: torch.special.zeta(x, x)), (torch.ones(2) + 1,)
@@ -67,7 +66,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     np.save("twice.npy", np.arange(5, dtype=np.float32) * 2)
     words = ["run", file, CASE, "given.mlir", "--input=data é/x.npy", "--expected=twice.npy"]
     words += ["--backend=llvm-cpu,rocm:gfx90a", "--variant=f16,f32"]
-    words += ["--flag=--iree-preprocessing-transform-spec-filename=spec.mlir"]
+    tree = build_tree(numerics.directory / "build", compiler=miscompiling("aten.cos", "aten.sin"))
+    words += [f"--iree={tree}", "--flag=--iree-preprocessing-transform-spec-filename=spec.mlir"]
     lines = Path("there/results.jsonl")
 
     add = RunWriter.add
@@ -79,13 +79,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
 
     monkeypatch.setattr(RunWriter, "add", add_and_kill_half_way)
     cluster.wait_for("one", "two")
-    there = numerics(*words, "--scheduler", cluster.address, "--out=there")
+    there = numerics(*words, "--scheduler", cluster.address, "--out=there", "-v")
     here = numerics(*words, "--out=here")
 
     assert findings(Path("there")) == findings(Path("here"))
     assert (there.status, there.out.replace("there", "here")) == (1, here.out)
     statuses = {result["status"] for result in findings(Path("there"))}
     assert statuses == {"pass", "compiled", "mismatch", "compile-error", "case-error"}
+    assert "worker one: smoke_slot_write[llvm-cpu-f" in there.err
     workers = json.loads(Path("there/run.json").read_text())["workers"]
     assert {w["name"]: w["lost"] for w in workers} == {"one": False, "two": True}
     # A worker cannot find the data by its relative path unless it was sent.

@@ -19,7 +19,7 @@ def stored():
     return json.loads(Path("o/results.jsonl").read_text())
 
 
-def test_a_result_whose_case_has_changed_is_not_kept(numerics):
+def test_a_result_whose_case_has_changed_is_not_kept(numerics, scripted):
     def resumed(helper):
         Path("helper.py").write_text(helper)
         numerics("run", numerics.write(HELPED), *RESUME)
@@ -52,7 +52,7 @@ def test_a_timeout_is_tried_again_under_another_limit_only(numerics):
     assert numerics(*words).status == 0
 
 
-def test_a_fault_of_the_machine_loses_no_result_and_leaves_no_report(numerics):
+def test_a_fault_of_the_machine_loses_no_result_and_leaves_no_report(numerics, scripted):
     file = numerics.write("""
         import os
         @harness.case

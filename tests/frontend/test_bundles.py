@@ -1,6 +1,5 @@
 """What the torch side makes of a case. Nothing here is compiled."""
 
-
 import numpy as np
 import pytest
 

@@ -2,8 +2,6 @@
 
 import io
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +69,7 @@ def test_a_picture_gets_its_psnr_and_a_difference_image(numerics):
     assert width / height == (3 * 6 + 2 * 4) / 4
 
 
-def test_a_models_own_overflow_is_named_and_is_not_irees(numerics):
+def test_a_models_own_overflow_is_named_and_is_not_irees(numerics, scripted):
     result = numerics.run(f"{WHOLE}::picture", "--set", "gain=500").result
     assert result["status"] == "inconclusive"
     assert "convolution in shortcut at whole.py" in result["cause"]
@@ -88,7 +86,7 @@ def test_a_models_own_overflow_is_named_and_is_not_irees(numerics):
 
 
 @pytest.mark.parametrize("options", [(), ("--activations",)])
-def test_a_harvest_has_each_distinct_operation_once(numerics, options):
+def test_a_harvest_has_each_distinct_operation_once(numerics, scripted, options):
     answer = numerics("harvest", f"{WHOLE}::decode", "--out", "my cases", *options)
     assert "2 matmul, 1 norm, 1 scatter, 1 attention" in answer.out
     text = (numerics.directory / "my cases" / "harvested.py").read_text()
@@ -109,12 +107,16 @@ def test_a_saved_program_is_judged_against_its_own_graph(numerics):
             def forward(self, x, *, keep):
                 return {"y": self.linear(x.to(torch.float32) * keep.to(torch.float32))}
 
-        given = (torch.randn(5, 8),), {"keep": torch.rand(8) > 0.3}
-        shapes = {0: torch.export.Dim.DYNAMIC}, None
-        torch.export.save(torch.export.export(Model(), *given, dynamic_shapes=shapes), "model.pt2")
+        @harness.case
+        def saves():
+            given = (torch.randn(5, 8),), {"keep": torch.rand(8) > 0.3}
+            shapes = {0: torch.export.Dim.DYNAMIC}, None
+            exported = torch.export.export(Model(), *given, dynamic_shapes=shapes)
+            torch.export.save(exported, "model.pt2")
+            return torch.neg, given[0]
         """
     )
-    subprocess.run([sys.executable, script], check=True)
+    assert numerics("ranges", script).status == 0  # in the worker, which has torch loaded
     answer = numerics.run("model.pt2", variant="f16,as-is")
     assert [result["status"] for result in answer.results] == ["pass", "pass"]
     assert "the saved graph" in answer.text

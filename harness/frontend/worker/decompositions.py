@@ -1,5 +1,6 @@
 """Decomposes only the operations that IREE's torch dialect lacks."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -19,16 +20,21 @@ def restore_batch_norms(graph: fx.Graph) -> None:
             pick.args = (*node.args[:5], False, *node.args[5:], False)
 
 
-def for_unknown_operations(graph: fx.Graph) -> dict[OpOverload, Any] | None:
-    """Returns PyTorch's decompositions of the operations that IREE lacks, or None if none are."""
-    targets = {node.target for node in graph.nodes if isinstance(node.target, OpOverload)}
+@cache
+def _torch_context() -> ir.Context:
     context = ir.Context()
     context.enable_multithreading(False)
     context.dialects["torch"]  # loads the dialect
+    return context
+
+
+def for_unknown_operations(graph: fx.Graph) -> dict[OpOverload, Any] | None:
+    """Returns PyTorch's decompositions of the operations that IREE lacks, or None if none are."""
+    targets = {node.target for node in graph.nodes if isinstance(node.target, OpOverload)}
     unknown = [
         op
         for op in targets - {_FUNCTIONAL_BATCH_NORM}
-        if not context.is_registered_operation(f"torch.{op}".removesuffix(".default"))
+        if not _torch_context().is_registered_operation(f"torch.{op}".removesuffix(".default"))
         and (op in decomposition_table or op._can_decompose())
     ]
     if not unknown:

@@ -134,4 +134,3 @@ def warm_up() -> None:
             return x.clone().add_(1) @ x.T
 
     to_mlir(_export(Update(), (torch.ones(3, 2),), ({0: Dim.DYNAMIC},)))
-    torch.ones(2, device="meta").exp()

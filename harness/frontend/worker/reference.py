@@ -1,6 +1,7 @@
 """Runs the eager program to compute each output's reference, yardstick and spread."""
 
 import math
+import pickle
 import random
 from collections.abc import Iterator
 from functools import partial
@@ -129,4 +130,5 @@ def _overflowed_mask(output: Tensor, reference: Tensor) -> Tensor:
 
 
 def _generator_states() -> tuple[Any, ...]:
-    return torch.get_rng_state().numpy().tobytes(), str(np.random.get_state()), random.getstate()
+    in_numpy = pickle.dumps(np.random.get_state())
+    return torch.get_rng_state().numpy().tobytes(), in_numpy, random.getstate()

@@ -10,12 +10,15 @@ from functools import partial
 import torch
 
 from harness.frontend.worker import export, jobs
+from harness.frontend.worker.lockstep import Lockstep
 from harness.system import host
 
 
 def prepare(kind: str) -> None:
     if kind == "export":
         export.warm_up()
+        with Lockstep(1, {}):
+            torch.ones(2, dtype=torch.half).exp()
     # After this, gc.get_objects() lists only what a case has created.
     gc.freeze()
     gc.enable()

@@ -21,13 +21,14 @@ _NOT_THE_USERS = (
     f"{Path(harness.system.__file__).parent.as_posix()}/",
     "<",
 )
+_STDLIB = sysconfig.get_path("stdlib")
 _MAX_MESSAGE = 300
 _overrides: list[tuple[list[tuple[str, int]], str]] = []
 
 
 @functools.cache
 def _is_users(filename: str) -> bool:
-    is_stdlib = filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in filename
+    is_stdlib = filename.startswith(_STDLIB) and "-packages" not in filename
     return not is_stdlib and not Path(filename).as_posix().startswith(_NOT_THE_USERS)
 
 
