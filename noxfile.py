@@ -8,6 +8,7 @@ if __name__ == "__main__":
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import nox
 
@@ -25,8 +26,10 @@ def smoke(session):
 @nox.session
 def check(session):
     """All that CI runs: lint and the tests."""
-    lint(session)
-    tests(session)
+    with ThreadPoolExecutor() as pool:  # mypy would leave the other cores idle
+        linting = pool.submit(lint, session)
+        tests(session)
+        linting.result()
 
 
 @nox.session

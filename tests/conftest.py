@@ -14,7 +14,7 @@ from hypothesis import settings
 from harness.backends.registry import parse_backend
 from harness.baselines.file import Baseline
 from harness.cli.main import main
-from harness.iree import releases
+from harness.iree import compiler, releases
 from harness.iree.toolchain import SUBSTITUTES, Toolchain, find_toolchain
 from harness.system import host
 from harness.system.cache import cache_directory
@@ -62,6 +62,7 @@ def cache(tmp_path_factory, worker_id):
         assert (directory / "toolchains").is_dir()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NUMERICS_CACHE", str(directory))
+        patch.setenv("NUMERICS_CACHE_GB", "inf")
         # pytester moves HOME, and lavapipe and the disassembler would go missing with it.
         patch.setenv("XDG_DATA_HOME", str(platformdirs.user_data_path()))
         patch.delenv("PYTEST_XDIST_WORKER_COUNT", raising=False)
@@ -86,6 +87,13 @@ def economies(cache):
         patch.setattr(Toolchain, "compile", reusing_modules(Toolchain.compile, cache))
         patch.setattr(jinja2.Environment, "compile", compile_once)
         yield
+
+
+@pytest.fixture(autouse=True)
+def flags_are_trusted(request, monkeypatch):
+    """Trying each set of flags first doubles a small test's compilations."""
+    if not request.node.get_closest_marker("checks_flags"):
+        monkeypatch.setattr(compiler, "check_request", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

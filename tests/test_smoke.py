@@ -8,6 +8,7 @@ from harness.system.files import shipped
 from tests.emulator.tools import required_emulator
 
 
+@pytest.mark.checks_flags
 @pytest.mark.parametrize("backend", DEFAULT_BACKENDS)
 def test_every_cell_executes_or_fails_as_recorded(inner_pytest, vulkan_device, backend):
     required_emulator()

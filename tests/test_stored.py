@@ -1,5 +1,6 @@
-"""What commit 4b30e07 stored opens whole. In its files, only paths and the host's name were changed.
+"""What commit 4b30e07 stored opens whole.
 
+Only paths and the host's description were changed in its files, and its reports were left out.
 Never write `stored/format-1` again: a new format gets a directory of its own.
 """
 

@@ -18,7 +18,7 @@ _COMPILE_ONCE = """real_once() {
     kept="$KEPT/$({
         echo "$TOOL"; cat "$1"
         for word; do [ "$word" = "$1" ] || [ "$word" = "$module" ] || echo "$word"; done
-    } | sha256sum | cut -c1-32)"
+    } | sed 's#filename=/.*/#filename=#' | sha256sum | cut -c1-32)"
     [ -e "$kept" ] && cp "$kept" "$module" && return
     "$TOOL" "$@" && cp "$module" "$kept.$$" && mv "$kept.$$" "$kept"
 }

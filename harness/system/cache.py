@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import json
+import math
 import os
 import shutil
 import weakref
@@ -148,4 +149,5 @@ class Cache:
 
     def trim(self, limit_bytes: float) -> None:
         """Evicts down to the limit. Call it last: it may evict entries this handle returned."""
-        eviction.evict(self.root, limit_bytes, self._lease)
+        if limit_bytes < math.inf:  # measuring a large cache takes a while
+            eviction.evict(self.root, limit_bytes, self._lease)

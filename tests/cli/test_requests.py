@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.checks_flags
+
 
 @pytest.mark.parametrize(
     ("words", "message"),

@@ -134,6 +134,7 @@ def test_settings_and_presets_come_from_pyproject(numerics):
     assert "--iree-rocm-waves-per-eu=2" in amd["commands"][0]
 
 
+@pytest.mark.checks_flags
 @pytest.mark.parametrize("preset", ["sdxl-mfma", "sdxl-wmma", "sdxl-vae"])
 def test_the_reports_flag_sets_compile(numerics, preset):
     answer = numerics.run("smoke_conv1x1", "--preset", preset, "--compile-only", backend="rocm")

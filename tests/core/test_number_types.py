@@ -2,8 +2,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors
-import torch
-from safetensors.torch import save
 
 from harness.core.number_types import BY_MLIR, NUMBER_TYPES
 
@@ -22,6 +20,9 @@ def test_the_table_agrees_with_the_libraries(each):
     elif each.name != "bool":
         assert (each.lowest, each.largest) == (np.iinfo(each.dtype).min, np.iinfo(each.dtype).max)
     if each.torch:
+        import torch  # not at collection, where every worker would pay for it
+        from safetensors.torch import save
+
         ((_, saved),) = safetensors.deserialize(
             save({"x": torch.ones(1, dtype=getattr(torch, each.torch))})
         )

@@ -33,9 +33,9 @@ def outcomes(results):
 
 
 def test_a_compiler_that_eats_memory_costs_one_cell(numerics, monkeypatch):
-    tree = build_tree(Path("build"), compiler=when("*program.mlir*rocm*", shlex.join(hog(700))))
+    tree = build_tree(Path("build"), compiler=when("*program.mlir*rocm*", shlex.join(hog(500))))
     assert numerics.run(CASE, "--iree", tree).status == 0
-    monkeypatch.setenv("NUMERICS_MEMORY_GB", "0.6")
+    monkeypatch.setenv("NUMERICS_MEMORY_GB", "0.45")
     answer = numerics.run(CASE, "--iree", tree, backend="rocm,llvm-cpu")
     assert outcomes(answer.results) == [("unsupported", True), ("pass", False)]
     assert answer.status == 1
