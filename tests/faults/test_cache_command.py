@@ -24,6 +24,7 @@ def root(numerics, monkeypatch):
     """A cache with two old entries, a release, and a file that is somebody else's."""
     root = numerics.directory / "own-cache"
     monkeypatch.setenv("NUMERICS_CACHE", str(root))
+    monkeypatch.delenv("NUMERICS_CACHE_GB")
     for name in "ab":
         os.utime(Cache(root).entry("modules", key_of(name), Maker()), (time.time() - 60,) * 2)
     (root / "toolchains/3.10.0").mkdir(parents=True)
