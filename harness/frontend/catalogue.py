@@ -10,7 +10,7 @@ from typing import Any
 from harness.core.cell import Case
 from harness.core.errors import UsageError, suggestion
 from harness.frontend.cases import PythonCase
-from harness.system.files import read_toml, shipped
+from harness.system.files import read_text, read_toml, shipped
 
 DEFAULT_SUITE = "smoke"
 _KEYS = {"function": str, "about": str, "tags": list, "params": dict}
@@ -24,6 +24,14 @@ def catalogue() -> tuple[Case, ...]:
             if cases.setdefault(case.name, case) is not case:
                 raise UsageError(f"{path}: another catalogue file has a case '{case.name}' too.")
     return tuple(cases.values())
+
+
+@cache
+def pure_files() -> frozenset[str]:
+    """Returns the case files that are declared to read nothing but the catalogue's code."""
+    lines = read_text(shipped("cases") / "pure.txt", "catalogue file").splitlines()
+    names = filter(None, (line.partition("#")[0].strip() for line in lines))
+    return frozenset(str(shipped("cases") / name) for name in names)
 
 
 def in_catalogue(selector: str) -> list[Case]:

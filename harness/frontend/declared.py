@@ -8,6 +8,8 @@ from typing import Any
 from harness.frontend.declare import declaration_of
 from harness.frontend.sweep import is_plain
 
+DECLARED_FILE = "declared.json"
+
 
 @dataclass(frozen=True)
 class Declared:

@@ -1,6 +1,5 @@
 """Pickles an in-memory program, so that the PyTorch worker can load it as a case."""
 
-import hashlib
 import sys
 import threading
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import Any
 import cloudpickle
 
 from harness.core.errors import UsageError
-from harness.system.cache import Cache
 
 PICKLE_FILE = "case.pickle"
 _registering = threading.Lock()
 
 
-def pickled_case(program: Any, inputs: Any, defined_at: tuple[str, int], cache: Cache) -> Path:
+def pickled_case(program: Any, inputs: Any, defined_at: tuple[str, int], directory: Path) -> Path:
     # The PyTorch worker may be unable to import a test module, or would import it unpatched.
     module = sys.modules.get(getattr(program, "__module__", None) or "")
     file = getattr(module, "__file__", None)
@@ -34,8 +32,5 @@ def pickled_case(program: Any, inputs: Any, defined_at: tuple[str, int], cache: 
         finally:
             if by_value:
                 cloudpickle.unregister_pickle_by_value(module)
-
-    def write(directory: Path) -> None:
-        (directory / PICKLE_FILE).write_bytes(data)
-
-    return cache.entry("listings", hashlib.sha256(data).hexdigest()[:32], write) / PICKLE_FILE
+    (directory / PICKLE_FILE).write_bytes(data)
+    return directory / PICKLE_FILE

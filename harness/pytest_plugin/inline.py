@@ -1,6 +1,7 @@
 """Evaluates the one cell that a call of `assert_matches` describes."""
 
 import contextlib
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -40,7 +41,9 @@ def check(
                 devices=(),
             )
             templates = planning.cell_templates(request, session.evaluator)
-            file = pickled_case(program, inputs, called_at, session.evaluator.cache)
+            # A file for each call: the same program may read other data than it did last time.
+            own = tempfile.TemporaryDirectory(dir=session.evaluator.cache.scratch)
+            file = pickled_case(program, inputs, called_at, Path(stack.enter_context(own)))
         except UsageError as error:
             raise ValueError(str(error)) from None
         call = f"#{len(session.reported) + 1}" if session.reported else ""

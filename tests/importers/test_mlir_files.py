@@ -159,8 +159,8 @@ def test_bytecode_runs_without_torch(run):
     subprocess.run([opt, "sub.mlir", "--emit-bytecode", "-o", "sub.mlirbc"], check=True)
     words = ["run", "sub.mlirbc", *INPUTS, "--expected=right.npy", "--backend=cpu"]
     code = (
-        "from harness.frontend import builder; from harness.cli.main import main; import sys; "
-        f"print(main({words}), 'torch' in sys.modules, builder._idle)"
+        "from harness.frontend import workers; from harness.cli.main import main; import sys; "
+        f"print(main({words}), 'torch' in sys.modules, workers._idle)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("0 False []\n")
 

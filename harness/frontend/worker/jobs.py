@@ -1,18 +1,19 @@
-"""The PyTorch worker's jobs. Each writes its results, or a failure file, to a directory."""
+"""The PyTorch worker's jobs. Each gives its identity, and a function that writes its output."""
 
-import abc
 import contextlib
 import json
 import os
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import torch
+from torch.export import ExportedProgram
 
 from harness.core.bundle import Bundle, Facts
 from harness.core.errors import CellError
@@ -21,14 +22,13 @@ from harness.core.graph import Part
 from harness.core.ranges import RANGES_FILE
 from harness.core.status import Status
 from harness.core.variant import ALL_VARIANTS
-from harness.frontend.builder import DECLARED_FILE, FAILURE_FILE
-from harness.frontend.recorder import Recorder
-from harness.frontend.sources import CaseEnvironment
+from harness.frontend.declared import DECLARED_FILE
 from harness.frontend.worker import (
     export,
     graph,
     harvest,
     harvest_file,
+    identity,
     loading,
     parameters,
     ranges,
@@ -36,105 +36,115 @@ from harness.frontend.worker import (
 )
 from harness.frontend.worker.dtypes import to_numpy
 from harness.frontend.worker.program import Program
-from harness.frontend.worker.reference import evaluate, find_weights, steps_of
+from harness.frontend.worker.recorder import Recorder
+from harness.frontend.worker.reference import evaluate, steps_of
 from harness.frontend.worker.user_code import as_cell_error
+from harness.frontend.workers import Identity
 from harness.system import reaper
+from harness.system.cache import key_of
 
 Job = dict[str, Any]
 
 
-def do(job: Job) -> None:
+@dataclass(frozen=True)
+class _Output:
+    identity: Identity
+    write: Callable[[Path], object]
+
+
+def do(job: Job, say: Callable[[Job], None], ask_for_directory: Callable[[], str | None]) -> None:
     os.chdir(job["cwd"])
     mark = os.environ.get(reaper.MARK, "")
     os.environ.clear()
     os.environ.update(job["env"])
     os.putenv(reaper.MARK, mark)  # child processes inherit it, but os.environ hides it
     sys.path += [entry for entry in [*job["path"], job["cwd"]] if entry not in sys.path]
-    sys.dont_write_bytecode = True
+    loading.ignore_bytecode()
     torch.set_num_threads(job["threads"])
-    directory = Path(job["directory"])
-    recorder = Recorder(CaseEnvironment(job["cwd"], os.environ, tuple(job["path"])))
-    _watch_native_readers(recorder)
+    recorder = Recorder() if job["records"] else None
     try:
         with as_cell_error(Status.EXPORT_ERROR, "the harness failed on this case: "):
-            _JOBS[job["kind"]](job, directory)
+            output = _JOBS[job["kind"]](job)
+            say({"identity": vars(output.identity) | (recorder.reads() if recorder else {})})
+            if directory := ask_for_directory():
+                output.write(Path(directory))
+                say({"written": True})
     except CellError as error:
         original = error.__cause__ or error
         with contextlib.suppress(ValueError):  # the case may have closed the stream
             traceback.print_exception(original)
         failure = {"status": error.status, "cause": error.cause, "source": error.source}
         failure["exception"] = "".join(traceback.format_exception_only(original))
-        (directory / FAILURE_FILE).write_text(json.dumps(failure), "utf-8")
-    else:
-        recorder.save(directory)
+        say({"failure": failure})
 
 
-def _watch_native_readers(recorder: Recorder) -> None:
-    """Patches the native file readers, which audit hooks miss, to report to the recorder."""
-
-    def watched(read: Callable[..., Any]) -> Callable[..., Any]:
-        def noting(filename: str, *args: Any, **kwargs: Any) -> Any:
-            recorder.note_file(os.fsdecode(filename))
-            return read(filename, *args, **kwargs)
-
-        return noting
-
-    for owner in (torch, torch.UntypedStorage):
-        setattr(owner, "from_file", staticmethod(watched(owner.from_file)))  # noqa: B010
-    # A class, so that annotations and isinstance work. The real one cannot be subclassed.
-    real, noting = safetensors.safe_open, watched(safetensors.safe_open)
-    stand_in = abc.ABCMeta(real.__name__, (), {"__new__": lambda _, *a, **k: noting(*a, **k)})
-    stand_in.register(real)
-    setattr(safetensors, real.__name__, stand_in)
-
-
-def _list(job: Job, directory: Path) -> None:
+def _list(job: Job) -> _Output:
     declared = loading.declared_in(loading.import_file(Path(job["file"])))
-    listing = {name: vars(fields) for name, fields in declared.items()}
-    (directory / DECLARED_FILE).write_text(json.dumps(listing), "utf-8")
+    text = json.dumps({name: vars(fields) for name, fields in declared.items()})
+    return _Output(Identity(key_of(text), ""), lambda d: (d / DECLARED_FILE).write_text(text))
 
 
 def _program(job: Job) -> Program:
+    if "part" in job:
+        case = graph.case_of_part(Path(job["graph"]), Part(**job["part"]))
+        return Program(case, ALL_VARIANTS["as-is"])  # the graph has its variant's casts
     loaded = loading.load_case(Path(job["file"]), job["function"], job["params"], job["seed"])
     return Program(loaded, ALL_VARIANTS[job["variant"]])
 
 
-def _bundle(job: Job, directory: Path) -> None:
-    _write_bundle(_program(job), directory)
+def _eager(write: Callable[[Program, Path], None], job: Job) -> _Output:
+    """A job that exports nothing, so the program need not be exportable."""
+    program, digest = _program(job), identity.Digest(job["root"])
+    result = identity.add_eager(program, digest)
+    return _Output(Identity(str(digest), str(result)), partial(write, program))
 
 
-def _reference(job: Job, directory: Path) -> None:
-    """Writes a bundle with no MLIR, so the program need not be exportable."""
-    _write_bundle(_program(job), directory, exports=False)
+def _exporting(write: Callable[[Job, Program, ExportedProgram, Path], None], job: Job) -> _Output:
+    program, digest = _program(job), identity.Digest(job["root"])
+    result = identity.add_eager(program, digest)
+    try:
+        exported = export.export(program)
+    except CellError:
+        evaluate(program)  # a program that can have no reference is unsupported, not a failure
+        raise
+    identity.add_exported(program, exported, digest)
+    return _Output(Identity(str(digest), str(result)), partial(write, job, program, exported))
 
 
-def _part(job: Job, directory: Path) -> None:
-    case = graph.case_of_part(Path(job["graph"]), Part(**job["part"]))
-    # The graph already contains its variant's casts.
-    _write_bundle(Program(case, ALL_VARIANTS["as-is"]), directory)
+def _bundle(job: Job, program: Program, exported: ExportedProgram, directory: Path) -> None:
+    expected = evaluate(program)
+    archives = parameters.write_archive(parameters.large_weights(exported), directory)
+    # With the client's paths, the program has the same hash on every machine of a cluster.
+    mlir = export.to_mlir(exported).replace(job["root"], "")
+    _write_bundle(program, expected, directory, mlir, archives)
 
 
-def _graph(job: Job, directory: Path) -> None:
-    program = _program(job)
-    find_weights(program)
-    graph.save(program, export.export(program), directory)
+def _reference(program: Program, directory: Path) -> None:
+    _write_bundle(program, evaluate(program), directory, "", ())
 
 
-def _ranges(job: Job, directory: Path) -> None:
-    listing = [vars(found) for found in ranges.ranges_in(_program(job))]
+def _graph(_job: Job, program: Program, exported: ExportedProgram, directory: Path) -> None:
+    graph.save(program, exported, directory)
+
+
+def _ranges(program: Program, directory: Path) -> None:
+    listing = [vars(found) for found in ranges.ranges_in(program)]
     (directory / RANGES_FILE).write_text(json.dumps(listing), "utf-8")
 
 
-def _harvest(job: Job, directory: Path) -> None:
-    program = _program(job)
-    find_weights(program)
-    found = harvest.pieces_of(program, export.export(program))
+def _harvest(job: Job, program: Program, exported: ExportedProgram, directory: Path) -> None:
+    found = harvest.pieces_of(program, exported)
     harvest_file.write(found, directory, activations=job["kind"] == "harvest-activations")
 
 
-def _write_bundle(program: Program, directory: Path, *, exports: bool = True) -> None:
-    outputs, facts = evaluate(program)
-    mlir, archives = _exported(program, directory) if exports else ("", ())
+def _write_bundle(
+    program: Program,
+    expected: tuple[list[Expected], Facts],
+    directory: Path,
+    mlir: str,
+    archives: tuple[tuple[str, str], ...],
+) -> None:
+    outputs, facts = expected
     steps, case = steps_of(program, len(outputs)), program.case
     Bundle.write(
         directory,
@@ -154,35 +164,30 @@ def _write_bundle(program: Program, directory: Path, *, exports: bool = True) ->
     )
 
 
-def _exported(program: Program, directory: Path) -> tuple[str, tuple[tuple[str, str], ...]]:
-    exported = export.export(program)
-    archives = parameters.write_archive(parameters.large_weights(exported), directory)
-    return export.to_mlir(exported), archives
-
-
-def _exported_outputs(job: Job, directory: Path) -> None:
+def _exported_outputs(
+    _job: Job, program: Program, exported: ExportedProgram, directory: Path
+) -> None:
     """Runs the exported graph in PyTorch, and stores its outputs as a bundle's yardstick."""
-    program = _program(job)
-    find_weights(program)
-    outputs, facts = evaluate(program.replaced_by(export.export(program).module()))
+    outputs, facts = evaluate(program.replaced_by(exported.module()))
     Bundle.write(directory, "", [], outputs, facts, None)
 
 
-def _tensors(job: Job, directory: Path) -> None:
+def _tensors(job: Job) -> _Output:
     held = saved.tensors_in(Path(job["file"])).items()
     outputs = [Expected(name, np.zeros(0), to_numpy(tensor)) for name, tensor in held]
-    Bundle.write(directory, "", [], outputs, Facts(), None)
+    # The builder names this output by the file's hash.
+    return _Output(Identity("", ""), lambda d: Bundle.write(d, "", [], outputs, Facts(), None))
 
 
-_JOBS: dict[str, Callable[[Job, Path], None]] = {
+_JOBS: dict[str, Callable[[Job], _Output]] = {
     "list": _list,
-    "bundle": _bundle,
-    "reference": _reference,
-    "graph": _graph,
-    "part": _part,
     "tensors": _tensors,
-    "ranges": _ranges,
-    "harvest": _harvest,
-    "harvest-activations": _harvest,
-    "exported-outputs": _exported_outputs,
+    "reference": partial(_eager, _reference),
+    "ranges": partial(_eager, _ranges),
+    "bundle": partial(_exporting, _bundle),
+    "part": partial(_exporting, _bundle),
+    "graph": partial(_exporting, _graph),
+    "harvest": partial(_exporting, _harvest),
+    "harvest-activations": partial(_exporting, _harvest),
+    "exported-outputs": partial(_exporting, _exported_outputs),
 }

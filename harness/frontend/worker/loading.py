@@ -8,8 +8,9 @@ import random
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from harness.frontend.declare import declaration_of
 from harness.frontend.declared import Declared, declared, named_parameters
 from harness.frontend.pickling import PICKLE_FILE
 from harness.frontend.worker import saved
-from harness.frontend.worker.user_code import as_cell_error
+from harness.frontend.worker.user_code import as_cell_error, is_installed
 
 _HOW_TO_RETURN = "A case ends with `return program, (x, y)`; a single input is `(x,)`"
 
@@ -39,6 +40,19 @@ class LoadedCase:
     output_kind: str | None = None
     reference: str = EAGER
     written_in: torch.dtype | None = None  # a saved graph's float type, which a variant replaces
+
+
+def ignore_bytecode() -> None:
+    """Imports the user's modules from source: a .pyc misses a second edit in the same second."""
+    sys.dont_write_bytecode = True
+    usual = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        if is_installed(file := loader.get_filename(name)):
+            return usual(loader, name)
+        return loader.source_to_code(loader.get_data(file), file)
+
+    setattr(SourceFileLoader, "get_code", get_code)  # noqa: B010
 
 
 def import_file(path: Path) -> ModuleType:

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map
+from torch.utils.weak import WeakIdKeyDictionary
 
 from harness.core.errors import CellError
 from harness.core.status import Status
@@ -83,6 +84,8 @@ class Program:
                     slot.stored, slot.later = first, tuple(rest)
                 self._slots[id(tensor)] = slot
         self._used: list[Slot] = [slot for slot in self._slots.values() if slot.is_input]
+        # For each tensor that an evaluation started from, its slot's place among those used.
+        self.slot_numbers = WeakIdKeyDictionary()
 
     @property
     def _given(self) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
@@ -154,6 +157,7 @@ class Program:
                     self._used.append(slot)
                 slot.used = True
                 start = start_of(slot)
+                self.slot_numbers[start] = self._used.index(slot)
                 upcast = self.variant.upcast and start.is_floating_point()
                 working[slot] = start.float() if upcast else start
             return working[slot]

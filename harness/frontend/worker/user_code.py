@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import os
+import site
 import sys
 import sysconfig
 import traceback
@@ -22,8 +24,15 @@ _NOT_THE_USERS = (
     "<",
 )
 _STDLIB = sysconfig.get_path("stdlib")
+_INSTALLED = tuple(
+    f"{place}{os.sep}" for place in (_STDLIB, *site.getsitepackages(), site.getusersitepackages())
+)
 _MAX_MESSAGE = 300
 _overrides: list[tuple[list[tuple[str, int]], str]] = []
+
+
+def is_installed(filename: str) -> bool:
+    return filename.startswith(_INSTALLED)
 
 
 @functools.cache

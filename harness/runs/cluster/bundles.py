@@ -1,5 +1,6 @@
 """Builds each bundle once: on a worker if that gives the same bundle, otherwise on the client."""
 
+import collections
 import threading
 import time
 from dataclasses import dataclass
@@ -7,25 +8,25 @@ from pathlib import Path
 
 from harness.core.cell import Case, Cell
 from harness.core.errors import CellError
-from harness.core.status import Status
-from harness.frontend import sources
+from harness.core.status import Stage
+from harness.frontend.cases import job_for
 from harness.pipeline.evaluator import Evaluator
 from harness.runs.cluster import tasks
 from harness.runs.cluster.messages import Built, CellTask, Job
 from harness.runs.cluster.pool import Pool, RemoteResult, Requirement
 from harness.runs.cluster.transfer import FileSet
-from harness.runs.cluster.uploads import Uploads, match_this_machine
+from harness.runs.cluster.uploads import Packed, Uploads
+from harness.system import step_log
 from harness.system.cache import files_of
-from harness.system.files import shipped
-
-# The statuses of a case that may only be missing a file or a library on the worker.
-_MISSING_DEPENDENCY = (Status.CASE_ERROR, Status.EXPORT_ERROR)
+from harness.system.faults import MachineFault
 
 
 @dataclass(frozen=True)
 class BuiltBundle:
     built: Built
     files: RemoteResult | FileSet
+    # What a worker needs to build the case's other variants. Empty if it would build them wrongly.
+    uploads: Packed
 
 
 class Bundles:
@@ -34,13 +35,12 @@ class Bundles:
         self._local_slots = threading.Semaphore(jobs)
         self._locks: dict[object, threading.Lock] = {}
         self._known: dict[object, BuiltBundle | CellError] = {}
-        self._uploads: dict[str, Uploads] = {}
-        self._local_only: set[str] = set()  # cases that no worker can build
+        self._uploads: dict[str, Uploads] = collections.defaultdict(Uploads)
 
     def get(self, cell: Cell) -> BuiltBundle:
         """Returns the cell's bundle. Builds it on first use, and again if its worker was lost."""
         key = cell.bundle_key
-        with self._lock(key):
+        with self._locks.setdefault(key, threading.Lock()):
             known = self._known.get(key)
             remote = known.files if isinstance(known, BuiltBundle) else None
             if known is None or (isinstance(remote, RemoteResult) and remote.worker.is_lost):
@@ -57,59 +57,32 @@ class Bundles:
         """Drops the bundle, which frees its memory on the client or the worker."""
         self._known.pop(cell.bundle_key, None)
 
-    def uploads(self, case: Case) -> Uploads:
-        file = Path(case.file)
-        with self._lock(file):
-            if case.file not in self._uploads:
-                if not _is_python(case):
-                    found = Uploads([])
-                elif file.parent == shipped("cases"):
-                    found = Uploads(file.parent.glob("*.py"))
-                else:
-                    found = Uploads([file])
-                    found.add(sources.reads_of(self._here.builder.listing(file)))
-                self._uploads[case.file] = found
-        return self._uploads[case.file]
-
-    def _lock(self, key: object) -> threading.Lock:
-        return self._locks.setdefault(key, threading.Lock())
-
     def _build(self, cell: Cell) -> BuiltBundle:
-        case, uploads = cell.case, self.uploads(cell.case)
-        while _is_python(case) and case.id not in self._local_only:
-            packed = uploads.packed
-            if bundle := self._build_on_worker(cell, *packed):
-                return bundle
-            # Build one bundle locally to learn what to upload. The case's other bundles wait.
-            with self._lock(case.id):
-                if uploads.packed is packed and case.id not in self._local_only:
-                    bundle = self._build_locally(cell)
-                    if uploads.packed is packed:
-                        self._local_only.add(case.id)
-                    return bundle
-        return self._build_locally(cell)
-
-    def _build_on_worker(
-        self, cell: Cell, files: FileSet, variables: dict[str, str | None]
-    ) -> BuiltBundle | None:
-        task = CellTask(self._job, cell, variables, {})
-        needs = Requirement("to build it")
-        remote = self._pool.call(cell.bundle_key, needs, tasks.build, task, files)
-        if isinstance(remote.answer, CellError):
-            if remote.answer.status in _MISSING_DEPENDENCY:
-                return None
-            raise remote.answer
-        agrees = remote.answer.reads is not None and match_this_machine(remote.answer.reads)
-        return BuiltBundle(remote.answer, remote) if agrees else None
-
-    def _build_locally(self, cell: Cell) -> BuiltBundle:
+        if _is_python(cell.case) and (on_worker := self._build_on_worker(cell)):
+            return on_worker
         with self._local_slots:
             started = time.monotonic()
             bundle = self._here.bundle(cell)
-        built = Built(bundle.content_hash, round(time.monotonic() - started, 3), None)
-        if _is_python(cell.case):
-            self.uploads(cell.case).add(sources.reads_of(bundle.directory))
-        return BuiltBundle(built, FileSet.of(files_of(bundle.directory)))
+        built = Built(bundle.content_hash, round(time.monotonic() - started, 3))
+        return BuiltBundle(built, FileSet.of(files_of(bundle.directory)), Uploads().packed)
+
+    def _build_on_worker(self, cell: Cell) -> BuiltBundle | None:
+        """Returns None if the case fails there, or gives another program than it does here."""
+        job, file = job_for("bundle", cell), Path(cell.case.file)
+        uploads = self._uploads[cell.case.file]
+        if self._here.builder.is_pure(job):
+            # No identity is empty, so the worker refuses the case should it read data after all.
+            program, packed = "", uploads.add(file.parent.glob("*.py"), ())
+        else:
+            with self._local_slots, step_log.step(f"{cell.label} {Stage.BUILD}"):
+                found = self._here.builder.identify(job)
+            program, packed = found.program, uploads.add([file, *found.files], found.variables)
+        task, needs = CellTask(self._job, cell, packed[1], {}), Requirement("to build it")
+        remote = self._pool.call(cell.bundle_key, needs, tasks.build, task, packed[0], program)
+        if isinstance(remote.answer, MachineFault):
+            raise remote.answer
+        is_built = isinstance(remote.answer, Built)
+        return BuiltBundle(remote.answer, remote, packed) if is_built else None
 
 
 def _is_python(case: Case) -> bool:

@@ -16,6 +16,7 @@ from harness.baselines.changes import against
 from harness.baselines.file import Baseline
 from harness.core.cell import Cell
 from harness.core.errors import CellError, UsageError
+from harness.frontend.catalogue import pure_files
 from harness.iree.flags import writes_files
 from harness.pipeline.evaluator import Evaluator
 from harness.pipeline.preparation import Prepared, Preparer
@@ -42,7 +43,7 @@ def open_cluster(request: Request, here: Evaluator) -> Iterator["Cluster"]:
     if request.iree and (build := Path(request.iree).expanduser()).is_dir():
         request = replace(request, iree=str(build.resolve()))
     import_path = tuple(str(Path(entry).absolute()) for entry in sys.path)
-    job = Job(uuid.uuid4().hex, request, str(Path.cwd()), import_path)
+    job = Job(uuid.uuid4().hex, request, str(Path.cwd()), import_path, pure_files())
     with (
         connected(str(request.scheduler)) as client,
         contextlib.closing(Membership(client, job)) as membership,
@@ -119,7 +120,7 @@ class Cluster:
         self, cell: Cell, peers: list[Cell], flag_files: FileSet, relocated: dict[str, str]
     ) -> Reported:
         bundle, chosen = self._bundles.get(cell), self._membership.target_for(cell.backend)
-        case_files, variables = self._bundles.uploads(cell.case).packed
+        case_files, variables = bundle.uploads
         task = CellTask(self._job, replace(cell, case=cell.case.for_worker()), variables, relocated)
         compiles = Requirement(
             f"to compile for {cell.backend}",

@@ -18,6 +18,7 @@ class Job:
     request: Request
     cwd: str
     import_path: tuple[str, ...]
+    pure_files: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -49,5 +50,3 @@ class CellTask:
 class Built:
     content_hash: str
     seconds: float
-    # What the case read, for the client to verify. None if the bundle is not portable.
-    reads: list[tuple[str, str, str | None]] | None

@@ -17,12 +17,11 @@ from harness.core.bundle import Bundle
 from harness.core.cell import NO_CASE, Cell
 from harness.core.errors import CellError
 from harness.core.status import Stage
-from harness.frontend import sources
+from harness.frontend.cases import job_for
 from harness.iree.compiler import Compilation
 from harness.iree.runtime import Execution
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline import gpus
-from harness.runs.cluster import uploads
 from harness.runs.cluster.messages import Built, CellTask, Job, WorkerTarget
 from harness.runs.cluster.transfer import FileSet, TaskOutput
 from harness.runs.cluster.worker_state import state_of
@@ -106,20 +105,14 @@ def resolve_target(job: Job, backend: str) -> WorkerTarget:
     )
 
 
-def build(task: CellTask, case_files: FileSet) -> TaskOutput[Built | CellError]:
+def build(task: CellTask, case_files: FileSet, program: str) -> TaskOutput[Built]:
+    """Builds the bundle, if the case gives the same `program` as it did on the client."""
     state, started = state_of(task.job), time.monotonic()
-    upload_dir = state.unpack(case_files)
-    evaluator = state.evaluator_with(state.steps(builder=state.builder(task, upload_dir)))
-    try:
-        bundle = evaluator.bundle(task.cell)
-    except CellError as error:
-        return TaskOutput(_strip_upload_dirs([upload_dir], error))
-    reads = uploads.with_client_paths(sources.reads_of(bundle.directory), upload_dir)
-    # With this worker's paths in its MLIR, the program would have another hash on every worker.
-    is_portable = case_files.key.encode() not in bundle.program.read_bytes()
-    seconds = round(time.monotonic() - started, 3)
-    built = Built(bundle.content_hash, seconds, reads if is_portable else None)
-    return TaskOutput(built, state.pack(bundle.directory, files_of(bundle.directory)))
+    builder = state.builder(task, state.unpack(case_files))
+    with step_log.step(f"{task.cell.label} {Stage.BUILD}"):
+        directory = builder.run_job(job_for("bundle", task.cell), program=program)
+    built = Built(Bundle.open(directory).content_hash, round(time.monotonic() - started, 3))
+    return TaskOutput(built, state.pack(directory, files_of(directory)))
 
 
 def compile_for(

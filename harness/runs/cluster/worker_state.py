@@ -11,7 +11,7 @@ from harness.backends.registry import backend_of_device
 from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.frontend.builder import Builder
-from harness.frontend.sources import CaseEnvironment
+from harness.frontend.environment import CaseEnvironment
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
 from harness.pipeline.preparation import Prepared
@@ -65,7 +65,7 @@ class WorkerState(contextlib.ExitStack):
         here = CaseEnvironment.here()
         merged = {**here.env, **task.variables}
         env = {name: value for name, value in merged.items() if value is not None}
-        inside = replace(here, root=str(upload_dir))
+        inside = replace(here, pure_files=self.job.pure_files, root=str(upload_dir))
         cwd, *path = map(inside.placed, [self.job.cwd, *self.job.import_path])
         Path(cwd).mkdir(parents=True, exist_ok=True)
         around = replace(inside, cwd=cwd, env=env, path=(*path, *here.path))
