@@ -45,7 +45,7 @@ def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> N
     source = evaluator.with_reference(cell, evaluator.bundle(cell)).directory
     settings = evaluator.settings
     with writing_to(directory):
-        ignored = shutil.ignore_patterns("seal.json", "sources.json")
+        ignored = shutil.ignore_patterns("seal.json")
         shutil.copytree(source, directory / _BUNDLE, ignore=ignored)
         record = {
             "format": FORMAT,

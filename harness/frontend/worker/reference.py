@@ -27,7 +27,7 @@ _TRIALS_IF_SMALL, _TRIALS_IF_LARGE, _SMALL_ELEMENTS = 12, 4, 500_000
 
 
 def evaluate(program: Program) -> tuple[list[Expected], Facts]:
-    """Returns the expected outputs and the program's facts. Also does what `find_weights` does."""
+    """Returns the expected outputs and the program's facts."""
     is_small = program.element_count <= _SMALL_ELEMENTS
     lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE, program.module_paths)
     expected = []
@@ -41,11 +41,6 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
         for output, (name, before) in zip(outputs, labels, strict=True):
             expected.append(_expected(lockstep, output, prefix + name, before))
     return expected, lockstep.survey.facts
-
-
-def find_weights(program: Program) -> None:
-    """Runs one step to mark the weights that the program uses and the tensors that it updates."""
-    next(evaluations(program, Lockstep(0, {})))
 
 
 def evaluations(program: Program, lockstep: Lockstep) -> Iterator[tuple[Evaluation, list[Tensor]]]:
