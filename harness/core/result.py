@@ -15,6 +15,19 @@ _Size = Annotated[float, msgspec.Meta(ge=0)] | None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class OutputResult:
+    """The verdict on one of a cell's several outputs."""
+
+    name: str
+    status: Status
+    max_abs_error: _Size = None
+    rms_error: _Size = None
+    error_ratio: _Size = None
+    ratio_noise: _Size = None
+    not_finite: int = 0
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Result:
     format: int = RESULT_FORMAT
     case: str
@@ -62,6 +75,10 @@ class Result:
     top1_agreement: float | None = None
     kl_divergence: float | None = None
     output_hash: str | None = None
+    outputs: tuple[OutputResult, ...] = ()
+    unchecked_elements: int | None = None
+    allowance: str | None = None
+    kernel_ran: bool | None = None
 
     build_seconds: float | None = None
     compile_seconds: float | None = None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from harness.core.expected import Array, Bound, Expected
+from harness.core.result import OutputResult
 from harness.core.status import Status, Symptom
 from harness.verdict import checks, fitness
 from harness.verdict.blocks import rms
@@ -41,6 +42,9 @@ class Verdict:
     evidence: dict[str, Any] | None = None
     pictures: Mapping[str, bytes] = field(default_factory=dict)  # PNG files, by name
     relative_error: float = 0.0  # RMS error over the RMS of the reference
+    outputs: tuple[OutputResult, ...] = ()  # empty if there is only one
+    unchecked_elements: int = 0
+    allowance: str | None = None  # why a pass may be far from PyTorch's result
 
 
 def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None) -> Verdict:
@@ -62,7 +66,26 @@ def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None)
         figures = replace(figures, error_ratio=None, ratio_noise=None)
     signature = "; ".join(parts) or None
     return replace(
-        worst, signature=signature, symptoms=symptoms, figures=figures, pictures=pictures
+        worst,
+        signature=signature,
+        symptoms=symptoms,
+        figures=figures,
+        pictures=pictures,
+        outputs=tuple(_output_result(*each) for each in judged if len(judged) > 1),
+        unchecked_elements=sum(verdict.unchecked_elements for verdict in verdicts),
+    )
+
+
+def _output_result(name: str, stand_in: bool, verdict: Verdict) -> OutputResult:
+    figures = verdict.figures
+    return OutputResult(
+        name=name,
+        status=verdict.status,
+        max_abs_error=figures.max_abs_error,
+        rms_error=figures.rms_error,
+        error_ratio=None if stand_in else figures.error_ratio,
+        ratio_noise=None if stand_in else figures.ratio_noise,
+        not_finite=(figures.nan_count or 0) + (figures.inf_count or 0),
     )
 
 
