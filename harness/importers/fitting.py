@@ -8,9 +8,10 @@ import numpy as np
 from harness.core.bundle import TensorType
 from harness.core.errors import UsageError
 from harness.core.expected import Array
+from harness.core.mlir_types import Slot
 from harness.core.number_types import BY_NAME, is_floating
 from harness.importers.numpy_files import Unreadable
-from harness.importers.signature import Signature, Slot
+from harness.importers.signature import Signature
 from harness.importers.tensor_files import MAX_BYTES, Tensor, check_shape
 
 DYNAMIC_SIZE = 8

@@ -8,11 +8,12 @@ from pathlib import Path
 from harness.core.bundle import Bundle, TensorType
 from harness.core.cell import BuildTools, Cell
 from harness.core.errors import CellError, UsageError
+from harness.core.mlir_types import Slot
 from harness.core.status import Status
 from harness.frontend.cases import PythonCase, job_for
 from harness.importers import bundles, fitting
 from harness.importers.parameters import copy_archives, parse_archive, spell_archive
-from harness.importers.signature import Slot, read_module
+from harness.importers.signature import read_module
 from harness.iree.toolchain import find_toolchain
 from harness.system.files import relative_to_cwd
 

@@ -5,35 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import UsageError, suggestion
-from harness.core.number_types import BY_MLIR
+from harness.core.mlir_text import STRING, unquoted
+from harness.core.mlir_types import Slot, parse_type
 from harness.iree import parser
 from harness.iree.toolchain import find_toolchain
 from harness.system.files import relative_to_cwd
-
-_STRING = r'"(?:[^"\\]|\\.)*"'
-
-
-@dataclass(frozen=True)
-class Slot:
-    """The type of an argument or a result. None means dynamic or unknown."""
-
-    text: str
-    dims: tuple[int | None, ...] | None = None
-    element: str | None = None  # as MLIR spells it
-    is_tensor: bool = True
-
-    @property
-    def dtype(self) -> str | None:
-        return BY_MLIR[self.element].name if self.element in BY_MLIR else None
-
-    @property
-    def can_be_a_file(self) -> bool:
-        return self.is_tensor and (self.element is None or self.element in BY_MLIR)
-
-    def __str__(self) -> str:
-        if self.dims is None or self.element is None:
-            return self.text
-        return "x".join([*("?" if n is None else str(n) for n in self.dims), self.element])
 
 
 @dataclass(frozen=True)
@@ -80,14 +56,14 @@ def parse_module(generic: str) -> Module:
     functions, has_executable = [], False
     for name, attributes in _outer_operations(generic):
         has_executable |= name in ("hal.executable", "hal.executable.source")
-        symbol = re.search(rf"\bsym_name = ({_STRING})", attributes)
+        symbol = re.search(rf"\bsym_name = ({STRING})", attributes)
         is_public = not re.search(r'\bsym_visibility = "(private|nested)"', attributes)
         types = attributes.partition("function_type = ")[2]
         if name in ("func.func", "util.func") and symbol and is_public and types:
             arguments, results = _split(_split(types, ",")[0], "->")[:2]
-            functions.append(Signature(_unquoted(symbol[1]), _slots(arguments), _slots(results)))
-    named = re.findall(rf"\.parameter\.named<(?:({_STRING})::)?", generic)
-    scopes = tuple(dict.fromkeys(map(_unquoted, named)))
+            functions.append(Signature(unquoted(symbol[1]), _slots(arguments), _slots(results)))
+    named = re.findall(rf"\.parameter\.named<(?:({STRING})::)?", generic)
+    scopes = tuple(dict.fromkeys(map(unquoted, named)))
     return Module(tuple(functions), has_executable, _executable_backend(generic), scopes)
 
 
@@ -107,18 +83,10 @@ def _executable_backend(generic: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _unquoted(string: str) -> str:
-    def unescaped(found: re.Match[bytes]) -> bytes:
-        return bytes.fromhex(found[1].decode()) if found[1] else b"\\"
-
-    data = re.sub(rb"\\(?:([0-9A-F]{2})|\\)", unescaped, string[1:-1].encode())
-    return data.decode(errors="replace")
-
-
 def _split(text: str, separator: str) -> list[str]:
     """Splits at separators outside brackets and strings, and stops at an unmatched closer."""
     parts, start, end, depth = [], 0, len(text), 0
-    for token in re.finditer(rf"{_STRING}|->|[][(){{}}<>,]", text):
+    for token in re.finditer(rf"{STRING}|->|[][(){{}}<>,]", text):
         depth += (token[0] in "([{<") - (token[0] in ")]}>")
         if depth < 0:
             end = token.start()
@@ -131,15 +99,3 @@ def _split(text: str, separator: str) -> list[str]:
 
 def _slots(text: str) -> tuple[Slot, ...]:
     return tuple(parse_type(part) for part in _split(text.removeprefix("("), ",") if part)
-
-
-def parse_type(text: str) -> Slot:
-    def dims(sizes: str) -> tuple[int | None, ...] | None:
-        if "*" in sizes:
-            return None
-        return tuple(None if n == "?" else int(n) for n in re.findall(r"\d+|\?", sizes))
-
-    builtin = re.fullmatch(r"tensor<((?:(?:\d+|[?*])x)*)([^,]+)(?:,.*)?>", text)
-    if found := builtin or re.fullmatch(r"!torch\.v?tensor<(\*|\[[\d?, ]*\]), ?([^,]+)>", text):
-        return Slot(text, dims(found[1]), None if found[2] == "unk" else found[2])
-    return Slot(text, is_tensor=text in ("!hal.buffer_view", "!torch.vtensor", "!torch.tensor"))

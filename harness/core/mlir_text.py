@@ -1,0 +1,37 @@
+"""What can be done to MLIR's text without a parser."""
+
+import re
+
+STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+_SKIPPED = rf"{STRING}|//.*"
+_LOCATION = re.compile(rf"{_SKIPPED}|=\s*loc\(|(?<![\w@%#!^.$-])(loc)\(")
+_PARENTHESIS = re.compile(rf"{_SKIPPED}|([()])")
+
+
+def unquoted(string: str) -> str:
+    def unescaped(found: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(found[1].decode()) if found[1] else b"\\"
+
+    data = re.sub(rb"\\(?:([0-9A-F]{2})|\\)", unescaped, string[1:-1].encode())
+    return data.decode(errors="replace")
+
+
+def without_locations(text: str) -> str:
+    """Removes each operation's `loc(...)`, so that a parser gives it its line in this text."""
+    kept, start, position = [], 0, 0
+    while found := _LOCATION.search(text, position):
+        position = found.end()
+        if found[1]:
+            position = _end_of_parentheses(text, position)
+            kept += [text[start : found.start()], "\n" * text.count("\n", found.start(), position)]
+            start = position
+    return "".join([*kept, text[start:]])
+
+
+def _end_of_parentheses(text: str, start: int) -> int:
+    depth = 1
+    for found in _PARENTHESIS.finditer(text, start):
+        depth += (found[1] == "(") - (found[1] == ")")
+        if not depth:
+            return found.end()
+    return len(text)
