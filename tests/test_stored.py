@@ -56,8 +56,9 @@ def test_a_run_keeps_every_field_and_gains_the_failure_fields(numerics):
     assert "Worst elements of output 1" in numerics("show", "run", "wrong").out
 
 
-def test_a_baseline_is_read_whole_and_written_the_same():
-    path = Path("golden/baseline.toml")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_baseline_is_read_whole_and_written_the_same(version):
+    path = STORED.with_name(f"format-{version}") / "golden/baseline.toml"
     Baseline.load(path).save(Path("again.toml"))
     assert tomllib.loads(Path("again.toml").read_text()) == tomllib.loads(path.read_text())
 

@@ -14,12 +14,14 @@ import msgspec
 from harness.core.stored_results import result_from_json
 from harness.history.detection import detect_changes
 from harness.history.points import point_of
-from harness.history.records import PastRun, Record
+from harness.history.records import PastRun
 from harness.history.series import Series
+from harness.runs.stored_record import Record
 from tests.history.synthetic import FIRST_NIGHT, cell
 
 _RESULT = result_from_json(cell())
 _RECORD = {
+    "format": 1,
     "started": FIRST_NIGHT,
     "finished": FIRST_NIGHT,
     "cells": 0,

@@ -1,18 +1,13 @@
 """Compares a result with its baseline entry: regression, fix, drift or known failure."""
 
-import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from harness.baselines import growth
 from harness.baselines.file import Baseline, Entry
 from harness.core.cell import Listing
 from harness.core.result import Result
 from harness.core.status import Status
-
-# A known failure counts as a different one once its error grows by these factors.
-RMS_GROWTH, MAX_GROWTH = 4.0, 8.0
-# An error ratio has drifted when it has grown by this factor, and by this many times its noise.
-DRIFT_FACTOR, DRIFT_NOISES = 1.2, 4.0
 
 
 class Standing(StrEnum):
@@ -30,6 +25,7 @@ class Standing(StrEnum):
 class Change:
     standing: Standing
     note: str | None = None
+    drift: str | None = None  # of an output that passes beside a known failure
 
 
 def change_between(before: Entry | None, now: Entry) -> Change:
@@ -41,7 +37,10 @@ def change_between(before: Entry | None, now: Entry) -> Change:
             return Change(Standing.BROKE, was)
         if difference := _how_it_fails_differently(before, now):
             return Change(Standing.FAILS_DIFFERENTLY, difference)
-        return Change(Standing.KNOWN, " ".join(filter(None, [before.reason, before.link])) or None)
+        # A fault spills into the passing outputs by an amount that depends on the seed.
+        is_comparable = before.outputs and now.outputs and growth.has_recorded_seeds(before, now)
+        reason = " ".join(filter(None, [before.reason, before.link])) or None
+        return Change(Standing.KNOWN, reason, growth.drift(before, now) if is_comparable else None)
     if now.status is Status.UNSUPPORTED:
         unchanged = before.status is Status.UNSUPPORTED
         return Change(Standing.SAME) if unchanged else Change(Standing.NOT_EXECUTED, was)
@@ -49,39 +48,17 @@ def change_between(before: Entry | None, now: Entry) -> Change:
         return Change(Standing.NOT_EXECUTED, was)
     if before.status.failed:
         return Change(Standing.MENDED, was)
-    if before.status is Status.PASS and has_drifted(before, now):
-        return Change(Standing.DRIFT, _growth(before, now))
+    if before.status is Status.PASS and (drift := growth.drift(before, now)):
+        return Change(Standing.DRIFT, drift)
     return Change(Standing.SAME)
 
 
 def _how_it_fails_differently(before: Entry, now: Entry) -> str | None:
-    if (before.status, before.signature) != (now.status, now.signature):
-        return f"the recorded failure is {before.status}: {before.signature}"
-    sizes = (
-        ("RMS error", before.rms, now.rms, RMS_GROWTH),
-        ("largest error", before.max_abs, now.max_abs, MAX_GROWTH),
-        ("count of NaNs and infinities", before.not_finite, now.not_finite, RMS_GROWTH),
-    )
-    for name, old, new, growth in sizes:
-        if (new or 0) > growth * (old or 0):
-            return f"its {name} grew from {old or 0:g} to {new:g}"
-    return None
-
-
-def has_drifted(before: Entry, now: Entry) -> bool:
-    if before.ratio is None or now.ratio is None:
-        # PyTorch is exact here, so there is no ratio: compare the error itself.
-        return before.ratio is now.ratio and before.rms == 0 and bool(now.rms)
-    noise = math.hypot(before.noise or 0, now.noise or 0)
-    allowed = max(math.log(DRIFT_FACTOR), DRIFT_NOISES * noise)
-    # A ratio below 1 is less error than PyTorch's own, so it is never drift.
-    return now.ratio > 1 and now.ratio > before.ratio * math.exp(min(allowed, 50))
-
-
-def _growth(before: Entry, now: Entry) -> str:
-    if before.ratio is None or now.ratio is None:
-        return f"it was exact, and now has an RMS error of {now.rms:g}"
-    return f"its error grew from {before.ratio:g}× to {now.ratio:g}× PyTorch's"
+    worse = growth.worsening(before, now)
+    if (before.status, before.signature) == (now.status, now.signature):
+        return worse
+    recorded = f"the recorded failure is {before.status}: {before.signature}"
+    return f"{worse}; {recorded}" if worse and before.outputs and now.outputs else recorded
 
 
 def against(baseline: Baseline, result: Result) -> Result:
@@ -94,9 +71,8 @@ def against(baseline: Baseline, result: Result) -> Result:
     if listed and (change.standing is Standing.UNRECORDED or listed.standing is Standing.MENDED):
         change = listed
     recorded = before.status if before else None
-    return replace(
-        result, baseline=change.standing, baseline_note=change.note, baseline_status=recorded
-    )
+    note = "; but ".join(filter(None, [change.note, change.drift])) or None
+    return replace(result, baseline=change.standing, baseline_note=note, baseline_status=recorded)
 
 
 def _against_the_config(result: Result) -> Change | None:

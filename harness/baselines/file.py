@@ -1,19 +1,23 @@
 """Reads and writes the baseline file of accepted results. docs/baselines.md has the format."""
 
 import json
-import math
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
+import msgspec
+
+from harness.baselines.outputs import OutputEntry, outputs_of, three_digits
 from harness.core.cell import canonical
 from harness.core.errors import UsageError, suggestion
 from harness.core.result import Result
 from harness.core.status import Status
-from harness.system.files import read_toml, shipped, write_atomically
+from harness.system.files import MAX_TEXT_BYTES, read_toml, shipped, write_atomically
 
-FORMAT = 1
+# Format 2 adds `seeds` and `outputs`. A file without them is written as 1, which any release reads.
+FORMAT = 2
 FILE_NAME = "baseline.toml"
 _HEADER = """# Accepted results. `numerics golden update` rewrites this file: it keeps each
 # `reason` and `link` that you edit, but not comments.
@@ -45,13 +49,17 @@ class Entry:
     driver: str | None = None
     reason: str | None = None
     link: str | None = None
+    seeds: tuple[int, ...] = ()  # those that `outputs` pools, if several
+    outputs: tuple[OutputEntry, ...] = ()
 
     @property
     def cell(self) -> CellKey:
         return self.case_id, self.params, self.variant, self.target, self.flags, self.runtime_flags
 
     @classmethod
-    def of(cls, result: Result) -> "Entry":
+    def of(cls, result: Result, seeds: Sequence[Result] = ()) -> "Entry":
+        """Returns the result's entry. Its outputs are pooled over the cell's `seeds`, if given."""
+        pooled = (seeds or [result]) if result.outputs else []
         executed = result.executed_on is not None
         return cls(
             case_id=result.case_id,
@@ -72,11 +80,9 @@ class Entry:
             iree=result.iree,
             seed=result.seed if executed else None,
             driver=result.driver,
+            seeds=tuple(sorted(each.seed for each in pooled)) if len(pooled) > 1 else (),
+            outputs=outputs_of(pooled),
         )
-
-
-def three_digits(value: float | None) -> float | None:
-    return None if value is None or not math.isfinite(value) else float(f"{value:.3g}")
 
 
 class Baseline:
@@ -100,7 +106,7 @@ class Baseline:
         return Baseline([*(entry for entry in other if entry.cell not in self.cells), *self])
 
     def save(self, path: Path) -> None:
-        lines = [_HEADER, f"format = {FORMAT}"]
+        lines = [_HEADER, f"format = {FORMAT if any(entry.outputs for entry in self) else 1}"]
         cases: dict[tuple[str, str], list[Entry]] = {}
         for entry in sorted(self, key=lambda entry: (entry.cell, entry.executed_on or "")):
             cases.setdefault((entry.case_id, entry.params), []).append(entry)
@@ -110,16 +116,22 @@ class Baseline:
             lines += [f"params = '{params}'" if is_literal else f"params = {_toml(params)}"]
             lines += [f"set = {_toml(entries[0].overridden)}"] if entries[0].overridden else []
             lines += ["cells = [", *(f"  {_inline_table(entry)}," for entry in entries), "]"]
+        text = "\n".join(lines) + "\n"
+        if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
+            raise UsageError(
+                f"{path} would be too large to read, and is unchanged. Record some of the cases "
+                "in another file, with --baseline."
+            )
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, "\n".join(lines) + "\n")
+            write_atomically(path, text)
         except OSError as error:
             raise UsageError(f"cannot write {path}: {error.strerror}. It is unchanged.") from None
 
     @classmethod
     def load(cls, path: Path) -> "Baseline":
         data = read_toml(path, "baseline")
-        if data.get("format") != FORMAT:
+        if data.get("format") not in range(1, FORMAT + 1):
             is_newer = isinstance(data.get("format"), int) and data["format"] > FORMAT
             raise UsageError(
                 f"the baseline {path} has format {data['format']}. Upgrade numerics to read it."
@@ -166,9 +178,8 @@ def effective_baseline(named: str | None, root: Path) -> Baseline:
     return layers[0].over(layers[-1]) if layers else Baseline()
 
 
-_NUMBERS = ("ratio", "noise", "rms", "max_abs", "not_finite", "seed")
-_LISTS = ("flags", "runtime_flags")
 _CELL_FIELDS = [field.name for field in fields(Entry)][3:]
+_TYPES = get_type_hints(Entry)
 
 
 def _entries(case: dict[str, Any]) -> Iterator[Entry]:
@@ -178,18 +189,14 @@ def _entries(case: dict[str, Any]) -> Iterator[Entry]:
     except (ValueError, RecursionError):
         raise ValueError(f"the params of {case_id} are not JSON") from None
     for cell in case["cells"]:
+        values = {}
         for key, value in cell.items():
             if key not in _CELL_FIELDS:
                 near = suggestion(key, _CELL_FIELDS).rstrip("?")
                 raise ValueError(f"{case_id} has an unknown key `{key}`.{near}".rstrip("."))
-            if not _has_its_type(key, value):
-                raise ValueError(f"`{key}` of {case_id} cannot be {value!r}")
+            values[key] = _typed(key, value, case_id)
         if missing := {"variant", "target", "status"} - cell.keys():
             raise ValueError(f"a cell of {case_id} lacks `{min(missing)}`")
-        values: dict[str, Any] = {
-            key: tuple(value) if key in _LISTS else value for key, value in cell.items()
-        }
-        values["status"] = Status(cell["status"])
         yield Entry(
             case_id=case_id,
             params=params,
@@ -198,17 +205,26 @@ def _entries(case: dict[str, Any]) -> Iterator[Entry]:
         )
 
 
-def _has_its_type(key: str, value: Any) -> bool:
-    if key in _NUMBERS:
-        return type(value) in (int, float) and 0 <= value < math.inf
-    if key in _LISTS:
-        return isinstance(value, list) and all(isinstance(item, str) for item in value)
-    return isinstance(value, str) and (key != "status" or value in tuple(Status))
+def _typed(key: str, value: Any, case_id: str) -> Any:
+    try:
+        typed = msgspec.convert(value, _TYPES[key])
+    except msgspec.ValidationError as error:
+        if key == "outputs":
+            raise ValueError(f"`outputs` of {case_id}: {error}") from None
+    else:
+        if not isinstance(typed, int | float) or 0 <= typed <= sys.float_info.max:
+            return typed
+    raise ValueError(f"`{key}` of {case_id} cannot be {value!r}")
 
 
-def _inline_table(entry: Entry) -> str:
-    values = ((name, getattr(entry, name)) for name in _CELL_FIELDS)
-    return "{ " + ", ".join(f"{k} = {_toml(v)}" for k, v in values if v not in (None, ())) + " }"
+def _inline_table(entry: Entry | OutputEntry) -> str:
+    names = _CELL_FIELDS if isinstance(entry, Entry) else entry.__struct_fields__
+    values = ((name, getattr(entry, name)) for name in names if name != "outputs")
+    pairs = [f"{name} = {_toml(value)}" for name, value in values if value not in (None, ())]
+    if isinstance(entry, Entry) and entry.outputs:
+        rows = "".join(f"    {_inline_table(output)},\n" for output in entry.outputs)
+        pairs.append(f"outputs = [\n{rows}  ]")
+    return "{ " + ", ".join(pairs) + " }"
 
 
 def _toml(value: Any) -> str:

@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.baselines.changes import Standing, change_between, has_drifted
-from harness.baselines.file import Baseline, Entry, three_digits
+from harness.baselines.changes import Standing, change_between
+from harness.baselines.file import Baseline, Entry
+from harness.baselines.growth import drift
+from harness.baselines.outputs import three_digits
 from harness.core.cell import canonical
 from harness.core.result import Result
 from harness.core.status import Status
@@ -33,7 +35,7 @@ def pooled(results: Sequence[Result]) -> Iterator[tuple[Entry, Result]]:
             groups.setdefault((cell, result.executed_on), []).append(result)
     for group in groups.values():
         worst = max(group, key=lambda r: (r.status.failed, r.rms_error or 0))
-        entry = Entry.of(worst)
+        entry = Entry.of(worst, group)
         logs = [math.log(result.error_ratio) for result in group if result.error_ratio]
         if worst.status is Status.PASS and len(logs) > 1:
             noise = max(statistics.stdev(logs), *(result.ratio_noise or 0 for result in group))
@@ -49,8 +51,7 @@ def updated(
     new, edits = Baseline(baseline), []
     for entry, result in pooled(results):
         before = new.entry_for(entry)
-        standing = change_between(before, entry).standing
-        if before and _still_holds(before, entry, standing):
+        if before and _still_holds(before, entry):
             continue
         if entry.status.failed:
             kept = before if before and before.status.failed else None
@@ -72,14 +73,18 @@ def updated(
     return new, edits
 
 
-def _still_holds(before: Entry, now: Entry, standing: Standing) -> bool:
-    if standing is Standing.NOT_EXECUTED:
+def _still_holds(before: Entry, now: Entry) -> bool:
+    change = change_between(before, now)
+    if change.standing is Standing.NOT_EXECUTED:
         return True
-    if standing is Standing.KNOWN:
+    if now.outputs and [o.name for o in now.outputs] != [o.name for o in before.outputs]:
+        return False
+    if change.standing is Standing.KNOWN:
         # Tighten a bound that is far too loose, since it would hide the next regression.
-        return change_between(now, before).standing is Standing.KNOWN
+        reverse = change_between(now, before)
+        return reverse.standing is Standing.KNOWN and not (change.drift or reverse.drift)
     same_place = (before.status, before.executed_on) == (now.status, now.executed_on)
-    return standing is Standing.SAME and same_place and not has_drifted(now, before)
+    return change.standing is Standing.SAME and same_place and not drift(now, before)
 
 
 def stale(baseline: Baseline, results: Sequence[Result], root: Path) -> dict[Entry, str]:

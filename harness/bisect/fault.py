@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from harness.baselines.changes import has_drifted
 from harness.baselines.file import Entry
+from harness.baselines.growth import drift, drifted_outputs
+from harness.baselines.outputs import outputs_of
 from harness.core.result import Result
 from harness.core.status import FailureKind, Status, Symptom
 from harness.reporting.text import brief
@@ -34,7 +35,7 @@ class Fault:
         if bad.status.failed and can_be_judged(bad):
             return cls(bad) if cls(bad).seen_in(good) in (Seen.ABSENT, Seen.OTHER) else None
         both_pass = good.status is bad.status is Status.PASS
-        return cls(bad, good) if both_pass and has_drifted(Entry.of(good), Entry.of(bad)) else None
+        return cls(bad, good) if both_pass and drift(Entry.of(good), Entry.of(bad)) else None
 
     @property
     def needs_execution(self) -> bool:
@@ -50,7 +51,7 @@ class Fault:
         if result.status is Status.COMPILED:
             return Seen.UNKNOWN if self.needs_execution else Seen.ABSENT
         if self.drifted_from and result.status is Status.PASS:
-            return Seen.PRESENT if _size(result) > self._drift_threshold() else Seen.ABSENT
+            return Seen.PRESENT if self._has_drifted(result) else Seen.ABSENT
         if result.status is Status.PASS:
             return Seen.ABSENT
         same_kind = result.signature == self.example.signature
@@ -59,9 +60,12 @@ class Fault:
         same_kind &= result.status is self.example.status
         return Seen.PRESENT if same_kind and self._has_similar_error(result) else Seen.OTHER
 
-    def _drift_threshold(self) -> float:
+    def _has_drifted(self, result: Result) -> bool:
         assert self.drifted_from
-        return math.sqrt(_size(self.drifted_from) * _size(self.example))
+        ends = self.drifted_from, self.example
+        name = next((new.name for _, new in drifted_outputs(*map(Entry.of, ends))), None)
+        old, new, own = (_sizes(each).get(name, _size(each)) for each in (*ends, result))
+        return own > math.sqrt(old * new)
 
     def _has_similar_error(self, result: Result) -> bool:
         if result.symptoms != (Symptom.TOO_LARGE,):
@@ -69,8 +73,11 @@ class Fault:
         if self.milder_by:
             ratios = result.error_ratio, self.example.error_ratio
             return ratios[0] is None or ratios[1] is None or self.milder_by * ratios[0] >= ratios[1]
-        sizes = sorted([_size(result), _size(self.example)])
-        return sizes[1] <= SAME_FAULT_FACTOR * sizes[0]
+        own = _sizes(result)
+        failing = [o for o in outputs_of([self.example]) if o.status.failed and o.name in own]
+        pairs = [(own[output.name], output.rms or 0) for output in failing]
+        pairs = pairs or [(_size(result), _size(self.example))]
+        return all(max(pair) <= SAME_FAULT_FACTOR * min(pair) for pair in pairs)
 
     def __str__(self) -> str:
         if self.drifted_from:
@@ -91,3 +98,8 @@ def describe(result: Result) -> str:
 
 def _size(result: Result) -> float:
     return result.rms_error or 0.0
+
+
+def _sizes(result: Result) -> dict[str | None, float]:
+    """Returns each output's error, since the cell's is only that of its largest."""
+    return {output.name: output.rms or 0.0 for output in outputs_of([result])}

@@ -47,7 +47,7 @@ def _runs(first: Path, second: Path, *, as_markdown: bool) -> int:
         print(differences.markdown_differences(old, new, found, same))
     else:
         terminal.show(differences.terminal_differences(old, new, found, same))
-    return 1 if not new.complete or any(difference.is_new_failure for difference in found) else 0
+    return 0 if differences.is_acceptable(new, found) else 1
 
 
 def _tensors(actual: TensorSpec, expected: TensorSpec) -> int:

@@ -83,6 +83,8 @@ def _describe(edit: update.Edit) -> str:
     if before:
         was = f"{before.status} {before.ratio:g}×" if before.ratio else before.status
         line = f"  ~ {edit.result.cell_name}: {was} -> {brief(edit.result)}"
+    if before and after.outputs and not before.outputs:
+        line += f", with the figures of its {len(after.outputs):,} outputs"
     if after.reason:
         kept = before is not None and before.reason == after.reason
         line += f" ({'reason kept, check it: ' if kept else ''}{after.reason})"

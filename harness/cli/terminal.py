@@ -1,6 +1,7 @@
 """Results go to standard output, and progress to standard error."""
 
 import contextlib
+import itertools
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,7 @@ from harness.reporting.text import counted, one_line
 from harness.system import step_log
 
 _SECONDS_BETWEEN_LINES = 15
+_LINES_AT_ONCE = 100
 
 
 def width() -> int:
@@ -23,7 +25,10 @@ def width() -> int:
 
 
 def show(lines: Iterable[Text]) -> None:
-    Console().print(Text("\n").join(lines), soft_wrap=True)
+    # The time that rich takes for one text grows faster than the text does.
+    console, rest = Console(), iter(lines)
+    while batch := list(itertools.islice(rest, _LINES_AT_ONCE)):
+        console.print(Text("\n").join(batch), soft_wrap=True)
 
 
 def warn_of_machine_faults(results: Iterable[Result]) -> bool:

@@ -12,6 +12,8 @@ from harness.core.status import FailureKind, Stage, Status, Symptom
 
 RESULT_FORMAT = 1
 _Size = Annotated[float, msgspec.Meta(ge=0)] | None
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Percent = Annotated[float, msgspec.Meta(ge=0, le=100)] | None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -24,7 +26,7 @@ class OutputResult:
     rms_error: _Size = None
     error_ratio: _Size = None
     ratio_noise: _Size = None
-    not_finite: int = 0
+    not_finite: _Count = 0
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -68,9 +70,9 @@ class Result:
     rms_error: _Size = None
     error_ratio: _Size = None
     ratio_noise: _Size = None
-    percent_correct: float | None = None
-    nan_count: int | None = None
-    inf_count: int | None = None
+    percent_correct: _Percent = None
+    nan_count: _Count | None = None
+    inf_count: _Count | None = None
     psnr: float | None = None
     top1_agreement: float | None = None
     kl_divergence: float | None = None

@@ -4,15 +4,16 @@ This is the only code that parses fields out of message text. Its patterns must 
 already stored, so never change them.
 """
 
-import json
+import contextlib
 import re
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from harness.core.result import Result
+from harness.core.result import RESULT_FORMAT, Result
 from harness.core.status import FailureKind, Stage, Status, Symptom
+from harness.core.stored_json import parsed
 
 _UNKNOWN_OPERATION = re.compile(
     r"IREE does not know the operation|custom op '.*' is unknown|"
@@ -23,16 +24,24 @@ _decode = msgspec.json.Decoder(Result).decode
 
 def result_from_json(data: Any) -> Result:
     """Parses a result. Raises ValueError, naming the field, if `data` is invalid."""
-    return _upgraded(msgspec.convert(data, Result))
+    return _upgraded(_consistent(msgspec.convert(data, Result)))
 
 
 def result_from_line(line: str) -> Result:
-    try:
-        return _upgraded(_decode(line))
-    except ValueError:
-        # Python writes a non-Unicode file name as lone surrogates, which strict JSON forbids.
-        text = json.dumps(json.loads(line), ensure_ascii=False)
-        return _upgraded(_decode(text.encode(errors="replace")))
+    """Parses a result. Raises what `parsed` and `result_from_json` do."""
+    with contextlib.suppress(ValueError, RecursionError):  # the slower way below says why
+        if (result := _decode(line)).format <= RESULT_FORMAT:
+            return _upgraded(_consistent(result))
+    return result_from_json(parsed(line, RESULT_FORMAT))
+
+
+def _consistent(result: Result) -> Result:
+    """Checks what one field's type cannot say."""
+    if result.overridden and (unknown := set(result.overridden) - result.params.keys()):
+        raise ValueError(f"`overridden` names {min(unknown)!r}, which `params` lacks")
+    if (result.nan_count is None) != (result.inf_count is None):
+        raise ValueError("only one of `nan_count` and `inf_count` is a number")
+    return result
 
 
 def _upgraded(result: Result) -> Result:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.baselines.file import three_digits
+from harness.baselines.outputs import three_digits
 from harness.core.errors import UsageError
 from harness.dashboard.cells import cell_slug, flags_of
 from harness.history.detection import Change
@@ -56,7 +56,7 @@ def cell_views(cells: Sequence[Series]) -> list[CellView]:
     ordered = sorted(cells, key=lambda s: (bool(s.gone_in), not s.last.status.failed))
     current = [series for series in ordered if not series.gone_in]
     same = dict(zip(current, agreement([series.result for series in current]), strict=True))
-    return [CellView(series, list(dict.fromkeys(same.get(series, ())))) for series in ordered]
+    return [CellView(series, same.get(series, [])) for series in ordered]
 
 
 def _folder(series: Series) -> Path | None:

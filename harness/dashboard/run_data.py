@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from harness.baselines.changes import DRIFT_FACTOR
-from harness.baselines.file import three_digits
+from harness.baselines.growth import DRIFT_FACTOR
+from harness.baselines.outputs import three_digits
 from harness.dashboard.cells import TONES, case_slug, cell_slug, file_name, tone
 from harness.history.records import PastRun
 from harness.history.series import History
@@ -27,14 +27,18 @@ def run_files(history: History) -> Iterator[tuple[str, str]]:
         }
         for series in history.series
     ]
-    marks = {name: mark for name, (mark, _) in TONES.items()}
-    yield "data/cells.js", _script("cells", {"all": cells, "marks": marks, "factor": DRIFT_FACTOR})
-
+    names: dict[str, int] = {}  # of outputs, which the results give by number
     rows: list[list[object]] = [[] for _ in runs]
     for series in history.series:
         for p in series.points:
             outcome, ratio = p.signature or p.status, three_digits(p.error_ratio)
-            rows[p.run.index].append((series.number, tone(p), p.brief, outcome, ratio))
+            row: list[object] = [series.number, tone(p), p.brief, outcome, ratio]
+            if p.outputs:
+                row.append({names.setdefault(o.name, len(names)): o.ratio for o in p.outputs})
+            rows[p.run.index].append(row)
+    marks = {name: mark for name, (mark, _) in TONES.items()}
+    shared = {"all": cells, "marks": marks, "factor": DRIFT_FACTOR, "outputs": list(names)}
+    yield "data/cells.js", _script("cells", shared)
     for about, own in zip(runs, rows, strict=True):
         yield about["file"], _script(f"results[{json.dumps(about['name'])}]", own)
 

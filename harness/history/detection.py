@@ -1,12 +1,12 @@
 """Detects failures, fixes, flakiness and drift in one series. See docs/dashboard.md for rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from harness.baselines.changes import Standing, change_between, has_drifted
+from harness.baselines.changes import Standing, change_between
 from harness.baselines.file import Entry
 from harness.core.status import Status
-from harness.history.levels import ShiftDetector
+from harness.history.levels import Levels
 from harness.history.points import Point
 from harness.history.records import PastRun
 from harness.history.series import Series
@@ -84,7 +84,8 @@ class _ChangeDetector:
         self.is_flaky = False
         self.failing_since: PastRun | None = None
         self._series = series
-        self._shifts = ShiftDetector()
+        self._levels = Levels()
+        self._levels_beside = Levels()  # of the outputs that pass beside the present failure
         self._previous: Point | None = None
         self._reported = 0  # how many of the changes a complete run has reported
         self._count = 0
@@ -93,8 +94,6 @@ class _ChangeDetector:
         # The latest streak of failures or passes: the preceding point, first point and length.
         self._streak: tuple[Point | None, Point, int] | None = None
         self._has_executed = self._is_stopped = False
-        self._exact: Point | None = None
-        self._was_inexact = False
 
         old = series.predecessor
         if old and (old.device, old.executed_on) == (series.device, series.executed_on):
@@ -148,6 +147,13 @@ class _ChangeDetector:
         is_known = any(change.standing is Standing.KNOWN for change in changes)
         if not is_known:
             self._failures.append(entry)
+        for index, (known, found) in enumerate(zip(self._failures, changes, strict=False)):
+            # A failure from before outputs had figures would otherwise excuse them for good.
+            if found.standing is Standing.KNOWN and entry.outputs and not known.outputs:
+                self._failures[index] = replace(known, outputs=entry.outputs, seeds=entry.seeds)
+        if length == 1 or not is_known:
+            self._levels_beside = Levels()
+        self._measure(self._levels_beside, point)
         if self._previous is None:
             return
         if length == 1 and not self.is_flaky:
@@ -184,21 +190,15 @@ class _ChangeDetector:
             self.is_flaky, self.failing_since, self._failures = False, None, []
         elif point.executed_on and previous and previous.status in _NOT_EXECUTED:
             self._report(Kind.RESUMED, point)
-        if point.error_ratio is not None:
-            self._measure(point, point.error_ratio)
-        elif point.rms_error == 0:
-            self._exact = point
-        elif point.rms_error and not self._was_inexact:
-            self._was_inexact = True
-            if self._exact and has_drifted(self._exact.entry, point.entry):
-                self._report(Kind.STEPPED, point, "it was exact until now")
+        self._measure(self._levels, point)
 
-    def _measure(self, point: Point, ratio: float) -> None:
-        if shift := self._shifts.add(point, ratio):
-            up = Kind.STEPPED if shift.is_step else Kind.DRIFTED
-            note = f"its error went from {shift.old:.3g}× to {shift.new:.3g}× PyTorch's"
-            change = self._report(up if shift.new > shift.old else Kind.IMPROVED, point, note)
-            change.before, change.since = shift.before, shift.since.run
+    def _measure(self, levels: Levels, point: Point) -> None:
+        if moved := levels.add(point):
+            shift = moved.shift
+            up = Kind.DRIFTED if shift and not shift.is_step else Kind.STEPPED
+            change = self._report(up if moved.is_up else Kind.IMPROVED, point, moved.note)
+            if shift:
+                change.before, change.since = shift.before, shift.since.run
 
     def _extend_streak(self, point: Point) -> tuple[Point | None, Point, int]:
         streak = self._streak

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.baselines.changes import Standing, change_between, has_drifted
+from harness.baselines.changes import Standing, change_between
+from harness.baselines.growth import drift
 from harness.core.cell import canonical
 from harness.core.status import Status
 from harness.history.points import Point
@@ -101,4 +102,4 @@ def _classify(control: Point, trial: Point) -> str:
         return "fails anyway" if is_same else MOVES
     if Status.COMPILED in (control.status, trial.status):
         return "only compiled"
-    return MOVES if has_drifted(old, new) or has_drifted(new, old) else "no change"
+    return MOVES if drift(old, new) or drift(new, old) else "no change"

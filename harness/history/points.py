@@ -8,7 +8,8 @@ from typing import cast
 
 import msgspec
 
-from harness.baselines.file import Entry, three_digits
+from harness.baselines.file import Entry
+from harness.baselines.outputs import OutputEntry, outputs_of, three_digits
 from harness.core.result import Result
 from harness.core.status import Status, Symptom
 from harness.history.records import PastRun
@@ -35,6 +36,9 @@ class Point(msgspec.Struct, gc=False):
     max_abs_error: float | None
     nan_count: int | None
     inf_count: int | None
+    is_machine_fault: bool
+    seeds: tuple[int, ...]
+    outputs: tuple[OutputEntry, ...]
 
     @property
     def brief(self) -> str:
@@ -56,6 +60,9 @@ class Point(msgspec.Struct, gc=False):
             rms=three_digits(self.rms_error),
             max_abs=three_digits(self.max_abs_error),
             not_finite=(self.nan_count or 0) + (self.inf_count or 0) or None,
+            seed=self.seed,
+            seeds=self.seeds,
+            outputs=self.outputs,
         )
 
 
@@ -68,9 +75,11 @@ def pooled(seeds: Sequence[Result]) -> tuple[Result, float | None]:
     return worst, math.exp(statistics.fmean(logs)) if has_mean else worst.error_ratio
 
 
-def point_of(run: PastRun, result: Result, error_ratio: float | None) -> Point:
+def point_of(
+    run: PastRun, result: Result, error_ratio: float | None, seeds: Sequence[Result] = ()
+) -> Point:
     """Converts a result to a point, interning the strings, which repeat from run to run."""
-    once = sys.intern
+    once, has_outputs = sys.intern, bool(result.outputs)
     return Point(
         run,
         result.status,
@@ -89,4 +98,7 @@ def point_of(run: PastRun, result: Result, error_ratio: float | None) -> Point:
         result.max_abs_error,
         result.nan_count,
         result.inf_count,
+        result.is_machine_fault,
+        tuple(each.seed for each in seeds) if has_outputs else (),
+        outputs_of(seeds) if has_outputs else (),
     )

@@ -6,42 +6,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-import msgspec
-
 from harness.core.errors import UsageError
 from harness.iree.releases import version_key
-from harness.runs.store import RECORD, RESULTS, RUN_FORMAT
-from harness.system.files import read_text
-
-
-class _Iree(msgspec.Struct):
-    version: str
-    commit: str | None = None
-
-
-class _Host(msgspec.Struct):
-    name: str = ""
-    cpu: str = ""
-
-
-class Device(msgspec.Struct):
-    device: str | None = None
-    driver: str | None = None
-    executed_on: str | None = None
-
-
-class Record(msgspec.Struct):
-    """The part of run.json that a history needs."""
-
-    started: datetime
-    iree: _Iree
-    finished: datetime | None = None
-    require: str | None = None
-    cells: int | None = None
-    command: str = ""
-    versions: dict[str, str | None] = {}
-    machine: _Host = msgspec.field(default_factory=_Host)
-    backends: dict[str, Device] = {}
+from harness.runs.store import RECORD, RESULTS
+from harness.runs.stored_record import Record
 
 
 @dataclass(eq=False)
@@ -113,17 +81,6 @@ def run_directories(history: Path) -> list[Path]:
     # A link such as `latest` is not a second run.
     links_first = sorted(found, key=lambda path: (not path.is_symlink(), path))
     return sorted({path.resolve(): path for path in links_first}.values())
-
-
-def read_record(directory: Path) -> PastRun:
-    path = directory / RECORD
-    try:
-        data = msgspec.json.decode(read_text(path, "run record"), type=dict)
-        if data.get("format") != RUN_FORMAT:
-            raise UsageError(f"{path} has run format {data.get('format')}. Upgrade numerics.")
-        return PastRun(directory, msgspec.convert(data, Record))
-    except (msgspec.MsgspecError, RecursionError) as error:
-        raise UsageError(f"{path} is damaged: {error}. Restore it, or remove the run.") from None
 
 
 def in_order(runs: Sequence[PastRun]) -> list[PastRun]:

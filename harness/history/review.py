@@ -223,6 +223,8 @@ def coverage_warnings(results: Sequence[Result], require: str | None) -> Iterato
     """Yields a warning if a run checked less than was asked, whether or not that is new."""
     if unmet := list(filter(None, (unmet_requirement(result, require) for result in results))):
         yield f"{counted(len(unmet), 'cell')} fell short of --require {require}; one as {unmet[0]}"
+    if lost := [result for result in results if result.is_machine_fault]:
+        yield f"{counted(len(lost), 'cell')} went unchecked, one because {lost[0].cause}"
     if {result.status for result in results} == {Status.UNSUPPORTED}:
         yield "Every cell was unsupported, so nothing was checked."
 
@@ -239,6 +241,10 @@ def headline(changes: Sequence[Change], cells: Sequence[Point], *, is_complete: 
         return ", ".join(parts)
     if not is_complete:
         return "Nothing new broke so far, but a run is incomplete"
+    if lost := sum(point.is_machine_fault for point in cells):
+        return (
+            f"Nothing new broke, but a fault of the machine left {counted(lost, 'cell')} unchecked"
+        )
     if all(point.executed_on is None for point in cells):
         return "Nothing new broke, but nothing was executed"
     failing = sum(point.status.failed for point in cells)

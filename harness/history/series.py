@@ -10,8 +10,9 @@ from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.history import records
 from harness.history.points import Point, point_of, pooled
-from harness.history.records import Device, Machine, PastRun
-from harness.runs.store import RESULTS, read_results
+from harness.history.records import Machine, PastRun
+from harness.runs.store import RECORD, RESULTS, read_results
+from harness.runs.stored_record import Device, read_record
 
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 _NO_DEVICE = Device()
@@ -63,7 +64,7 @@ def read_history(directory: Path) -> History:
     warnings, found = [], []
     for path in records.run_directories(directory):
         try:
-            found.append(records.read_record(path))
+            found.append(PastRun(path, read_record(path / RECORD)))
         except UsageError as error:
             warnings.append(f"{path.name} is skipped: {error}")
     records.assign_machines(found)
@@ -98,7 +99,7 @@ class _SeriesBuilder:
         created, held, replaced = [series for series in seeds if not series.points], 0, 0
         for series, group in seeds.items():
             series.result, error_ratio = pooled(group)
-            series.points.append(point_of(run, series.result, error_ratio))
+            series.points.append(point_of(run, series.result, error_ratio, group))
             held |= 1 << series.number
         for series in created:
             peers = self._by_slot.setdefault(_slot(run, series.first), [])

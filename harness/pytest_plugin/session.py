@@ -50,7 +50,7 @@ class Session(contextlib.ExitStack):
 
     def raise_unless_passed(self, result: Result) -> None:
         __tracebackhide__ = True
-        if result.status.failed:
+        if result.status.failed or result.is_machine_fault:
             raise AssertionError(failure_text(result))
         if unmet := unmet_requirement(result, self.request.require):
             raise AssertionError(

@@ -9,6 +9,7 @@ from harness.baselines.changes import Standing, change_between
 from harness.baselines.file import Baseline, Entry
 from harness.baselines.update import pooled
 from harness.core.result import Result
+from harness.core.status import Status
 from harness.reporting.text import brief, counted, markdown, one_line, table_lines
 from harness.runs.store import Run
 
@@ -20,7 +21,9 @@ _KINDS = {
     Standing.MENDED: "mended",
     Standing.UNRECORDED: "appeared",
 }
-_ORDER = [*_KINDS.values(), "disappeared"]
+_LOST = "not compared"  # a fault of the machine left the new cell unchecked
+_ORDER = [_LOST, *_KINDS.values(), "disappeared"]
+_EXPLAINED = (Standing.FAILS_DIFFERENTLY, Standing.DRIFT)
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,14 @@ class Difference:
     kind: str
     before: Result | None
     after: Result | None
+    note: str | None = None
 
     @property
-    def is_new_failure(self) -> bool:
-        return self.after is not None and self.after.status.failed
+    def is_bad(self) -> bool:
+        # A failing cell that only drifted still fails as it did.
+        if self.after is None or self.kind == _KINDS[Standing.DRIFT]:
+            return False
+        return self.after.status.failed or self.after.is_machine_fault
 
 
 def differences(old: Run, new: Run) -> tuple[list[Difference], int]:
@@ -40,25 +47,36 @@ def differences(old: Run, new: Run) -> tuple[list[Difference], int]:
     Cells are matched without their flags, so that runs with different flags can be compared.
     """
 
-    def entries(run: Run) -> dict[Entry, Result]:
-        bare = (
-            replace(r, flags=r.flags if r.flag_trial else (), runtime_flags=()) for r in run.results
-        )
-        return dict(pooled(list(bare)))
-
-    earlier = entries(old)
+    old_results, new_results = (list(map(_without_flags, run.results)) for run in (old, new))
+    earlier = dict(pooled(old_results))
     baseline, unmatched, found, same = Baseline(earlier), dict(earlier), [], 0
-    for entry, result in entries(new).items():
+    lost = {Entry.of(result).cell: result for result in new_results if result.is_machine_fault}
+    for entry, result in [*pooled(new_results), *((Entry.of(r), r) for r in lost.values())]:
         before = baseline.entry_for(entry)
         if before:
             unmatched.pop(before, None)
-        kind = _KINDS.get(change_between(before, entry).standing)
-        if kind:
-            found.append(Difference(kind, earlier[before] if before else None, result))
+        change = change_between(before, entry)
+        standing = Standing.DRIFT if change.drift else change.standing
+        if kind := _LOST if result.is_machine_fault else _KINDS.get(standing):
+            note = change.drift or change.note if standing in _EXPLAINED else None
+            found.append(Difference(kind, earlier[before] if before else None, result, note))
         else:
             same += 1
     found += [Difference("disappeared", result, None) for result in unmatched.values()]
     return sorted(found, key=lambda difference: _ORDER.index(difference.kind)), same
+
+
+def _without_flags(result: Result) -> Result:
+    return replace(result, flags=result.flags if result.flag_trial else (), runtime_flags=())
+
+
+def is_acceptable(new: Run, found: list[Difference]) -> bool:
+    """Returns whether the new run was checked in full, and has no failure that the old has not."""
+    return new.complete and not _checked_nothing(new) and not any(d.is_bad for d in found)
+
+
+def _checked_nothing(run: Run) -> bool:
+    return all(result.status is Status.UNSUPPORTED for result in run.results)
 
 
 def _row(d: Difference) -> dict[str, str]:
@@ -75,6 +93,9 @@ def _heading(old: Run, new: Run) -> list[str]:
         facts = [f"IREE {iree}", f"torch {torch}"]
         facts += [counted(len(flags), "flag")] if flags else []
         facts += [] if run.complete else ["INCOMPLETE"]
+        if lost := sum(result.is_machine_fault for result in run.results):
+            facts.append(f"{counted(lost, 'cell')} lost to a fault of the machine")
+        facts += ["NOTHING WAS CHECKED"] if _checked_nothing(run) else []
         lines.append(f"{word}: {run.directory} ({', '.join(facts)})")
     return lines
 
@@ -85,7 +106,8 @@ def _summary(found: list[Difference], same: int) -> str:
 
 
 def _cause(difference: Difference) -> str:
-    return (difference.after and difference.is_new_failure and difference.after.cause) or ""
+    cause = difference.after.cause if difference.after and difference.is_bad else None
+    return "; ".join(filter(None, [difference.note, cause]))
 
 
 def terminal_differences(old: Run, new: Run, found: list[Difference], same: int) -> Iterator[Text]:
@@ -94,7 +116,7 @@ def terminal_differences(old: Run, new: Run, found: list[Difference], same: int)
         header, *rows = table_lines(list(map(_row, found)))
         yield Text(f"\n{header}", "bold")
         for difference, row in zip(found, rows, strict=True):
-            yield Text(row, "red" if difference.is_new_failure else "")
+            yield Text(row, "red" if difference.is_bad else "")
             if cause := _cause(difference):
                 yield Text(f"    {one_line(cause)}", "dim")
     yield Text(f"\n{_summary(found, same)}")

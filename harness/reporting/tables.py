@@ -36,10 +36,10 @@ def agreement(results: Sequence[Result]) -> list[list[str]]:
     """Returns, for each result, the other backends whose output is bit-identical."""
     labels = row_labels(results)
     keys = [(label, r.variant, r.output_hash) for label, r in zip(labels, results, strict=True)]
-    backends: dict[object, list[str]] = {}
+    backends: dict[object, dict[str, None]] = {}
     for key, result in zip(keys, results, strict=True):
         if result.output_hash:
-            backends.setdefault(key, []).append(result.backend)
+            backends.setdefault(key, {})[result.backend] = None
     return [
         [name for name in backends.get(key, ()) if name != result.backend]
         for key, result in zip(keys, results, strict=True)

@@ -17,18 +17,20 @@ _WEAKEST_FIRST = ("emulated", "software", "hardware", None)
 def merge(directories: Sequence[Path], out: Path) -> Run:
     store.require_empty_directory(out)
     shards = [_open_shard(directory) for directory in directories]
-    try:
-        _check_same_run(shards)
-        shards.sort(key=lambda run: run.record["shard"]["index"])
-        placed = {
-            position: (run, result)
-            for run in shards
-            for position, result in zip(run.record["shard"]["positions"], run.results, strict=True)
-        }
-        ordered = [placed[position] for position in range(shards[0].record["cells"])]
-        record = _record(shards)
-    except (KeyError, TypeError, ValueError):
-        raise UsageError(f"a shard's {store.RECORD} is damaged. Run that shard again.") from None
+    _check_same_run(shards)
+    shards.sort(key=lambda run: run.record["shard"]["index"])
+    placed = {
+        position: (run, result)
+        for run in shards
+        for position, result in zip(run.record["shard"]["positions"], run.results, strict=True)
+    }
+    count = sum(len(run.results) for run in shards)
+    if placed.keys() != set(range(count)) or shards[0].record.get("cells") != count:
+        raise UsageError(
+            f"`cells` and `shard.positions` do not add up in {shards[0].directory / store.RECORD} "
+            "and the other shards' records. Run the shards again."
+        )
+    ordered, record = [placed[position] for position in range(count)], _record(shards)
     if len({store.result_key(result) for _, result in ordered}) < len(ordered):
         raise UsageError(f"a shard's {store.RESULTS} repeats another's. Run that shard again.")
     with RunWriter(out, record) as writer:
@@ -40,7 +42,7 @@ def merge(directories: Sequence[Path], out: Path) -> Run:
 
 def _open_shard(directory: Path) -> Run:
     run = store.open_run(directory)
-    if not isinstance(run.record.get("shard"), dict):
+    if not run.shard:
         raise UsageError(f"{directory} is not a shard. Name only runs that had --shard I/N.")
     if not run.has_all_results:
         raise UsageError(
@@ -76,7 +78,8 @@ def _shared_facts(run: Run) -> dict[str, Any]:
     return {
         "number of shards": shard["count"],
         **shard["whole"],
-        "--require": run.record["require"],
+        "--require": run.record.get("require"),
+        "backends": sorted(run.record["backends"]),
     }
 
 

@@ -12,10 +12,9 @@ from harness.iree.flags import named_files
 from harness.pipeline.evaluator import Evaluator
 from harness.runs.software import software
 from harness.runs.store import cell_key
+from harness.runs.stored_record import MAX_SHARDS
 from harness.system.cache import key_of
 from harness.system.files import file_hash
-
-MAX_SHARDS = 10_000
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,15 @@ from typing import Any
 
 from harness.core.cell import Cell, canonical
 from harness.core.errors import UsageError
-from harness.core.result import RESULT_FORMAT, Result, strict_json
+from harness.core.result import Result, strict_json
+from harness.core.stored_json import LaterFormatError
 from harness.core.stored_results import result_from_line
 from harness.runs.request import make_request
+from harness.runs.stored_record import RUN_FORMAT, read_whole_record
 from harness.system import locks
 from harness.system.cache import key_of
 from harness.system.files import read_text, relative_to_cwd, write_atomically
 
-RUN_FORMAT = 1
 RECORD, RESULTS, EVIDENCE = "run.json", "results.jsonl", "evidence.json"
 TABLE, REPORT, PAGE = "results.csv", "results.md", "index.html"
 REPORTS, PYTEST_RUNS = "reports", ".pytest_cache/d/numerics"
@@ -45,15 +46,14 @@ class Run:
     def shard(self) -> str | None:
         """The shard as I/N, or None. A shard is never `complete`: `cells` counts the whole run."""
         shard = self.record.get("shard")
-        return f"{shard.get('index')}/{shard.get('count')}" if isinstance(shard, dict) else None
+        return f"{shard['index']}/{shard['count']}" if shard else None
 
     @property
     def has_all_results(self) -> bool:
         if not self.shard:
             return self.complete
-        own = self.record["shard"].get("positions")
-        is_finished = bool(self.record.get("finished"))
-        return is_finished and isinstance(own, list) and len(self.results) == len(own)
+        own = self.record["shard"]["positions"]
+        return bool(self.record["finished"]) and len(self.results) == len(own)
 
 
 def result_key(result: Result) -> tuple[object, ...]:
@@ -72,12 +72,7 @@ def open_run(path: Path) -> Run:
     directory = path.parent if path.name in (RESULTS, RECORD) else path
     if not (directory / RECORD).is_file():
         raise UsageError(f"{path} is not a run: it has no {RECORD}. `numerics run` writes one.")
-    try:
-        record = dict(json.loads(read_text(directory / RECORD, "run record")))
-    except (ValueError, TypeError, RecursionError):
-        raise UsageError(f"{directory / RECORD} is damaged. Restore it, or run again.") from None
-    if record.get("format") != RUN_FORMAT:
-        raise UsageError(f"{directory} has run format {record.get('format')}. Upgrade numerics.")
+    record = read_whole_record(directory / RECORD)
     return Run(directory, record, list(read_results(directory / RESULTS)))
 
 
@@ -85,15 +80,19 @@ def read_results(path: Path) -> Iterator[Result]:
     lines = read_text(path, "results file", _MAX_RESULTS_BYTES).split("\n")
     for number, line in enumerate(lines, 1):
         try:
-            result = result_from_line(line)
-        except (ValueError, RecursionError):
-            # A last line with no newline is an interrupted write.
-            if line.strip() and number < len(lines):
-                raise UsageError(f"{path}:{number} is not a result. Remove that line.") from None
-            continue
-        if result.format > RESULT_FORMAT:
-            raise UsageError(f"{path} has result format {result.format}. Upgrade numerics.")
-        yield result
+            yield result_from_line(line)
+        except LaterFormatError as later:
+            raise UsageError(f"{path} has result format {later}. Upgrade numerics.") from None
+        except ValueError as error:
+            problem = str(error)
+            if isinstance(error, json.JSONDecodeError):
+                # A last line with no newline is an interrupted write.
+                if not line.strip() or number == len(lines):
+                    continue
+                problem = f"it is not JSON at column {error.colno}"
+            raise UsageError(
+                f"{path}:{number} is not a result: {problem}. Fix that line, or remove it."
+            ) from None
 
 
 def files_of(run: Run, result: Result) -> dict[str, str]:

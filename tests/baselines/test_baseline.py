@@ -138,7 +138,7 @@ def test_a_baseline_reads_back_and_is_sorted(tmp_path_factory, given_entries):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2", "Upgrade numerics"),
+        ("format = 1", "format = 3", "Upgrade numerics"),
         ("format = 1", "", "not a baseline"),
         ("reason", "reasn", "unknown key `reasn`. Did you mean 'reason'"),
         ('"mismatch"', '"wrong"', "`status` of f.py::c cannot be 'wrong'"),

@@ -45,6 +45,31 @@ def cell(case="linear", ratio=1.0, **fields):
     return {**_PASS, **names, **figures, **fields}
 
 
+def output(name, ratio, unit=1e-4, **fields):
+    """`unit` is PyTorch's own error in this output."""
+    status = "mismatch" if ratio > 4 else "pass"
+    figures = {"rms_error": ratio * unit, "max_abs_error": 4 * ratio * unit, "not_finite": 0}
+    return (
+        {"name": name, "status": status, "error_ratio": ratio, "ratio_noise": 0.01}
+        | figures
+        | fields
+    )
+
+
+def several(*outputs, **fields):
+    """A cell with the worst figures of its outputs, as the verdict gives them."""
+    failing = [f"error too large in {o['name']}" for o in outputs if o["status"] != "pass"]
+    signature = "error too large in many outputs" if len(failing) > 16 else "; ".join(failing)
+    worst = max(outputs, key=lambda o: o["error_ratio"] or 0)
+    return cell(
+        **(WRONG | {"signature": signature} if failing else {}),
+        **{name: worst[name] for name in ("error_ratio", "ratio_noise")},
+        **{name: max(o[name] for o in outputs) for name in ("rms_error", "max_abs_error")},
+        **{"nan_count": sum(o["not_finite"] for o in outputs), "inf_count": 0} | fields,
+        outputs=outputs,
+    )
+
+
 class Nights:
     def __init__(self, directory):
         self.directory, self.count = directory, 0

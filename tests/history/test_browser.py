@@ -14,7 +14,17 @@ from harness.dashboard.site import write_run_page, write_site
 from harness.runs.store import open_run
 from tests.conftest import require
 from tests.history import browser as chromium
-from tests.history.synthetic import COMPILED, LAVAPIPE, UNCOMPILABLE, WRONG, Nights, cell, trials
+from tests.history.synthetic import (
+    COMPILED,
+    LAVAPIPE,
+    UNCOMPILABLE,
+    WRONG,
+    Nights,
+    cell,
+    output,
+    several,
+    trials,
+)
 
 # A busy machine takes long to start the chart library.
 expect.set_options(timeout=60_000)
@@ -146,6 +156,15 @@ def test_any_two_runs_side_by_side(page):
     expect(page.locator("#results tr")).to_have_count(4)
     page.reload()
     expect(page.locator("#shown")).to_contain_text("4 of 12 cells differ")
+
+
+def test_two_runs_differ_by_one_output(browser, tmp_path):
+    nights = Nights(tmp_path / "history")
+    nights.each(*(several(output("large", 3), output("small", ratio)) for ratio in (1, 2)))
+    write_site(nights.directory, tmp_path / "site")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "site/compare.html").as_uri())
+        expect(page.locator("#results tr")).to_contain_text(re.compile("small: 1×.*small: 2×"))
 
 
 def test_the_flag_matrix_names_the_flag_and_the_night(page):

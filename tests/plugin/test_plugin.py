@@ -76,6 +76,13 @@ def test_markers_and_a_required_device(project, inner_pytest):
     run.stdout.fnmatch_lines(["*hardware is required, but it did not execute: no AMD GPU*"])
 
 
+def test_a_fault_of_the_machine_fails_its_test(project, inner_pytest, scripted):
+    project.makepyfile(short="import harness\n@harness.case\ndef c():\n    raise MemoryError")
+    run = inner_pytest("short.py", "--numerics-backend=llvm-cpu")
+    run.assert_outcomes(failed=1)
+    run.stdout.fnmatch_lines(["*the machine is at fault*"])
+
+
 def test_parametrize_sweeps_a_case(project, inner_pytest):
     project.makepyfile(
         swept="""

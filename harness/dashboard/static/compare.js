@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { all: cells, marks, factor } = numerics.cells;
+  const { all: cells, marks, factor, outputs: outputNames } = numerics.cells;
   const shown = document.getElementById("shown");
   let asked;
 
@@ -23,8 +23,8 @@
   // Pairs cells by name rather than by series, so that they match across machines and flags.
   function pairs(before, after) {
     const [left, right] = [before, after].map((run) =>
-      numerics.results[run.name].map(([number, tone, text, outcome, ratio]) => ({
-        cell: cells[number], tone, text, outcome, ratio,
+      numerics.results[run.name].map(([number, tone, text, outcome, ratio, outputs]) => ({
+        cell: cells[number], tone, text, outcome, ratio, outputs,
       })),
     );
     const nameOf = ({ cell }) => JSON.stringify([cell.id, cell.label, cell.backend, cell.variant]);
@@ -37,13 +37,22 @@
     return [...matched, ...[...unmatched.values()].map((result) => [result, undefined])];
   }
 
-  function differ([a, b]) {
-    if (!a || !b || a.outcome !== b.outcome || a.cell.place !== b.cell.place) return true;
-    if (a.ratio === null || b.ratio === null) return a.text !== b.text;
-    return Math.max(a.ratio, b.ratio) > factor * Math.min(a.ratio, b.ratio);
+  const apart = (a, b) => Math.max(a, b) > factor * Math.min(a, b);
+
+  // The number of the first output whose error ratio differs, if both results have the figures.
+  function movedOutput(a, b) {
+    const hasMoved = (n) => a.outputs[n] != null && b.outputs[n] != null && apart(a.outputs[n], b.outputs[n]);
+    return a?.outputs && b?.outputs ? Object.keys(b.outputs).find(hasMoved) : undefined;
   }
 
-  function side(result, run) {
+  function differ([a, b]) {
+    if (!a || !b || a.outcome !== b.outcome || a.cell.place !== b.cell.place) return true;
+    if (movedOutput(a, b)) return true;
+    if (a.ratio === null || b.ratio === null) return a.text !== b.text;
+    return apart(a.ratio, b.ratio);
+  }
+
+  function side(result, run, output) {
     if (!result) return element("td", { className: "quiet" }, run.complete ? "not run" : "not reached");
     const place = result.tone === "idle" || result.cell.place === "hardware" ? "" : result.cell.place;
     const verdict = element(
@@ -53,7 +62,8 @@
       ` ${result.text} `,
       element("small", {}, place ?? ""),
     );
-    return element("td", {}, verdict);
+    const detail = output ? ` ${outputNames[output]}: ${result.outputs[output]}×` : "";
+    return element("td", {}, verdict, element("span", { className: "quiet" }, detail));
   }
 
   function resultRow([a, b], before, after) {
@@ -64,7 +74,8 @@
       element("a", { className: "name", href: cell.link }, cell.label),
       element("span", { className: "quiet" }, ` ${cell.backend} in ${cell.variant}`),
     );
-    return element("tr", {}, name, side(a, before), side(b, after));
+    const output = movedOutput(a, b);
+    return element("tr", {}, name, side(a, before, output), side(b, after, output));
   }
 
   function factRow(name, before, after) {
