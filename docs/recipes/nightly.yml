@@ -30,7 +30,7 @@ jobs:
         # This is for a checkout of numerics. Elsewhere, install it beside your own project.
         run: |
           pip install ".[lavapipe]"
-          numerics doctor --install-lavapipe
+          numerics doctor --install-lavapipe --install-disassembler
 
       - name: Fetch the history
         run: |
@@ -43,6 +43,7 @@ jobs:
 
       - name: Run
         id: night
+        # Add `--iree latest-nightly` to follow IREE's own nightly builds.
         # Exit status 1 means a new problem. The run must still be stored and published.
         run: |
           status=0

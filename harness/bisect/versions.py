@@ -9,15 +9,18 @@ from harness.bisect.search import boundary
 from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.core.result import Result
-from harness.iree import releases
+from harness.iree import index, releases
 from harness.iree.toolchain import find_toolchain
 
 OLDEST = "3.0.0"
 
 
-def releases_between(old: str | None, new: str | None) -> list[str]:
-    """Lists the releases from `old` (default 3.0.0) to `new` (default: the installed one)."""
-    ends = [old or OLDEST, new or find_toolchain(None).version]
+def releases_between(old: str | None, new: str | None, *, nightlies: bool = False) -> list[str]:
+    """Lists the releases from `old` (default 3.0.0) to `new` (default: the installed one).
+
+    Nightly builds are among them on request, if an end is one, or if the user names an index.
+    """
+    ends = list(map(releases.pinned, [old or OLDEST, new or find_toolchain(None).version]))
     for end in ends:
         if not releases.is_release(end):
             raise UsageError(
@@ -27,7 +30,8 @@ def releases_between(old: str | None, new: str | None) -> list[str]:
     first, last = releases.version_key(old), releases.version_key(new)
     if first >= last:
         raise UsageError(f"--old must come before --new, and {old} does not come before {new}.")
-    known = releases.released(with_dated=not first[0])
+    nightlies = nightlies or any(map(releases.is_nightly, ends)) or bool(index.named())
+    known = releases.released(with_dated=not first[0], with_nightlies=nightlies)
     for end in (old, new):
         if end not in known:
             find_toolchain(_toolchain(end))  # fetches it, or says which releases there are

@@ -34,6 +34,7 @@ from harness.system import host
 
 KINDS = ("flags", "versions", "nodes", "dispatches", "shapes")
 _OWN_OPTIONS = {"old": "versions", "new": "versions", "freeze": "versions", "upcast": "nodes"}
+_OWN_OPTIONS |= {"nightlies": "versions"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--json", action="store_true", help="print the answer as JSON")
     own.add_argument("--old", metavar="VERSION", help="versions: the first release (default 3.0.0)")
     own.add_argument("--new", metavar="VERSION", help="versions: the last (default: --iree)")
+    own.add_argument("--nightlies", action="store_true", help="versions: try nightly builds too")
     own.add_argument("--freeze", metavar="DIR", help="versions: prepare for `git bisect run`")
     text = "nodes: find the fewest operations that need f32 for the cell to pass"
     own.add_argument("--upcast", action="store_true", help=text)
@@ -93,7 +95,7 @@ def _search(
 ) -> dict[str, Answer]:
     def versions(cell: Cell) -> list[str]:
         new = arguments.new or find_toolchain(cell.toolchain).version
-        return releases_between(arguments.old, new)
+        return releases_between(arguments.old, new, nightlies=arguments.nightlies)
 
     directory = partial(_make_directory, request)
     if kind is None:

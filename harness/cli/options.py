@@ -34,7 +34,11 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
     text = "also run with no flags, with each flag alone, and with each flag removed"
     cells.add_argument("--each-flag", action="store_true", help=text)
     _repeatable(cells, "--runtime-flag", "F", "a flag for iree-run-module")
-    cells.add_argument("--iree", metavar="VERSION|DIR", help="a release, or a build directory")
+    text = (
+        "a release, a nightly build (X.Y.ZrcDATE or latest-nightly; NUMERICS_IREE_INDEX names "
+        "another index for them), or a build directory"
+    )
+    cells.add_argument("--iree", metavar="VERSION|DIR", help=text)
 
     files = parser.add_argument_group("for FILE.mlir, or a directory of iree-test-suites")
     text = "one for each argument: a .npy, .npz, .safetensors or .pt, or 2x3xf16=@raw.bin"

@@ -76,11 +76,12 @@ def find_toolchain(name: str | None) -> Toolchain:
         compiler, runtime = _installed()
     elif Path(name).expanduser().is_dir():
         compiler, runtime = _in_directory(Path(name).expanduser().resolve())
-    elif releases.is_release(name):
-        compiler, runtime = _in_directory(releases.fetch(name))
+    elif releases.is_release(version := releases.pinned(name)):
+        compiler, runtime = _in_directory(releases.fetch(version))
     else:
         raise UsageError(
-            f"--iree {name} is neither a release, such as 3.10.0, nor a directory that exists."
+            f"--iree {name} is neither a release, such as 3.10.0, 3.11.0rc20260210 or "
+            f"{releases.LATEST_NIGHTLY}, nor a directory that exists."
         )
     return _describe(compiler, runtime, builds.of_compiler(compiler))
 

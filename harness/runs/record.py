@@ -7,7 +7,7 @@ from typing import Any
 from harness.core.cell import Cell, Settings
 from harness.frontend.builder import installed_version
 from harness.importers.cases import MlirCase
-from harness.iree import builds, flags
+from harness.iree import builds, flags, releases
 from harness.pipeline.evaluator import Evaluator
 from harness.runs.software import software
 from harness.runs.store import cell_key
@@ -74,7 +74,7 @@ def command_for(cell: Cell, evaluator: Evaluator) -> str:
     words += [f"--runtime-flag={flag}" for flag in cell.runtime_flags]
     drivers = evaluator.prepare(cell).backend.drivers
     optional = [
-        ("--iree", cell.toolchain),
+        ("--iree", cell.toolchain and releases.pinned(cell.toolchain)),
         ("--seed", cell.seed),
         *(("--device", uri) for uri in settings.devices if uri.startswith(drivers)),
         ("--launcher", host.quote(settings.launcher)),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cli import nightly
+from harness.cli import doctor, nightly
 from harness.cli.main import Parser
 from harness.dashboard.site import write_run_page, write_site
 from harness.runs import runner
@@ -189,3 +189,10 @@ def test_the_recipes_use_options_that_exist(name):
     parser = Parser()
     nightly.add_arguments(parser)
     assert parser.parse_intermixed_args(shlex.split(words)).history
+
+
+def test_the_workflow_installs_what_its_default_backends_need_to_execute():
+    (words,) = re.findall(r"numerics doctor (.+)", (RECIPES / "nightly.yml").read_text())
+    doctor.add_arguments(parser := Parser())
+    options = parser.parse_args(words.split())
+    assert (options.install_lavapipe, options.install_disassembler) == (True, True)
