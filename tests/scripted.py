@@ -54,19 +54,27 @@ class ScriptedToolchain(Toolchain):
     def compile(self, arguments, timeout):
         source, *flags, _, module = arguments
         program = Program(Path(source).read_text(), flags)
-        faults = [fault for fault in self.faults if fault.when(program)]
-        errors, returned = {}, []
+        is_driver = program.text.startswith("module @numerics_driver")
+        faults = [fault for fault in self.faults if not is_driver and fault.when(program)]
+        functions, errors, leaving = {}, {}, {}
         for line in program.text.splitlines():
-            values = re.findall(_VALUE, line)
+            if header := re.match(r"\s*func.func @(\w+)", line):
+                errors = {name: error for name, error in errors.items() if name[0] == "@"}
+                leaving = functions[header[1]] = {"results": []}
+            values = re.findall(_VALUE + r"|@\w+" * ("util.global." in line), line)
             own = [fault for fault in faults if " = " in line and re.search(fault.operation, line)]
             if refusal := next((fault.diagnostic for fault in own if fault.diagnostic), None):
                 return Finished(1, f"error: {refusal}", 0.0, False)
             inherited = [errors.get(value, 0.0) for value in values]
             if line.lstrip().startswith("return"):
-                returned = inherited
+                leaving["results"] = inherited
+            elif "torch.overwrite.tensor.contents" in line:
+                leaving[values[1]] = inherited[0]
+            elif "util.global.store" in line:
+                errors[values[1]] = inherited[0]
             elif " = " in line and values:
                 errors[values[0]] = max(inherited + [fault.error for fault in own])
-        Path(module).write_text(json.dumps(returned))
+        Path(module).write_text(json.dumps(functions))
         return Finished(0, "", 0.0, False)
 
     def run(self, arguments, timeout, env=None, cwd=None):
@@ -76,11 +84,16 @@ class ScriptedToolchain(Toolchain):
 
         if not files("--module="):  # a question about devices or flags
             return super().run(arguments, timeout, env, cwd)
-        errors = json.loads(files("--module=")[0].read_text())
-        bundle = Bundle.open(files("--input=")[0].parent)
-        for file, error in zip(files("--output="), errors, strict=True):
-            index = int(file.stem.rpartition("_")[2])
-            right = bundle.expected(index).yardstick
+        functions = json.loads(files("--module=")[0].read_text())
+        bundle, errors = Bundle.open(files("--input=")[0].parent), {}
+        for call in bundle.sequence:
+            leaving = functions[call.function]
+            errors |= zip(call.results, leaving["results"], strict=True)
+            errors |= {
+                new: leaving[f"%arg{call.arguments.index(n)}"] for n, new in call.overwritten
+            }
+        for index, file in enumerate(files("--output=")):
+            right, error = bundle.expected(index).yardstick, errors[index]
             noise = error * np.random.default_rng(index).standard_normal(right.shape)
             bundle.outputs[index].save(
                 file, (right + noise).astype(right.dtype) if error else right

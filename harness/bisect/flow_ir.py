@@ -50,7 +50,7 @@ class DispatchInspector:
     def __init__(self, cell: Cell, evaluator: Evaluator) -> None:
         self._cell, self._evaluator = cell, evaluator
         self._prepared = evaluator.prepare(cell)
-        self._bundle = evaluator.bundle(cell)
+        self._bundle = evaluator.bundle(cell).for_first_call()
         file = self._bundle.program
         if cell.case.has_graph:
             file = evaluator.builder.run_job(job_for("graph", cell)) / NUMBERED_FILE
@@ -78,7 +78,7 @@ class DispatchInspector:
         mlir = flow.standalone(dispatch, numbers, self._bundle.entry)
         types = tuple(map(TensorType.of, inputs))
         with self._scratch() as directory:
-            own = replace(self._bundle, directory=directory, inputs=types)
+            own = replace(self._bundle, directory=directory, inputs=types, input_stems=())
             for index, array in enumerate(inputs):
                 types[index].save(own.input_path(index), array)
             return CutOut(mlir, inputs, self._run(mlir, own, dispatch.results))

@@ -43,8 +43,10 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
     files = parser.add_argument_group("for FILE.mlir, or a directory of iree-test-suites")
     text = "one for each argument: a .npy, .npz, .safetensors or .pt, or 2x3xf16=@raw.bin"
     _repeatable(files, "--input", "TENSOR", f"{text} (default: generated)")
-    _repeatable(files, "--expected", "TENSOR", "one for each result, as for --input", "expected")
-    files.add_argument("--function", metavar="NAME", help="default: the only one, or main")
+    text = "one for each result and then each updated argument, as for --input"
+    _repeatable(files, "--expected", "TENSOR", text, "expected")
+    text = "several are called in order, on shared state (default: the only one, or main)"
+    _repeatable(files, "--function", "NAME", text)
     _repeatable(files, "--parameters", "[SCOPE=]FILE", "an archive, such as .irpa", "parameters")
     text = "the reference backend when there are no expected values (default llvm-cpu)"
     files.add_argument("--against", metavar="B", help=text)

@@ -2,18 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from harness.core.calls import Call, plain_call
 from harness.core.expected import Array, Bound, Expected
 from harness.core.number_types import BY_NAME, mlir_name
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 _MANIFEST = "bundle.json"
 _PROGRAM = "program.mlir"
 EAGER = "eager PyTorch"
@@ -73,15 +75,6 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Steps:
-    """Sequential calls of one module, such as decoding steps. `outputs` spans all of them."""
-
-    count: int = 1
-    own_inputs: tuple[int, ...] = ()  # inputs that have a different value at each step
-    fed_back: tuple[tuple[int, int], ...] = ()  # (input, the previous step's output that feeds it)
-
-
-@dataclass(frozen=True)
 class Bundle:
     directory: Path
     program_hash: str
@@ -94,7 +87,10 @@ class Bundle:
     entry: str = "main"
     reference: str = EAGER  # a description of the reference
     parameters: tuple[tuple[str, str], ...] = ()  # (scope, file name) of each parameter archive
-    steps: Steps = field(default_factory=Steps)
+    calls: tuple[Call, ...] = ()  # none stands for one plain call of `entry`
+    module: str = "module"  # its name in the MLIR
+    held: tuple[int, ...] = ()  # the inputs that the PyTorch program holds itself, as buffers
+    input_stems: tuple[str, ...] = ()  # the names of the inputs' files, if they are not numbered
     output_kind: str | None = None  # the first output of each step: image or logits
     has_yardstick: bool = True  # if not, a stated tolerance replaces PyTorch's own error
     why_no_reference: str | None = None  # when set, the outputs have no expected values
@@ -105,9 +101,24 @@ class Bundle:
     def program(self) -> Path:
         return self.directory / _PROGRAM
 
-    def input_path(self, index: int, step: int = 0) -> Path:
-        own = f"_step_{step}" if step and index in self.steps.own_inputs else ""
-        return self.directory / f"input_{index}{own}{self.inputs[index].suffix}"
+    @property
+    def sequence(self) -> tuple[Call, ...]:
+        return self.calls or (plain_call(self.entry, len(self.inputs), len(self.outputs)),)
+
+    def input_path(self, index: int) -> Path:
+        stem = self.input_stems[index] if self.input_stems else f"input_{index}"
+        return self.directory / f"{stem}{self.inputs[index].suffix}"
+
+    def input(self, index: int) -> Array:
+        return self.inputs[index].load(self.input_path(index))
+
+    def for_first_call(self) -> "Bundle":
+        """Returns a bundle that plainly calls the first function with its inputs."""
+        given = self.sequence[0].arguments
+        stems = tuple(self.input_path(index).stem for index in given)
+        return replace(
+            self, inputs=tuple(self.inputs[n] for n in given), input_stems=stems, calls=()
+        )
 
     def expected(self, index: int) -> Expected:
         arrays: dict[str, Any] = {}
@@ -118,7 +129,9 @@ class Bundle:
                 if array.dtype.kind == "V":  # .npy stores non-numpy types, like bf16, as void
                     array = array.view(BY_NAME[self.outputs[index].dtype].dtype)
                 arrays[name] = array
-        is_first_of_step = index % (len(self.outputs) // self.steps.count) == 0
+        is_first_of_step = any(
+            c.outputs[:1] == [index] and not c.reads_state for c in self.sequence
+        )
         return Expected(
             self.output_names[index],
             kind=self.output_kind if is_first_of_step else None,
@@ -132,6 +145,8 @@ class Bundle:
     @classmethod
     def open(cls, directory: Path) -> "Bundle":
         data = json.loads((directory / _MANIFEST).read_text("utf-8"))
+        if data.get("steps", {}).get("count", 1) > 1:
+            data |= _calls_of_format_1(data, (directory / _PROGRAM).read_text("utf-8"))
         return msgspec.convert(data | {"directory": directory}, cls)
 
     @classmethod
@@ -143,20 +158,19 @@ class Bundle:
         outputs: list[Expected],
         facts: Facts,
         bound: Bound | None,
-        later_inputs: Sequence[Mapping[int, Array]] = (),
         output_types: Sequence[TensorType] = (),
+        output_names: Sequence[str] = (),
         **details: Any,
     ) -> None:
-        """Writes a bundle. `later_inputs` are for steps after the first; `details` are more fields.
+        """Writes a bundle. `details` are more fields.
 
-        `output_types` is needed only when `outputs` is empty. Parameter archives already in the
-        directory are included in the content hash.
+        `output_types` and `output_names` are needed only when `outputs` is empty. Parameter
+        archives already in the directory are included in the content hash.
         """
         program = mlir.encode()
         content = hashlib.sha256(program)
-        later = (array for own in later_inputs for array in own.values())
         expected = (v for o in outputs for v in vars(o).values() if isinstance(v, np.ndarray))
-        for array in [*inputs, *later, *expected]:
+        for array in [*inputs, *expected]:
             content.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         judged_by = {name: value for name, value in details.items() if name != "parameters"}
         content.update(repr((facts, bound, judged_by)).encode())
@@ -170,15 +184,14 @@ class Bundle:
             content.hexdigest()[:16],
             tuple(map(TensorType.of, inputs)),
             tuple(output_types) or tuple(TensorType.of(output.yardstick) for output in outputs),
-            tuple(output.name for output in outputs),
+            tuple(output_names or (output.name for output in outputs)),
             facts,
             bound,
             **details,
         )
         bundle.program.write_bytes(program)
-        for step, own in enumerate([dict(enumerate(inputs)), *later_inputs]):
-            for index, array in own.items():
-                bundle.inputs[index].save(bundle.input_path(index, step), array)
+        for index, array in enumerate(inputs):
+            bundle.inputs[index].save(bundle.input_path(index), array)
         for index, output in enumerate(outputs):
             for name, value in vars(output).items():
                 if isinstance(value, np.ndarray):
@@ -186,6 +199,24 @@ class Bundle:
         manifest = {"format": BUNDLE_FORMAT, **asdict(bundle)}
         del manifest["directory"]
         (directory / _MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+
+
+def _calls_of_format_1(data: dict[str, Any], program: str) -> dict[str, Any]:
+    """Converts `steps`: one function, inputs of each step's own, and results that are fed back."""
+    steps, inputs, calls = data["steps"], list(data["inputs"]), []
+    stems, arguments = [f"input_{n}" for n in range(len(inputs))], list(range(len(inputs)))
+    each = len(data["outputs"]) // steps["count"]
+    for step in range(steps["count"]):
+        for index in steps["own_inputs"] if step else ():
+            arguments[index] = len(inputs)
+            inputs.append(inputs[index])
+            stems.append(f"input_{index}_step_{step}")
+        results = tuple(range(step * each, (step + 1) * each))
+        updates = tuple((index, results[output]) for index, output in steps["fed_back"])
+        calls.append(asdict(Call(data["entry"], tuple(arguments), results, updates)))
+    named = re.search(r'^(?:builtin\.)?module @(?:"([^"]*)"|([\w$.]+))', program, re.MULTILINE)
+    module = (named[1] or named[2]) if named else Bundle.module
+    return {"inputs": inputs, "input_stems": stems, "calls": calls, "module": module}
 
 
 def _expected_path(directory: Path, index: int, name: str) -> Path:

@@ -20,6 +20,7 @@ from harness.frontend.builder import installed_version
 from harness.importers import fitting, stand_in, torch_ops
 from harness.importers.description import Description, Tolerance
 from harness.importers.parameters import copy_archives, spell_archive
+from harness.importers.sequence import sequence_of
 from harness.importers.signature import Module, Signature, read_module
 from harness.importers.tensor_files import Tensor, read_tensors, unreadable
 from harness.importers.tensor_spec import TensorSpec
@@ -72,11 +73,13 @@ def with_reference(
         Bundle.write(
             directory,
             bundle.program.read_text("utf-8"),
-            [tensor.load(bundle.input_path(n)) for n, tensor in enumerate(bundle.inputs)],
-            _expectations(outputs),
+            [bundle.input(n) for n in range(len(bundle.inputs))],
+            _expectations(outputs, bundle.output_names),
             bundle.facts,
             None,
             entry=bundle.entry,
+            calls=bundle.calls,
+            module=bundle.module,
             parameters=bundle.parameters,
             has_yardstick=False,
             reference=f"{whose}; {stand_in.rule_for(o.dtype for o in outputs)}",
@@ -108,14 +111,18 @@ def _write(
             flags=(HAL_EXECUTABLE_MODE,) * module.is_lone_executable,
         )
         return
-    signature = module.entry(d.function, d.program)
+    signature = whole = sequence_of(module, d.function, d.program)
     if d.inputs or d.formulas or d.expected:  # expected values need their own inputs
         tensors = _read(d.inputs, tools) + torch_ops.drawn(d.formulas, d.formula_seed)
         inputs = fitting.fitted_inputs(tensors, signature)
     else:
         inputs = fitting.generated(signature, seed)
-    wanted = fitting.fitted_results(_read(d.expected, tools), signature) if d.expected else []
+    given = _read(d.expected, tools)
+    signature = whole.judging(len(given)) if d.expected else whole
+    wanted = fitting.fitted_results(given, signature) if d.expected else []
     types = list(map(TensorType.of, wanted)) or _result_types(signature)
+    for index, output in (pair for call in signature.calls for pair in call.updates):
+        types[output] = TensorType.of(inputs[index])
     facts = Facts(
         largest_tensor_bytes=max((array.nbytes for array in (*inputs, *wanted)), default=0),
         fused=True,  # unknown, so assume the lenient case
@@ -126,14 +133,18 @@ def _write(
         directory,
         mlir,
         inputs,
-        _expectations(wanted, has_bound=d.tolerance is not None),
+        _expectations(wanted, signature.output_names, has_bound=d.tolerance is not None),
         facts,
         _bound(d.tolerance, wanted) if d.tolerance else None,
         output_types=types,
-        entry=signature.name,
+        output_names=signature.output_names,
+        entry=signature.calls[0].function,
+        calls=signature.calls,
+        module=module.name,
         parameters=copy_archives(d.parameters, directory, find_toolchain(release)),
         has_yardstick=False,
-        reference=_reference(d, wanted),
+        reference=_reference(d, wanted)
+        + "; updated arguments are not judged" * (signature != whole),
         why_no_reference=None if wanted else d.why_no_expected,
     )
 
@@ -146,7 +157,7 @@ def _why_only_compiled(d: Description, module: Module) -> str | None:
     if module.is_lone_executable and not d.function:
         reason: str | None = "a lone hal.executable has its own target, and no function to call"
     else:
-        signature = module.entry(d.function, d.program)
+        signature = sequence_of(module, d.function, d.program)
         reason = _obstacle(signature, module, {scope for scope, _ in d.parameters})
         if not (d.inputs or d.formulas or d.expected):
             reason = reason or fitting.why_not_generated(signature)
@@ -170,8 +181,9 @@ def _result_types(signature: Signature) -> list[TensorType]:
     return [TensorType(fitting.shape_of(s), s.dtype or "float32") for s in signature.results]
 
 
-def _expectations(wanted: Sequence[Array], *, has_bound: bool = False) -> list[Expected]:
-    names = [f"output {n}" for n in range(len(wanted))] if len(wanted) > 1 else ["output"]
+def _expectations(
+    wanted: Sequence[Array], names: Sequence[str], *, has_bound: bool = False
+) -> list[Expected]:
     found = [stand_in.expectation(name, a, a.dtype) for name, a in zip(names, wanted, strict=False)]
     return [replace(expected, spread=None) for expected in found] if has_bound else found
 

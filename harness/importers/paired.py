@@ -1,23 +1,20 @@
 """A case whose MLIR comes from the user's own exporter, with PyTorch as its reference."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness.core.bundle import Bundle, TensorType
+from harness.core.bundle import Bundle
+from harness.core.calls import compacted
 from harness.core.cell import BuildTools, Cell
 from harness.core.errors import CellError, UsageError
-from harness.core.mlir_types import Slot
 from harness.core.status import Status
 from harness.frontend.cases import PythonCase, job_for
-from harness.importers import bundles, fitting
+from harness.importers import bundles, pairing
 from harness.importers.parameters import copy_archives, parse_archive, spell_archive
 from harness.importers.signature import read_module
 from harness.iree.toolchain import find_toolchain
 from harness.system.files import relative_to_cwd
-
-_LISTED = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,38 +59,21 @@ def _write(case: PairedCase, cell: Cell, reference: Bundle, scratch: Path, direc
     if missing := [scope for scope in module.scopes if scope not in dict(archives)]:
         wanted = spell_archive(missing[0], "FILE.irpa")
         raise UsageError(f"{where} reads parameters. Give the case parameters='{wanted}'.")
-    steps, inputs = reference.steps, reference.inputs
-    outputs = reference.outputs[: len(reference.outputs) // steps.count]
-    _check(inputs, signature.arguments, f"{where} takes", "inputs", cell.variant)
-    _check(outputs, signature.results, f"{where} returns", "outputs", cell.variant)
+    fitted = [
+        pairing.fitted(call, reference, signature, module, where, cell.variant)
+        for call in reference.calls
+    ]
+    calls, inputs, outputs = compacted(fitted)
     Bundle.write(
         directory,
         mlir,
-        [tensor.load(reference.input_path(index)) for index, tensor in enumerate(inputs)],
-        [reference.expected(index) for index in range(len(reference.outputs))],
+        [reference.input(index) for index in inputs],
+        [reference.expected(index) for index in outputs],
         reference.facts,
         reference.bound,
-        [
-            {n: inputs[n].load(reference.input_path(n, step)) for n in steps.own_inputs}
-            for step in range(1, steps.count)
-        ],
         entry=signature.name,
+        calls=calls,
+        module=module.name,
         parameters=copy_archives(archives, directory, find_toolchain(cell.toolchain)),
-        steps=steps,
         output_kind=reference.output_kind,
     )
-
-
-def _check(
-    types: Sequence[TensorType], slots: Sequence[Slot], subject: str, noun: str, variant: str
-) -> None:
-    if len(types) != len(slots) or not all(map(fitting.fits, types, slots)):
-        raise UsageError(
-            f"{subject} ({_listed(slots)}), but in the variant {variant} the program's {noun} are "
-            f"({_listed(types)}), counting what it updates. Make them agree, or change `variant`."
-        )
-
-
-def _listed(items: Sequence[object]) -> str:
-    more = f", ... {len(items)} in all" * (len(items) > _LISTED)
-    return ", ".join(map(str, items[:_LISTED])) + more

@@ -17,6 +17,7 @@ class Signature:
     name: str
     arguments: tuple[Slot, ...]
     results: tuple[Slot, ...]
+    overwritten: tuple[int, ...] = ()  # the arguments that it can update in place
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Module:
     has_executable: bool = False
     executable_backend: str | None = None  # the backend that its executable targets
     scopes: tuple[str, ...] = ()  # of the parameters that it reads
+    name: str = "module"
+    has_state: bool = False  # in mutable globals
 
     @property
     def is_lone_executable(self) -> bool:
@@ -61,10 +64,37 @@ def parse_module(generic: str) -> Module:
         types = attributes.partition("function_type = ")[2]
         if name in ("func.func", "util.func") and symbol and is_public and types:
             arguments, results = _split(_split(types, ",")[0], "->")[:2]
-            functions.append(Signature(unquoted(symbol[1]), _slots(arguments), _slots(results)))
+            slots = _slots(arguments)
+            written = _overwritten(symbol[1], slots, generic)
+            functions.append(Signature(unquoted(symbol[1]), slots, _slots(results), written))
     named = re.findall(rf"\.parameter\.named<(?:({STRING})::)?", generic)
     scopes = tuple(dict.fromkeys(map(unquoted, named)))
-    return Module(tuple(functions), has_executable, _executable_backend(generic), scopes)
+    own = re.search(
+        rf'^(?:"builtin\.module"|\}}\)).*?\bsym_name = ({STRING})', generic, re.MULTILINE
+    )
+    return Module(
+        tuple(functions),
+        has_executable,
+        _executable_backend(generic),
+        scopes,
+        unquoted(own[1]) if own else Module.name,
+        has_state=bool(re.search(r'"(util\.global\.store|ml_program\.global_store)', generic)),
+    )
+
+
+def _overwritten(symbol: str, slots: tuple[Slot, ...], generic: str) -> tuple[int, ...]:
+    """Finds mutable arguments: torch's, and the buffers that its lowering aliases a value to."""
+    found = {n for n, slot in enumerate(slots) if slot.text.startswith("!torch.tensor")}
+    if '"hal.tensor.alias"' in generic:
+        names = f"sym_name = {symbol}", f'sym_name = {symbol[:-1]}$async"'
+        for text in re.split(r'^(?=  ")', generic, flags=re.MULTILINE):
+            block = re.search(r"^  \^bb0\((.*)", text, re.MULTILINE)
+            if block and any(name in text for name in names):
+                aliases = re.findall(r'"hal\.tensor\.alias"\(%[^,]*(.*?)\)', text)
+                targets = set(re.findall(r"%\w+", " ".join(aliases)))
+                arguments = zip(re.findall(r"(%\w+):", block[1]), slots, strict=False)
+                found |= {n for n, (name, _) in enumerate(arguments) if name in targets}
+    return tuple(sorted(found))
 
 
 def _outer_operations(generic: str) -> list[tuple[str, str]]:

@@ -2,15 +2,15 @@
 
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.bundle import Bundle
 from harness.core.errors import CellError, UsageError
 from harness.core.expected import Array
 from harness.core.status import Status
-from harness.iree import diagnostics
+from harness.iree import diagnostics, driver
 from harness.iree.flags import with_absolute_path
 from harness.iree.toolchain import Toolchain, env_prefix
 from harness.system import host, step_log
@@ -30,32 +30,29 @@ class Execution:
 
 def execute(
     bundle: Bundle,
-    module: Path,
+    modules: Sequence[Path],
     flags: Sequence[str],
     env: Mapping[str, str],
     toolchain: Toolchain,
     cache: Cache,
     timeout: float,
 ) -> Execution:
+    """`modules` are the program, and its driver if it needs one. `timeout` is for each call."""
     # Unique names, so that a stale output file is never read as this run's.
     stem = uuid.uuid4().hex[:12]
     files = [cache.scratch / f"{stem}_{i}{t.suffix}" for i, t in enumerate(bundle.outputs)]
-    own_flags = list(map(with_absolute_path, flags))
+    # The tool misreads an @ in a path, so it sees only paths relative to the cache.
+    call = arguments(bundle, modules, files, lambda path: path.relative_to(cache.root).as_posix())
+    words = [*map(with_absolute_path, flags), *call]
     settings = [] if toolchain.launcher else env_prefix(env)
-    prefix = [*settings, *toolchain.runtime_command(env), *own_flags]
-    shown = [host.quote(["cd", str(cache.root)])]
+    lines = ["cd", str(cache.root)], [*settings, *toolchain.runtime_command(env), *words]
+    command = " && ".join(map(host.quote, lines))
+    step_log.note_command(command)
     outputs: list[Array] = []
-    log, seconds, failure = "", 0.0, None
+    timeout *= sum(not call.reads_state for call in bundle.sequence)
     try:
-        # The tool misreads an @ in a path, so it sees only paths relative to the cache.
-        for call in calls(bundle, module, files, lambda p: p.relative_to(cache.root).as_posix()):
-            shown.append(host.quote([*prefix, *call]))
-            step_log.note_command(f"{shown[0]} && {shown[-1]}")
-            finished = toolchain.run([*own_flags, *call], timeout, env, cache.root)
-            log, seconds = log + finished.output, seconds + finished.seconds
-            if failure := _failure(finished, len(files) // bundle.steps.count, timeout):
-                break
-        else:
+        finished = toolchain.run(words, timeout, env, cache.root)
+        if not (failure := _failure(finished, len(files), timeout)):
             try:
                 outputs = [t.load(file) for t, file in zip(bundle.outputs, files, strict=True)]
             except (OSError, ValueError, EOFError):
@@ -64,25 +61,24 @@ def execute(
     finally:
         for file in files:
             file.unlink(missing_ok=True)
-    finished = replace(finished, output=log, seconds=seconds)
-    return Execution(outputs, " && ".join(shown), finished, failure)
+    return Execution(outputs, command, finished, failure)
 
 
-def calls(
-    bundle: Bundle, module: Path, outputs: Sequence[Path], named: Callable[[Path], str]
-) -> Iterator[list[str]]:
-    """Yields the runtime's arguments for each step. `outputs` are the files of all steps."""
-    each = len(outputs) // bundle.steps.count
-    for step in range(bundle.steps.count):
-        inputs = [bundle.input_path(index, step) for index in range(len(bundle.inputs))]
-        for index, output in bundle.steps.fed_back if step else ():
-            inputs[index] = outputs[(step - 1) * each + output]
-        words = [f"--module={named(module)}", f"--function={bundle.entry}"]
-        for scope, file in bundle.parameters:
-            words.append(f"--parameters={scope and f'{scope}='}{named(bundle.directory / file)}")
-        for tensor, path in zip(bundle.inputs, inputs, strict=True):
-            words.append(f"--input={tensor.as_argument(named(path))}")
-        yield [*words, *(f"--output=@{named(f)}" for f in outputs[step * each :][:each])]
+def arguments(
+    bundle: Bundle, modules: Sequence[Path], outputs: Sequence[Path], named: Callable[[Path], str]
+) -> list[str]:
+    """Returns the runtime's arguments, which make all of the bundle's calls."""
+    words = [f"--module={named(module)}" for module in modules]
+    words.append(f"--function={entry_of(bundle)}")
+    for scope, file in bundle.parameters:
+        words.append(f"--parameters={scope and f'{scope}='}{named(bundle.directory / file)}")
+    for index, tensor in enumerate(bundle.inputs):
+        words.append(f"--input={tensor.as_argument(named(bundle.input_path(index)))}")
+    return [*words, *(f"--output=@{named(file)}" for file in outputs)]
+
+
+def entry_of(bundle: Bundle) -> str:
+    return driver.ENTRY if driver.is_needed(bundle) else bundle.entry
 
 
 def _failure(finished: Finished, outputs: int, timeout: float) -> CellError | None:

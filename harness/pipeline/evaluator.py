@@ -16,6 +16,7 @@ from harness.core.expected import Array
 from harness.core.number_types import FLOAT64
 from harness.core.result import Result
 from harness.core.status import Stage, Status
+from harness.iree.runtime import entry_of
 from harness.pipeline.other_backend import OtherBackend
 from harness.pipeline.preparation import Prepared
 from harness.pipeline.steps import CellSteps, local_steps
@@ -110,7 +111,7 @@ class Evaluator:
         with _stage(Stage.EXECUTE, cell, outcome):
             executed = self.steps.execute(cell, bundle, compiled.module)
             log = executed.finished.output
-            outcome.logs["execute"] = log.replace(f"EXEC @{bundle.entry}\n", "")
+            outcome.logs["execute"] = log.replace(f"EXEC @{entry_of(bundle)}\n", "")
             outcome.update(
                 execute_seconds=round(executed.finished.seconds, 3),
                 commands=(compiled.command, executed.command),

@@ -10,7 +10,7 @@ from harness.core.cell import Cell, Settings
 from harness.core.errors import CellError
 from harness.core.number_types import BY_NAME
 from harness.core.status import Status
-from harness.iree import runtime
+from harness.iree import compiler, driver, runtime
 from harness.pipeline import gpus, health, launcher
 from harness.pipeline.preparation import Prepared
 from harness.system.cache import Cache
@@ -31,14 +31,17 @@ class Executor:
         device = gpus.device_for(prepared, self._settings)
         if isinstance(device, str):
             raise CellError(Status.COMPILED, device)
+        modules = [module]
+        if driver.is_needed(bundle):
+            modules.append(self._driver(prepared, bundle))
         if not gpus.is_gpu(device):
-            return self._execute(cell, prepared, device, bundle, module)
+            return self._execute(cell, prepared, device, bundle, modules)
         with gpus.reserved(device):
             # Otherwise each cell that follows would spend its whole time limit on a dead card.
             if gpus.card_of(device) in _unhealthy and (fault := self._check(device, prepared)):
                 raise fault
             try:
-                executed = self._execute(cell, prepared, device, bundle, module)
+                executed = self._execute(cell, prepared, device, bundle, modules)
             except MachineFault as shortage:
                 raise self._check(device, prepared) or shortage from None
             needs_check = executed.failure and health.may_be_device_fault(executed.failure)
@@ -46,13 +49,23 @@ class Executor:
                 return replace(executed, failure=fault)
         return executed
 
+    def _driver(self, prepared: Prepared, bundle: Bundle) -> Path:
+        settings = replace(self._settings, timeout=max(self._settings.timeout, Settings.timeout))
+        compiled = compiler.compile_text(
+            driver.source(bundle), prepared.driver_flags, prepared.toolchain, self._cache, settings
+        )
+        if failure := compiled.failure:  # which is no fault of the program
+            cause = f"this IREE cannot compile the module that makes the calls: {failure.cause}"
+            raise CellError(Status.UNSUPPORTED, cause)
+        return compiled.module
+
     def _execute(
-        self, cell: Cell, prepared: Prepared, device: Device, bundle: Bundle, module: Path
+        self, cell: Cell, prepared: Prepared, device: Device, bundle: Bundle, modules: list[Path]
     ) -> runtime.Execution:
         limit_flags, limit_env = prepared.backend.thread_limit(self._settings.threads)
         executed = runtime.execute(
             bundle,
-            module,
+            modules,
             [f"--device={device.uri}", *limit_flags, *cell.runtime_flags],
             {**device.env, **limit_env, **device.budget_env(self._settings.budget)},
             prepared.toolchain,

@@ -23,6 +23,13 @@ class Prepared:
     target: Target
     compiler_flags: tuple[str, ...]  # all of them, in this toolchain's spelling
 
+    @property
+    def driver_flags(self) -> list[str]:
+        """The flags for the module that makes a bundle's calls, which is not under test."""
+        own = (respell(flag, self.toolchain.compiler_flags) for flag in self.target.flags)
+        inline = (f for f in self.compiler_flags if f.startswith("--iree-execution-model=inline"))
+        return [*filter(None, own), *inline]
+
 
 class Preparer:
     def __init__(self, cache: Cache, settings: Settings) -> None:

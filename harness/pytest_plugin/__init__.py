@@ -26,6 +26,7 @@ _LISTS = {
     "input": "a tensor for each argument of the MLIR files",
     "expected": "an expected tensor for each result of the MLIR files",
     "parameters": "a parameter archive for the MLIR files, as [SCOPE=]FILE",
+    "function": "a function of the MLIR files; several are called in order",
     "config": "a config of iree-test-suites",
 }
 _SINGLES = {
@@ -34,7 +35,6 @@ _SINGLES = {
     "baseline": "the accepted results (default: golden/)",
     "out": "an empty directory for the run",
     "require": "executed or hardware: fail cells that do not meet this",
-    "function": "the function of the MLIR files",
     "against": "the reference backend when there are no expected values",
 }
 _FOR_FILES = ("files", "input", "expected", "parameters", "config", "function", "against")

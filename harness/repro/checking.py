@@ -42,9 +42,9 @@ sys.exit(int(wrong))
 
 
 def with_output_check(
-    runs: list[list[str]], bundle: Bundle, outputs: list[Array] | None, directory: Path
+    run: list[str], bundle: Bundle, outputs: list[Array] | None, directory: Path
 ) -> list[list[str]]:
-    """Adds the check to `runs`, one command per step. `outputs` is None if there were none."""
+    """Adds the check to the command `run`. `outputs` is None if there were none."""
     comparisons = []
     files = [f"expected_{n}{tensor.suffix}" for n, tensor in enumerate(bundle.outputs)]
     with np.errstate(all="ignore"):
@@ -56,10 +56,10 @@ def with_output_check(
             comparisons.append(c)
         limits = [allowed_errors(c, bundle.bound) for c in comparisons]
         threshold = _threshold(comparisons, limits, must_fail=outputs is not None)
-    if threshold is None or len(runs) > 1:
+    if threshold is None:
         _write_check(bundle, comparisons, limits, directory)
-        return [*runs, ["python3", "check.py"]]
-    run = [word for word in runs[0] if not word.startswith("--output=")]
+        return [run, ["python3", "check.py"]]
+    run = [word for word in run if not word.startswith("--output=")]
     types = sorted({mlir_name(tensor.dtype) for tensor in bundle.outputs})
     thresholds = [f"--expected_{name}_threshold={threshold:.3g}" for name in types]
     return [[*run, *(f"--expected_output=@{file}" for file in files), *thresholds]]

@@ -12,7 +12,7 @@ from harness.core.cell import Cell
 from harness.core.errors import CellError
 from harness.core.result import Result
 from harness.core.status import Status
-from harness.iree import diagnostics, runtime
+from harness.iree import diagnostics, driver, runtime
 from harness.iree.flags import with_files_copied
 from harness.pipeline.evaluator import Evaluator, Outcome
 from harness.repro.checking import FAILED, with_output_check
@@ -37,10 +37,17 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
         uri = device.uri if device.executed_on == "software" else device.uri.partition(":")[0]
         start = ["iree-run-module", f"--device={uri}"]
         start += [with_files_copied(flag, directory) for flag in cell.runtime_flags]
-        runs = [[*start, *call] for call in _calls(bundle, directory)]
+        modules = [Path("module.vmfb")]
+        if driver.is_needed(bundle):
+            (directory / "driver.mlir").write_text(driver.source(bundle), "utf-8")
+            commands.append(
+                ["iree-compile", "driver.mlir", *prepared.driver_flags, "-o", "driver.vmfb"]
+            )
+            modules.append(Path("driver.vmfb"))
+        run = [*start, *_arguments(bundle, modules, directory)]
         outputs = evaluator.outputs(cell, bundle) if outcome.verdict else None
         commands += (
-            runs if bundle.why_no_reference else with_output_check(runs, bundle, outputs, directory)
+            [run] if bundle.why_no_reference else with_output_check(run, bundle, outputs, directory)
         )
 
     _write_scripts(commands, directory)
@@ -61,8 +68,8 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
     return _reproduces(outcome.result, tried, has_compiled, reported)
 
 
-def _calls(bundle: Bundle, directory: Path) -> list[list[str]]:
-    """Returns the runtime's arguments for each step, and copies the files that they name."""
+def _arguments(bundle: Bundle, modules: list[Path], directory: Path) -> list[str]:
+    """Returns the runtime's arguments, and copies the files that they name."""
 
     def named(path: Path) -> str:
         if path.parent == bundle.directory and not (directory / path.name).exists():
@@ -70,7 +77,7 @@ def _calls(bundle: Bundle, directory: Path) -> list[list[str]]:
         return path.name
 
     outputs = [Path(f"output_{n}{tensor.suffix}") for n, tensor in enumerate(bundle.outputs)]
-    return list(runtime.calls(bundle, Path("module.vmfb"), outputs, named))
+    return runtime.arguments(bundle, modules, outputs, named)
 
 
 def _reproduces(

@@ -43,7 +43,7 @@ class Request:
 
     inputs: tuple[str, ...] = ()
     expected: tuple[str, ...] = ()
-    function: str | None = None
+    functions: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
     against: str | None = None
     configs: tuple[str, ...] = ()

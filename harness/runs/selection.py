@@ -41,7 +41,7 @@ def mlir_cases(selectors: Sequence[str], request: Request) -> list[MlirCase]:
     if request.against and request.expected:
         raise UsageError("--expected and --against each name the reference. Drop one of them.")
     options = MlirCase(
-        *("", "", "", request.function or ""),
+        *("", "", "", ",".join(request.functions)),
         inputs=request.inputs,
         expected=request.expected,
         parameters=request.parameters,
@@ -52,7 +52,7 @@ def mlir_cases(selectors: Sequence[str], request: Request) -> list[MlirCase]:
 
 
 def _refuse_mlir_options(request: Request) -> None:
-    for field in ("inputs", "expected", "function", "parameters", "against", "configs"):
+    for field in ("inputs", "expected", "functions", "parameters", "against", "configs"):
         if getattr(request, field):
             option = field if field == "parameters" else field.removesuffix("s")
             raise UsageError(

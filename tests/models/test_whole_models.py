@@ -2,14 +2,15 @@
 
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from harness.iree import driver
 from tests.conftest import SAMPLES
-from tests.toolchains import build_tree
 
 WHOLE = SAMPLES / "whole.py"
 
@@ -20,13 +21,14 @@ def test_each_step_is_judged_and_takes_irees_own_state(numerics):
     for result in answer.results:
         assert (result["status"], result["top1_agreement"]) == ("pass", 100)
         assert 0 < result["kl_divergence"] < 1e-4
-        _, first, second, third = result["commands"][1].split(" && ")
-        for earlier, later in ((first, second), (second, third)):
-            written = [w.partition("@")[2] for w in earlier.split() if w.startswith("--output")]
-            assert [f"--input=@{file}" in later for file in written] == [False] * 2 + [True] * 4
+        assert [output["name"] for output in result["outputs"][5:8]] == [
+            "step 0's updated layers.1.values",
+            "step 1's output 0",
+            "step 1's output 1",
+        ]
 
 
-def test_a_state_that_is_not_fed_back_is_wrong_from_the_second_step(numerics, tmp_path):
+def test_a_state_that_is_not_fed_back_is_wrong_from_the_second_step(numerics, monkeypatch):
     file = numerics.write("""
         @harness.case
         def counts():
@@ -35,15 +37,15 @@ def test_a_state_that_is_not_fed_back_is_wrong_from_the_second_step(numerics, tm
             return program, (harness.per_step(torch.randn(3, 8)),), {"total": torch.randn(8)}
     """)
     assert numerics.run(file).result["status"] == "pass"
-    # This runtime is always given the state that the first step started with.
-    stale = """first=$(printf '%s\\n' "$@" | sed -n 's/^--input=@\\(.*\\)input_0.*/\\1/p')
-        for word; do
-            shift
-            case $word in --input=@scratch/*) word=--input=@${first}input_1.npy;; esac
-            set -- "$@" "$word"
-        done"""
-    result = numerics.run(file, "--iree", build_tree(tmp_path / "build", runtime=stale)).result
+    source = driver.source
+
+    def stale(bundle):  # each step is given the state that the first one started with
+        return source(replace(bundle, calls=[replace(c, updates=()) for c in bundle.calls]))
+
+    monkeypatch.setattr(driver, "source", stale)
+    result = numerics.run(file).result
     assert result["status"] == "mismatch"
+    assert "the exported graph is right when PyTorch evaluates it" in result["evidence"]
     assert result["signature"] == "; ".join(
         f"error too large in step {step}'s updated total" for step in (1, 2)
     )

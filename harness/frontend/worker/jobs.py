@@ -24,6 +24,7 @@ from harness.core.status import Status
 from harness.core.variant import ALL_VARIANTS
 from harness.frontend.declared import DECLARED_FILE
 from harness.frontend.worker import (
+    calls,
     export,
     graph,
     harvest,
@@ -37,7 +38,7 @@ from harness.frontend.worker import (
 from harness.frontend.worker.dtypes import to_numpy
 from harness.frontend.worker.program import Program
 from harness.frontend.worker.recorder import Recorder
-from harness.frontend.worker.reference import evaluate, steps_of
+from harness.frontend.worker.reference import evaluate
 from harness.frontend.worker.user_code import as_cell_error
 from harness.frontend.workers import Identity
 from harness.system import reaper
@@ -145,21 +146,18 @@ def _write_bundle(
     archives: tuple[tuple[str, str], ...],
 ) -> None:
     outputs, facts = expected
-    steps, case = steps_of(program, len(outputs)), program.case
+    layout, case = calls.layout_of(program), program.case
     Bundle.write(
         directory,
         mlir,
-        [to_numpy(slot.stored) for slot in program.arguments],
+        [to_numpy(tensor) for tensor in layout.inputs],
         outputs,
         facts,
         case.bound,
-        [
-            {index: to_numpy(program.arguments[index].at(step)) for index in steps.own_inputs}
-            for step in range(1, steps.count)
-        ],
         reference=case.reference,
         parameters=archives,
-        steps=steps,
+        calls=layout.calls,
+        held=layout.held,
         output_kind=case.output_kind,
     )
 

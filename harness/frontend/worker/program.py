@@ -86,6 +86,7 @@ class Program:
         self._used: list[Slot] = [slot for slot in self._slots.values() if slot.is_input]
         # For each tensor that an evaluation started from, its slot's place among those used.
         self.slot_numbers = WeakIdKeyDictionary()
+        self.returned_count = self.stored_count = 0  # in the last evaluation
 
     @property
     def _given(self) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
@@ -130,8 +131,19 @@ class Program:
     def replaced_by(self, graph: Callable[..., Any]) -> "Program":
         """Returns a copy that runs `graph`, an export that already has the variant's casts."""
         inputs = tuple(slot.stored for slot in self.arguments)
+        places = [self.arguments.index(slot) for slot in self.updated]
+
+        def updating(*arguments: Tensor) -> Any:
+            """Puts the graph's last outputs back in the state, for the next step."""
+            outputs = graph(*(argument.clone() for argument in arguments))
+            count = len(outputs) - len(places)
+            for place, new in zip(places, outputs[count:], strict=True):
+                arguments[place].copy_(new)
+            return outputs[:count]
+
+        function = updating if self.step_count > 1 else graph
         twin = copy.copy(self)
-        twin.case = dataclasses.replace(self.case, function=graph, inputs=inputs, keywords={})
+        twin.case = dataclasses.replace(self.case, function=function, inputs=inputs, keywords={})
         twin.variant, twin._storage, twin._modules = Variant(self.variant.name, None), None, []
         twin._used = [Slot(s.name, s.stored, s.stored, True, s.later) for s in self.arguments]
         twin._slots = {id(slot.original): slot for slot in twin._used}
@@ -180,6 +192,7 @@ class Program:
             known = {*self._slots, *map(id, seen)}
             held = python_state.tensors_held_by(inputs, self.case.function)
             stored = [self._as_stored(t) for t in held if id(t) not in known and not t.is_complex()]
+        self.returned_count, self.stored_count = len(outputs), len(stored)
         return Evaluation(outputs, stored, working, rebound)
 
     def outputs_of(self, evaluation: Evaluation) -> list[Tensor]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from harness.core.bundle import Facts, Steps
+from harness.core.bundle import Facts
 from harness.core.errors import CellError
 from harness.core.expected import Expected
 from harness.core.status import Status
@@ -79,19 +79,6 @@ def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tenso
     if program.step_count > 1 and (evaluation.stored or grows):
         cause = "state that grows cannot be fed back; update a cache of a fixed size in place"
         raise CellError(Status.UNSUPPORTED, cause)
-
-
-def steps_of(program: Program, outputs: int) -> Steps:
-    """Describes how steps are chained. `outputs` counts all steps'; updates come last in each."""
-    if program.step_count == 1:
-        return Steps()
-    index = program.arguments.index
-    updates = enumerate(program.updated, outputs // program.step_count - len(program.updated))
-    return Steps(
-        program.step_count,
-        tuple(index(slot) for slot in program.arguments if slot.later),
-        tuple((index(slot), output) for output, slot in updates if not slot.later),
-    )
 
 
 def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:
