@@ -29,9 +29,7 @@ def bisect_dispatches(
     cells: Sequence[Cell], prober: Prober, make_directory: Callable[[], Path]
 ) -> Answer:
     cell, fault = prober.first_failure(cells)
-    if fault.needs_execution:
-        require_graph([cell], "PyTorch graph to judge each dispatch by")
-    elif HAL_EXECUTABLE_MODE in prober.evaluator.bundle(cell).flags:
+    if HAL_EXECUTABLE_MODE in prober.evaluator.bundle(cell).flags:
         require_graph([cell], "more than one dispatch")
     if fault.needs_execution and fault.example.status is not Status.MISMATCH:
         raise NoAnswer(f"With {fault} no dispatch can be judged. Try `numerics bisect nodes`.")
@@ -48,7 +46,8 @@ class _Search:
     ) -> None:
         self._cell, self._fault, self._prober = cell, fault, prober
         self._make_directory = make_directory
-        self._inspector = DispatchInspector(cell, prober.evaluator)
+        # A file that does not compile is left as it is, since the compiler names its line.
+        self._inspector = DispatchInspector(cell, prober.evaluator, numbered=fault.needs_execution)
         self._expected: dict[str, list[Expected]] = {}
 
     @cached_property

@@ -13,7 +13,7 @@ from harness.core.expected import Array
 from harness.core.graph import NUMBERED_FILE
 from harness.core.number_types import BY_MLIR
 from harness.core.status import Status
-from harness.frontend.cases import job_for
+from harness.importers.file_parts import graph_of
 from harness.iree import compiler
 from harness.iree.dispatches import (
     Dispatch,
@@ -47,13 +47,14 @@ class Executable:
 
 
 class DispatchInspector:
-    def __init__(self, cell: Cell, evaluator: Evaluator) -> None:
+    def __init__(self, cell: Cell, evaluator: Evaluator, *, numbered: bool = False) -> None:
+        """With `numbered`, even a file's operations have their nodes' numbers as locations."""
         self._cell, self._evaluator = cell, evaluator
         self._prepared = evaluator.prepare(cell)
         self._bundle = evaluator.bundle(cell).for_first_call()
         file = self._bundle.program
-        if cell.case.has_graph:
-            file = evaluator.builder.run_job(job_for("graph", cell)) / NUMBERED_FILE
+        if cell.case.has_graph or numbered:
+            file = graph_of(cell, evaluator.builder) / NUMBERED_FILE
         self.program = file.read_text("utf-8")
 
     def flow(self) -> FlowModule:

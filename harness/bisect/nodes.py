@@ -1,16 +1,18 @@
-"""Finds the operation of the exported graph that is wrong on correct inputs."""
+"""Finds the operation of the exported graph, or of a file, that is wrong on correct inputs."""
 
 import re
 from collections.abc import Sequence
 
 from harness.bisect.fault import SAME_FAULT_FACTOR, Fault, Seen, describe
 from harness.bisect.parts import Graph, main_node, node_data, node_text
-from harness.bisect.probing import Answer, NoAnswer, Prober, require_graph
+from harness.bisect.probing import Answer, NoAnswer, Prober
 from harness.bisect.search import boundary, smallest_set
 from harness.core.cell import Cell
 from harness.core.graph import Node
 from harness.core.status import Status
 from harness.frontend.cases import PartCase
+from harness.importers.cases import MlirCase
+from harness.importers.file_parts import FilePart, read_back
 from harness.reporting.text import counted
 from harness.verdict.checks import times
 from harness.verdict.judge import Verdict
@@ -23,8 +25,9 @@ _Table = Sequence[dict[str, str]]
 
 
 def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False) -> Answer:
-    require_graph(cells, "PyTorch graph to take apart")
     cell, fault = prober.first_failure(cells)
+    if upcast and not cell.case.has_graph:
+        cell, fault = prober.first_failure([read_back(cell, prober.evaluator.bundle(cell))])
     search = _Search(cell, fault, prober)
     if upcast:
         return search.fewest_to_upcast()
@@ -33,7 +36,7 @@ def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False)
 
 
 def _label(cell: Cell) -> str:
-    assert isinstance(cell.case, PartCase)
+    assert isinstance(cell.case, PartCase | FilePart)
     part = cell.case.part
     if part.widened:
         return f"{counted(len(part.widened), 'operation')} in f32"
@@ -52,10 +55,20 @@ class _Search:
 
     def _check_whole_graph(self) -> None:
         whole = self._prober.results([self._graph.subgraph(self._nodes)], _label)[0]
-        if self._fault.in_another_program().seen_in(whole) is not Seen.PRESENT:
+        seen = self._fault.in_another_program().seen_in(whole)
+        if seen is Seen.UNKNOWN:
             raise NoAnswer(
-                f"No operation is to blame. Judged against its own exported graph, and not against "
-                f"the eager program, the cell gives {describe(whole)}: suspect the export."
+                f"The operations cannot be judged. Together they give {describe(whole)}."
+            )
+        if seen is not Seen.PRESENT:
+            case = self._cell.case
+            own = "its own exported graph" if case.has_graph else "what its operations compute"
+            other, suspect = "the eager program", "the export"
+            if isinstance(case, MlirCase):
+                other, suspect = "the given values", "those values"
+            raise NoAnswer(
+                f"No operation is to blame. Judged against {own}, and not against {other}, the "
+                f"cell gives {describe(whole)}: suspect {suspect}."
             )
 
     def wrong_operation(self) -> Answer:

@@ -1,6 +1,6 @@
-"""Builds and judges cells from subgraphs of a case's exported graph."""
+"""Builds and judges cells from subgraphs of a case's exported graph, or of its file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,29 +8,30 @@ from harness.bisect.probing import NoAnswer, Prober
 from harness.core.cell import Cell
 from harness.core.errors import CellError
 from harness.core.expected import Expected
-from harness.core.graph import Node, Part
-from harness.frontend.cases import PartCase, graph_nodes
+from harness.core.graph import Node, Part, groups_of, nodes_in, observing
+from harness.core.status import Status
+from harness.frontend.cases import PartCase
+from harness.importers.file_parts import FilePart, graph_of
 from harness.runs.scheduling import in_parallel
 from harness.system.faults import MachineFault
 from harness.system.files import relative_to_cwd
 from harness.verdict.judge import Verdict, judge
-
-# Nodes are batched into one module up to these limits, which compiles much faster than one each.
-_MAX_NODES, _MAX_ELEMENTS = 64, 20_000_000
 
 
 class Graph:
     def __init__(self, cell: Cell, prober: Prober) -> None:
         self._cell, self._prober = cell, prober
         try:
-            self.nodes = graph_nodes(cell, prober.evaluator.builder)
+            self.nodes = nodes_in(graph_of(cell, prober.evaluator.builder))
         except CellError as error:
             raise NoAnswer(f"The graph cannot be taken apart: {error.cause}.") from None
         if not self.nodes:
-            raise NoAnswer("The exported graph has no operations.")
+            raise NoAnswer("The program has no operations.")
 
     def _cell_of(self, part: Part) -> Cell:
-        return replace(self._cell, case=PartCase(**vars(self._cell.case), part=part))
+        case = self._cell.case
+        own = PartCase(**vars(case), part=part) if case.has_graph else FilePart.of(case, part)
+        return replace(self._cell, case=own)
 
     def subgraph(self, nodes: Sequence[Node], widened: Iterable[Node] = ()) -> Cell:
         """Returns a cell of `nodes` that outputs every result used outside them."""
@@ -41,7 +42,7 @@ class Graph:
 
     def each_alone(self) -> dict[str, Verdict]:
         """Judges each node on correct inputs, omitting those that cannot be executed alone."""
-        groups = list(_groups(self.nodes))
+        groups = list(groups_of(self.nodes))
         verdicts: dict[str, Verdict] = {}
         while groups:
             parts = [Part(_names(group), _names(group), isolated=True) for group in groups]
@@ -53,27 +54,30 @@ class Graph:
 
     def each_in_graph(self) -> dict[str, Verdict]:
         """Judges each node with upstream errors included. Observing the nodes changes fusion."""
-        return self._verdicts([self._observing(g) for g in _groups(self.nodes)], "within the graph")
+        return self._verdicts(
+            [observing(self.nodes, g) for g in groups_of(self.nodes)], "within the graph"
+        )
 
     def expectations(self, nodes: Sequence[Node]) -> dict[str, list[Expected]]:
         """Returns PyTorch's expected results for `nodes`, with upstream errors included."""
         found: dict[str, list[Expected]] = {}
-        for group in _groups(nodes):
-            bundle = self._prober.evaluator.bundle(self._cell_of(self._observing(group)))
+        for group in groups_of(nodes):
+            bundle = self._prober.evaluator.bundle(self._cell_of(observing(self.nodes, group)))
+            if bundle.why_no_reference:
+                raise CellError(Status.UNSUPPORTED, bundle.why_no_reference)
             expected = map(bundle.expected, range(len(bundle.outputs)))
             found |= {node.name: [next(expected) for _ in range(node.results)] for node in group}
         return found
-
-    def _observing(self, nodes: Sequence[Node]) -> Part:
-        return Part(_names(self.nodes[: self.nodes.index(nodes[-1]) + 1]), _names(nodes))
 
     def _verdicts(self, parts: list[Part], how: str) -> dict[str, Verdict]:
         evaluator, results = self._prober.evaluator, {n.name: n.results for n in self.nodes}
 
         def judge_each(cell: Cell) -> dict[str, Verdict]:
-            assert isinstance(cell.case, PartCase)
+            assert isinstance(cell.case, PartCase | FilePart)
             try:
                 bundle = evaluator.bundle(cell)
+                if bundle.why_no_reference:
+                    return {}
                 outputs = enumerate(evaluator.outputs(cell, bundle))
             except MachineFault as error:
                 raise NoAnswer(f"The search stops, since {error.cause}.") from None
@@ -93,18 +97,6 @@ class Graph:
 
 def _names(nodes: Iterable[Node]) -> tuple[str, ...]:
     return tuple(node.name for node in nodes)
-
-
-def _groups(nodes: Sequence[Node]) -> Iterator[list[Node]]:
-    group: list[Node] = []
-    for node in nodes:
-        is_full = len(group) == _MAX_NODES or sum(n.size for n in [*group, node]) > _MAX_ELEMENTS
-        if group and is_full:
-            yield group
-            group = []
-        group.append(node)
-    if group:
-        yield group
 
 
 def main_node(nodes: Sequence[Node]) -> Node:

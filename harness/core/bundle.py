@@ -25,6 +25,7 @@ EAGER = "eager PyTorch"
 class TensorType:
     shape: tuple[int, ...]
     dtype: str
+    scalar: str | None = None  # its builtin type, if the function has a number and not a tensor
 
     def __str__(self) -> str:
         return "x".join([*map(str, self.shape), mlir_name(self.dtype)])
@@ -51,6 +52,8 @@ class TensorType:
         """Loads a tensor. A .npy file keeps its own shape and type, so a wrong one is detected."""
         if self.suffix == ".npy":
             array = np.asarray(np.load(path))
+            if self.scalar:  # the runtime keeps every number in 32 or 64 bits
+                return array.reshape(()).astype(BY_NAME[self.dtype].dtype)
             # IREE's integers are signless, and it writes them as signed.
             is_unsigned = self.dtype == f"u{array.dtype.name}"
             return array.view(self.dtype) if is_unsigned else array
@@ -96,6 +99,10 @@ class Bundle:
     why_no_reference: str | None = None  # when set, the outputs have no expected values
     why_not_execute: str | None = None
     flags: tuple[str, ...] = ()  # compiler flags that the program needs in order to load
+    read_from: str | None = None  # the file in the bundle that was read back for the reference
+    given: str | None = None  # names the values that the outputs have beside that reference
+    may_use_backend: bool = True  # as the reference, if there is no other
+    peer: str | None = None  # the backend that is the reference, though nobody vouched for it
 
     @property
     def program(self) -> Path:
@@ -160,12 +167,14 @@ class Bundle:
         bound: Bound | None,
         output_types: Sequence[TensorType] = (),
         output_names: Sequence[str] = (),
+        input_types: Sequence[TensorType] = (),
         **details: Any,
     ) -> None:
         """Writes a bundle. `details` are more fields.
 
-        `output_types` and `output_names` are needed only when `outputs` is empty. Parameter
-        archives already in the directory are included in the content hash.
+        `output_types` and `output_names` are needed only when `outputs` is empty, and
+        `input_types` for scalars. Parameter archives
+        already in the directory are included in the content hash.
         """
         program = mlir.encode()
         content = hashlib.sha256(program)
@@ -182,7 +191,7 @@ class Bundle:
             directory,
             hashlib.sha256(program).hexdigest(),
             content.hexdigest()[:16],
-            tuple(map(TensorType.of, inputs)),
+            tuple(input_types or map(TensorType.of, inputs)),
             tuple(output_types) or tuple(TensorType.of(output.yardstick) for output in outputs),
             tuple(output_names or (output.name for output in outputs)),
             facts,

@@ -26,6 +26,7 @@ class BuildTools(Protocol):
     """Services for building a bundle. Both methods return a directory in the cache."""
 
     scratch: Path
+    compile_only: bool  # nothing will be judged
 
     def run_job(self, job: Mapping[str, Any], least_seconds: float = 0) -> Path:
         """Runs a job in the PyTorch worker, unless its result is cached."""
@@ -52,6 +53,16 @@ class Case:
     also_on: tuple[str, ...] = ()  # backends to run on in addition to the defaults
     fixed_variant: str | None = None  # MLIR is compiled as it is written
     expected_failure: Listing | None = None
+
+    @property
+    def mlir_file(self) -> Path | None:
+        """The user's own MLIR, if that is what gets compiled."""
+        return None
+
+    @property
+    def names_backend(self) -> bool:
+        """Whether the user chose the backend of `reference_cell`."""
+        return False
 
     def build(self, cell: "Cell", tools: BuildTools) -> Path:
         """Builds the cell's bundle and returns its directory. Raises CellError on failure."""

@@ -32,6 +32,7 @@ class Expected:
     choice_indices: Array | None = None
     choice_values: Array | None = None
     before: Array | None = None  # the initial value of an input that is updated in place
+    given: Array | None = None  # what the user expects, which is checked against the reference
     kind: str | None = None  # image or logits, which get extra metrics
     fused: bool = True  # correct code may round where PyTorch does not, e.g. inside a norm
     given_inf: bool = False  # the case supplies infinities itself, e.g. in a mask

@@ -1,12 +1,17 @@
 """The nodes of an exported graph, and the subgraphs that bisection turns into bundles."""
 
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 NODES_FILE, NUMBERED_FILE = "nodes.json", "numbered.mlir"
 HARVEST_CASES, HARVEST_TENSORS = "harvested.py", "harvested.safetensors"
 HARVEST_FAMILIES, HARVEST_FORMAT = "families.json", 1
 # In the numbered MLIR, each operation's location is line N of this file, N being its node's index.
 NODE_MARK = "node"
+# Nodes are batched into one module up to these limits, which compiles much faster than one each.
+_MAX_NODES, _MAX_ELEMENTS = 64, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -30,3 +35,25 @@ class Part:
     outputs: tuple[str, ...]
     isolated: bool = False  # operands from inside the subgraph become inputs too
     widened: tuple[str, ...] = ()  # nodes that compute in float32
+
+
+def nodes_in(directory: Path) -> list[Node]:
+    return [Node(**fields) for fields in json.loads((directory / NODES_FILE).read_text("utf-8"))]
+
+
+def observing(nodes: list[Node], group: Sequence[Node]) -> Part:
+    """Returns the graph up to the end of `group`, with the group's results as its outputs."""
+    head = nodes[: nodes.index(group[-1]) + 1]
+    return Part(tuple(node.name for node in head), tuple(node.name for node in group))
+
+
+def groups_of(nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    group: list[Node] = []
+    for node in nodes:
+        is_full = len(group) == _MAX_NODES or sum(n.size for n in [*group, node]) > _MAX_ELEMENTS
+        if group and is_full:
+            yield group
+            group = []
+        group.append(node)
+    if group:
+        yield group

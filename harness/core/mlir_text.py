@@ -2,6 +2,8 @@
 
 import re
 
+from harness.core.number_types import BY_MLIR, NumberType
+
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _SKIPPED = rf"{STRING}|//.*"
 _LOCATION = re.compile(rf"{_SKIPPED}|=\s*loc\(|(?<![\w@%#!^.$-])(loc)\(")
@@ -14,6 +16,13 @@ def unquoted(string: str) -> str:
 
     data = re.sub(rb"\\(?:([0-9A-F]{2})|\\)", unescaped, string[1:-1].encode())
     return data.decode(errors="replace")
+
+
+def narrow_type_in(text: str) -> NumberType | None:
+    """Returns the first floating type narrower than f32 that the text names."""
+    narrow = "|".join(name for name, each in BY_MLIR.items() if each.is_narrow)
+    found = re.search(rf"[x<, (]({narrow})\b", text)
+    return BY_MLIR[found[1]] if found else None
 
 
 def without_locations(text: str) -> str:

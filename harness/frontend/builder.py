@@ -37,7 +37,7 @@ class Builder:
         self, cache: Cache, settings: Settings, around: CaseEnvironment | None = None
     ) -> None:
         self._cache, self._settings, self._around = cache, settings, around
-        self.scratch = cache.scratch
+        self.scratch, self.compile_only = cache.scratch, settings.compile_only
         self._once = Once[Path]()
 
     def declared_in(self, path: Path) -> dict[str, Declared]:
@@ -97,7 +97,7 @@ class Builder:
 
     def _sources(self, job: Job) -> Sequence[Path] | None:
         """Returns the files that decide the job's output, or None if only calling it can tell."""
-        if job["kind"] == "part":  # it names a cache entry, which never changes
+        if "file" not in job:  # it names a cache entry, which never changes
             return []
         file = Path(self._environment.placed(job["file"]))
         if self.is_pure(job):

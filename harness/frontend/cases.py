@@ -1,13 +1,12 @@
 """Cases that are PyTorch programs. The PyTorch worker builds their bundles."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from harness.core.cell import BuildTools, Case, Cell, as_literal
 from harness.core.errors import CellError
-from harness.core.graph import NODES_FILE, Node, Part
+from harness.core.graph import Part
 from harness.system.files import content_hash, relative_to_cwd
 
 
@@ -54,8 +53,3 @@ def job_for(kind: str, cell: Cell) -> dict[str, Any]:
     case = cell.case
     program = {"file": case.file, "function": case.function, "params": dict(case.params)}
     return {"kind": kind, **program, "variant": cell.variant, "seed": cell.seed}
-
-
-def graph_nodes(cell: Cell, tools: BuildTools) -> list[Node]:
-    listing = (tools.run_job(job_for("graph", cell)) / NODES_FILE).read_text("utf-8")
-    return [Node(**fields) for fields in json.loads(listing)]

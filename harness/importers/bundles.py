@@ -1,8 +1,8 @@
 """Builds and caches the bundles of MLIR cases, without torch."""
 
 import contextlib
+import itertools
 import math
-import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,6 +15,7 @@ from harness.core.cell import BuildTools
 from harness.core.errors import CellError, UsageError
 from harness.core.expected import Array, Bound, Expected
 from harness.core.number_types import is_floating, mlir_name
+from harness.core.reading import copy_of
 from harness.core.status import Status
 from harness.frontend.builder import installed_version
 from harness.importers import fitting, stand_in, torch_ops
@@ -28,6 +29,8 @@ from harness.iree.compiler import HAL_EXECUTABLE_MODE
 from harness.iree.toolchain import find_toolchain
 from harness.system.cache import key_of
 from harness.system.files import code_hashes, content_hash, relative_to_cwd
+
+_UNKNOWN_FACTS = Facts(fused=True, given_inf=True)  # the lenient case
 
 
 def build(d: Description, release: str | None, seed: int, tools: BuildTools) -> Path:
@@ -62,30 +65,23 @@ def as_case_error() -> Iterator[None]:
 
 
 def with_reference(
-    bundle: Bundle, outputs: Sequence[Array], whose: str, tools: BuildTools
+    bundle: Bundle, outputs: Sequence[Array], whose: str, tools: BuildTools, peer: str | None = None
 ) -> Bundle:
-    """Returns a copy of the bundle whose reference is another backend's `outputs`."""
+    """Returns a copy of the bundle whose reference is `outputs`, with the default tolerance."""
     contents = [(o.shape, o.dtype.name, sha256(o.tobytes()).hexdigest()) for o in outputs]
 
     def write(directory: Path) -> None:
-        for _, name in bundle.parameters:
-            shutil.copyfile(bundle.directory / name, directory / name)
-        Bundle.write(
+        copy_of(
+            bundle,
             directory,
-            bundle.program.read_text("utf-8"),
-            [bundle.input(n) for n in range(len(bundle.inputs))],
             _expectations(outputs, bundle.output_names),
-            bundle.facts,
-            None,
-            entry=bundle.entry,
-            calls=bundle.calls,
-            module=bundle.module,
-            parameters=bundle.parameters,
+            _UNKNOWN_FACTS,
             has_yardstick=False,
             reference=f"{whose}; {stand_in.rule_for(o.dtype for o in outputs)}",
+            peer=peer,
         )
 
-    key = key_of(bundle.directory.name, contents, whose)
+    key = key_of(bundle.directory.name, contents, whose, peer)
     return Bundle.open(tools.cached(key, write))
 
 
@@ -116,17 +112,18 @@ def _write(
         tensors = _read(d.inputs, tools) + torch_ops.drawn(d.formulas, d.formula_seed)
         inputs = fitting.fitted_inputs(tensors, signature)
     else:
-        inputs = fitting.generated(signature, seed)
+        inputs = fitting.generated(signature.arguments, seed, in_domain=d.in_domain)
     given = _read(d.expected, tools)
     signature = whole.judging(len(given)) if d.expected else whole
     wanted = fitting.fitted_results(given, signature) if d.expected else []
-    types = list(map(TensorType.of, wanted)) or _result_types(signature)
+    types = list(
+        itertools.starmap(fitting.type_of, itertools.zip_longest(signature.results, wanted))
+    )
     for index, output in (pair for call in signature.calls for pair in call.updates):
         types[output] = TensorType.of(inputs[index])
-    facts = Facts(
+    facts = replace(
+        _UNKNOWN_FACTS,
         largest_tensor_bytes=max((array.nbytes for array in (*inputs, *wanted)), default=0),
-        fused=True,  # unknown, so assume the lenient case
-        given_inf=True,
         given_nan=bool(wanted and d.tolerance and d.tolerance.equal_nan),
     )
     Bundle.write(
@@ -136,6 +133,7 @@ def _write(
         _expectations(wanted, signature.output_names, has_bound=d.tolerance is not None),
         facts,
         _bound(d.tolerance, wanted) if d.tolerance else None,
+        input_types=list(map(fitting.type_of, signature.arguments, inputs)),
         output_types=types,
         output_names=signature.output_names,
         entry=signature.calls[0].function,
@@ -170,15 +168,10 @@ def _obstacle(signature: Signature, module: Module, scopes: set[str]) -> str | N
     for role, slots in (("argument", signature.arguments), ("result", signature.results)):
         for index, slot in enumerate(slots):
             if not slot.can_be_a_file:
-                return f"{role} {index} is {slot}, and only tensors of plain types are supported"
+                return f"{role} {index} is {slot}, and only plain tensors and numbers are supported"
     if missing := [scope for scope in module.scopes if scope not in scopes]:
         return f"it reads parameters; add --parameters {spell_archive(missing[0], 'FILE.irpa')}"
     return None
-
-
-def _result_types(signature: Signature) -> list[TensorType]:
-    """Returns the result types. Unknown parts get defaults, which the .npy output overrides."""
-    return [TensorType(fitting.shape_of(s), s.dtype or "float32") for s in signature.results]
 
 
 def _expectations(
@@ -200,9 +193,7 @@ def _reference(d: Description, wanted: Sequence[Array]) -> str:
         return "nothing"
     if d.tolerance:
         return "the suite's expected values; floats within its tolerance, and integers equal"
-    names = ", ".join(spec.spelled(lambda path: path.name)[:60] for spec in d.expected[:4])
-    more = ", ..." * (len(d.expected) > 4)
-    return f"the expected values {names}{more}; {stand_in.rule_for(a.dtype for a in wanted)}"
+    return f"{d.expected_name}; {stand_in.rule_for(a.dtype for a in wanted)}"
 
 
 @cache

@@ -8,7 +8,7 @@ from harness.core.cell import BuildTools, Case, Cell, Listing
 from harness.core.errors import CellError, UsageError
 from harness.core.status import Status
 from harness.frontend.catalogue import in_catalogue
-from harness.importers import bundles, onnx_ops, torch_ops
+from harness.importers import bundles, onnx_ops, reading, torch_ops
 from harness.importers.config import Config
 from harness.importers.description import Description
 from harness.importers.parameters import parse_archive, spell_archive
@@ -39,13 +39,21 @@ class MlirCase(Case):
             parameters=tuple(parse_archive(text, path.parent) for text in self.parameters),
         )
 
+    @property
+    def mlir_file(self) -> Path:
+        return self.describe().program
+
+    @property
+    def names_backend(self) -> bool:
+        return self.against is not None
+
     def read_files(self, seed: int, tools: BuildTools) -> Path:
-        """Builds the bundle as `build` does, but raises UsageError for a bad file."""
+        """Builds the bundle without its reference. Raises UsageError for a bad file."""
         return bundles.build(self.describe(), self.toolchain, seed, tools)
 
     def build(self, cell: Cell, tools: BuildTools) -> Path:
         with bundles.as_case_error():
-            return self.read_files(cell.seed, tools)
+            return reading.build(self.describe(), self.toolchain, cell.seed, tools)
 
     def bundle_key(self, cell: Cell) -> tuple[object, ...]:
         return self, cell.seed
@@ -76,7 +84,7 @@ class MlirCase(Case):
 
     def source_of(self, error: CellError) -> str | None:
         line = error.program_line
-        return f"{relative_to_cwd(self.describe().program)}:{line}" if line else error.source
+        return f"{relative_to_cwd(self.mlir_file)}:{line}" if line else error.source
 
     def reference_cell(self, cell: Cell) -> Cell:
         # The reference stays fixed during bisection, so it keeps only the input-conversion flags.

@@ -34,11 +34,17 @@ class Description:
     inputs: tuple[TensorSpec, ...] = ()
     formulas: tuple[Formula, ...] = ()  # in place of inputs
     formula_seed: int = 0
+    in_domain: bool = False  # generated floats are positive and below one
     expected: tuple[TensorSpec, ...] = ()
     parameters: tuple[tuple[str, Path], ...] = ()  # (scope, archive) pairs
     tolerance: Tolerance | None = None
     why_no_expected: str = "no expected values were given"
     why_not_execute: str | None = None
+
+    @property
+    def expected_name(self) -> str:
+        names = ", ".join(spec.spelled(lambda path: path.name)[:60] for spec in self.expected[:4])
+        return f"the expected values {names}{', ...' * (len(self.expected) > 4)}"
 
     @property
     def files(self) -> list[Path]:

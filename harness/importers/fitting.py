@@ -8,15 +8,15 @@ import numpy as np
 from harness.core.bundle import TensorType
 from harness.core.errors import UsageError
 from harness.core.expected import Array
-from harness.core.mlir_types import Slot
+from harness.core.mlir_types import DYNAMIC_SIZE, Slot
 from harness.core.number_types import BY_NAME, is_floating
 from harness.importers.numpy_files import Unreadable
 from harness.importers.signature import Signature
 from harness.importers.tensor_files import MAX_BYTES, Tensor, check_shape
 
-DYNAMIC_SIZE = 8
 # Valid both as divisors and as indices into most axes.
 _LEAST_INTEGER, _GREATEST_INTEGER = 1, 3
+_DOMAIN = 0.1, 0.9
 
 
 def fitted_inputs(tensors: Sequence[Tensor], signature: Signature) -> list[Array]:
@@ -41,6 +41,8 @@ def _fitted(
         array = tensor.array
         if tensor.signless and slot.dtype == f"u{array.dtype.name}":
             array = array.view(slot.dtype)
+        if slot.scalar and tensor.is_untyped:
+            array = _as_scalar(array, slot)
         if not fits(own := TensorType.of(array), slot):
             raise UsageError(
                 f"{tensor.origin} is {own}, but {role} "
@@ -48,6 +50,14 @@ def _fitted(
             )
         arrays.append(array)
     return arrays
+
+
+def _as_scalar(number: Array, slot: Slot) -> Array:
+    """Gives a number that was written with no type the slot's, unless that would change it."""
+    with np.errstate(all="ignore"):
+        typed = number.astype(BY_NAME[slot.dtype or ""].dtype)
+    is_kept = np.isinf(typed) == np.isinf(number) if is_floating(typed.dtype) else typed == number
+    return typed if is_kept else number
 
 
 def fits(tensor: TensorType, slot: Slot) -> bool:
@@ -79,12 +89,22 @@ def shape_of(slot: Slot) -> tuple[int, ...]:
     return tuple(DYNAMIC_SIZE if n is None else n for n in slot.dims or ())
 
 
-def generated(signature: Signature, seed: int) -> list[Array]:
+def type_of(slot: Slot, array: Array | None = None) -> TensorType:
+    """Without an array, unknown parts get defaults, which a .npy output overrides."""
+    if array is None:
+        return TensorType(shape_of(slot), slot.dtype or "float32", slot.scalar)
+    return TensorType(array.shape, array.dtype.name, slot.scalar)
+
+
+def generated(slots: Sequence[Slot], seed: int, *, in_domain: bool = False) -> list[Array]:
+    """With `in_domain`, floats lie where roots, logarithms and the like are defined."""
     random, arrays = np.random.default_rng(seed), []
-    for slot in signature.arguments:
+    for slot in slots:
         shape, dtype = shape_of(slot), BY_NAME[slot.dtype or ""].dtype
         values: Array
-        if is_floating(dtype):
+        if is_floating(dtype) and in_domain:
+            values = random.uniform(*_DOMAIN, shape)
+        elif is_floating(dtype):
             values = random.standard_normal(shape, np.float32)
         elif dtype.kind == "b":
             values = random.integers(0, 2, shape, np.uint8)

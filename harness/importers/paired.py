@@ -30,6 +30,10 @@ class PairedCase(PythonCase):
         return Path(self.file).parent / Path(self.mlir).expanduser()
 
     @property
+    def mlir_file(self) -> Path:
+        return self.program
+
+    @property
     def archives(self) -> list[tuple[str, Path]]:
         return [parse_archive(text, Path(self.file).parent) for text in self.parameters]
 

@@ -84,7 +84,7 @@ def parse_module(generic: str) -> Module:
 
 def _overwritten(symbol: str, slots: tuple[Slot, ...], generic: str) -> tuple[int, ...]:
     """Finds mutable arguments: torch's, and the buffers that its lowering aliases a value to."""
-    found = {n for n, slot in enumerate(slots) if slot.text.startswith("!torch.tensor")}
+    found = {n for n, slot in enumerate(slots) if slot.is_mutable}
     if '"hal.tensor.alias"' in generic:
         names = f"sym_name = {symbol}", f'sym_name = {symbol[:-1]}$async"'
         for text in re.split(r'^(?=  ")', generic, flags=re.MULTILINE):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,7 @@ class Tensor:
     origin: str  # for error messages
     array: Array
     signless: bool = False  # raw bytes of a type such as i8, which has no sign in IREE
+    is_untyped: bool = False  # a bare number
     name: str = ""  # within its file
 
 
@@ -39,6 +40,10 @@ def read_tensors(spec: TensorSpec, tools: BuildTools) -> list[Tensor]:
     try:
         if spec.element:
             check_shape(spec.shape, BY_MLIR[spec.element].name)
+        if spec.path is None and spec.element is None:
+            is_whole = spec.values.lstrip("+-").isdigit()
+            number = _literal(replace(spec, element="i64" if is_whole else "f64"))
+            return [Tensor(str(spec)[:80], number, is_untyped=True)]
         if spec.path is None:
             return [Tensor(str(spec)[:80], _literal(spec))]
         return _in_file(spec, spec.path, tools)

@@ -11,6 +11,7 @@ from harness.core.number_types import BY_MLIR
 from harness.system.files import relative_to_cwd
 
 _TYPED = re.compile(r"((?:\d{1,18}[x×])*)([a-z]+\d\w*)(?:\s*=\s*(.*))?", re.IGNORECASE | re.DOTALL)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,13 @@ class TensorSpec:
     name: str | None = None  # of one tensor in a file of several
     shape: tuple[int, ...] = ()
     element: str | None = None  # MLIR's type name; it and `shape` are set only if stated
-    values: str = ""  # in place of a file
+    values: str = ""  # in place of a file; with no type, one number for a scalar
 
     def spelled(self, spell_path: Callable[[Path], str]) -> str:
         """Formats the spec so that `parse_spec` reads it back."""
         stated = "x".join([*map(str, self.shape), self.element]) if self.element else ""
         if self.path is None:
-            return f"{stated}={self.values}" if self.values else stated
+            return "=".join(filter(None, [stated, self.values]))
         file = spell_path(self.path) + (f"::{self.name}" if self.name else "")
         return f"{stated}=@{file}" if stated else file
 
@@ -48,6 +49,8 @@ def parse_spec(text: str, directory: Path) -> TensorSpec:
         raise UsageError("a tensor is named as in x.npy or 2x3xf16=@raw.bin, and this one is not.")
     if is_file(text.partition("::")[0]):
         return TensorSpec(*file(text))
+    if _NUMBER.fullmatch(text.strip()):
+        return TensorSpec(values=text.strip())
     typed = _TYPED.fullmatch(text.strip())
     if typed is None or not (typed[1] or typed[3] or typed[2].lower() in BY_MLIR):
         return TensorSpec(*file(text[1:] if text[0] in "@*" else text))

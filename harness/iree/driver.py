@@ -44,13 +44,16 @@ def source(bundle: Bundle) -> str:
     prefix = bundle.module.replace(".", "_")
     last_step = max(n for n, call in enumerate(calls) if not call.reads_state)
     current = [f"%input{n}" for n in range(len(bundle.inputs))]
-    header = ", ".join(f"{name}: {_VIEW}" for name in current)
+    takes, gives = ([t.scalar or _VIEW for t in own] for own in (bundle.inputs, bundle.outputs))
+    header = ", ".join(f"{name}: {own}" for name, own in zip(current, takes, strict=True))
     imports: dict[str, str] = {}
     outputs: dict[int, str] = {}
     body: list[str] = []
     for position, call in enumerate(calls):
         callee = _symbol(f"{prefix}.{call.function}")
-        imports[callee] = types = _function_type(call.arguments, call.results)
+        imports[callee] = types = (
+            f"({_picked(takes, call.arguments)}) -> ({_picked(gives, call.results)})"
+        )
         outputs |= {index: f"%output{index}" for index in call.results}
         results = ", ".join(outputs[index] for index in call.results)
         arguments = ", ".join(current[index] for index in call.arguments)
@@ -58,17 +61,18 @@ def source(bundle: Bundle) -> str:
         for given, index in call.updates:
             current[given] = outputs.setdefault(index, current[given])
         # Even a result can be a buffer that a later call writes to.
-        for index in call.outputs if position < last_step else ():
+        buffers = [index for index in call.outputs if gives[index] == _VIEW]
+        for index in buffers if position < last_step else ():
             body.append(f"%kept{index} = util.call @keep({outputs[index]}) : ({_VIEW}) -> {_VIEW}")
             outputs[index] = f"%kept{index}"
     returned = ", ".join(outputs[index] for index in range(len(bundle.outputs)))
-    body.append(f"util.return {returned} : {_views(outputs)}" if outputs else "util.return")
+    body.append(f"util.return {returned} : {', '.join(gives)}" if outputs else "util.return")
     rank = max([_USUAL_RANK, *(len(output.shape) for output in bundle.outputs)])
     return "\n".join(
         [
             "module @numerics_driver {",
             *(f"  util.func private {callee}{types}" for callee, types in imports.items()),
-            f"  util.func public @{ENTRY}({header}) -> ({_views(outputs)})",
+            f"  util.func public @{ENTRY}({header}) -> ({', '.join(gives)})",
             "      attributes {iree.abi.stub} {",
             *(f"    {line}" for line in body),
             "  }",
@@ -109,12 +113,8 @@ def _keep(most: int) -> str:
     return "\n".join([header, never, *(f"    {line}" for line in lines), "  }"])
 
 
-def _views(values: Iterable[int]) -> str:
-    return ", ".join(_VIEW for _ in values)
-
-
-def _function_type(arguments: Sequence[int], results: Sequence[int]) -> str:
-    return f"({_views(arguments)}) -> ({_views(results)})"
+def _picked(types: Sequence[str], indices: Iterable[int]) -> str:
+    return ", ".join(types[index] for index in indices)
 
 
 def _symbol(name: str) -> str:

@@ -4,13 +4,20 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from harness.core.errors import UsageError
+from harness.core.mlir_text import STRING
 from harness.iree import diagnostics
+from harness.iree.spellings import flag_name
 from harness.iree.toolchain import Toolchain, find_toolchain
 from harness.system import host, processes
 from harness.system.files import read_bytes, read_text, relative_to_cwd
 
 MAX_PROGRAM_BYTES = 2**30
+MAX_NESTING = 200  # MLIR's parser recurses, and has no limit of its own
+_STEPS = bytes([1] * 4 + [255] * 4)
+_KEEP_TYPES = ("--iree-input-demote-f64-to-f32=false", "--iree-input-demote-i64-to-i32=false")
 _BYTECODE = b"ML\xefR"
 _SECONDS = 600
 _GENERIC = (
@@ -26,9 +33,34 @@ def program_text(path: Path, toolchain: Toolchain, scratch: Path) -> str:
     shown = Path(relative_to_cwd(path))
     data = read_bytes(shown, "MLIR file", MAX_PROGRAM_BYTES)
     if data.startswith(_BYTECODE):
-        return _reprinted(data, path, toolchain, scratch, "--mlir-print-debuginfo")
-    del data
-    return read_text(shown, "MLIR file", MAX_PROGRAM_BYTES)
+        text = _reprinted(data, path, toolchain, scratch, "--mlir-print-debuginfo")
+    else:
+        del data
+        text = read_text(shown, "MLIR file", MAX_PROGRAM_BYTES)
+    if _nesting(text) > MAX_NESTING:
+        raise UsageError(
+            f"{shown} nests its brackets over the limit of {MAX_NESTING} deep. Flatten it."
+        )
+    return text
+
+
+def _nesting(text: str) -> int:
+    bare = re.sub(rf"{STRING}|//.*|->|[<>]=", "", text).encode()
+    brackets = bare.translate(None, bytes(set(range(256)) - set(b"([{<>}])")))
+    steps = np.frombuffer(brackets.translate(bytes.maketrans(b"([{<>}])", _STEPS)), np.int8)
+    return int(steps.cumsum(dtype=np.int32).max(initial=0))
+
+
+def lower(text: str, output: Path, toolchain: Toolchain) -> None:
+    """Writes the program as linalg, in its own types and with its lines. Raises CellError."""
+    source = output.with_name("program.mlir")
+    source.write_text(text, "utf-8")
+    flags = [flag for flag in _KEEP_TYPES if flag_name(flag) in toolchain.compiler_flags]
+    flags += ["--compile-to=input", "--mlir-print-debuginfo", "--mlir-disable-threading"]
+    finished = toolchain.compile([str(source), *flags, "-o", str(output)], _SECONDS)
+    source.unlink()
+    if finished.returncode != 0 or finished.timed_out or not output.is_file():
+        raise diagnostics.compile_failure(finished, _SECONDS)
 
 
 def generic_form(text: str, path: Path, toolchain: Toolchain, scratch: Path) -> str:

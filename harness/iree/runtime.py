@@ -73,7 +73,11 @@ def arguments(
     for scope, file in bundle.parameters:
         words.append(f"--parameters={scope and f'{scope}='}{named(bundle.directory / file)}")
     for index, tensor in enumerate(bundle.inputs):
-        words.append(f"--input={tensor.as_argument(named(bundle.input_path(index)))}")
+        if tensor.scalar:
+            number = bundle.input(index).item()
+            words.append(f"--input={int(number) if isinstance(number, bool) else number}")
+        else:
+            words.append(f"--input={tensor.as_argument(named(bundle.input_path(index)))}")
     return [*words, *(f"--output=@{named(file)}" for file in outputs)]
 
 

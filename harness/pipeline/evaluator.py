@@ -17,7 +17,7 @@ from harness.core.number_types import FLOAT64
 from harness.core.result import Result
 from harness.core.status import Stage, Status
 from harness.iree.runtime import entry_of
-from harness.pipeline.other_backend import OtherBackend
+from harness.pipeline.given_values import GivenValues
 from harness.pipeline.preparation import Prepared
 from harness.pipeline.steps import CellSteps, local_steps
 from harness.system import step_log
@@ -48,7 +48,8 @@ class Evaluator:
         self.cache, self.settings = cache, settings
         self.steps = steps or local_steps(cache, settings)
         self.builder, self.prepare = self.steps.builder, self.steps.prepare
-        self.with_reference = OtherBackend(self.builder, self.outputs).with_reference
+        self._given = GivenValues(self.builder, self.outputs)
+        self.with_reference = self._given.with_reference
         self._unbuildable: dict[tuple[object, ...], CellError] = {}
         self._build_seconds: dict[tuple[object, ...], float] = {}
 
@@ -67,6 +68,7 @@ class Evaluator:
             with _stage(Stage.JUDGE, cell, outcome):
                 bundle = outcome.bundle = self.with_reference(cell, bundle)
                 self._judge(bundle, outputs, outcome)
+                self._check_given_values(cell, bundle, outputs, outcome)
         except CellError as error:
             _record_failure(error, cell, outcome)
         except MemoryError:
@@ -161,6 +163,9 @@ class Evaluator:
         elif status is Status.MISMATCH and facts.order_dependent:
             status = Status.INCONCLUSIVE
             cause = f"{facts.order_dependent} reads a place that duplicate indices wrote; {cause}"
+        elif status is Status.MISMATCH and bundle.peer:
+            status = Status.INCONCLUSIVE
+            cause = f"it differs from {bundle.peer}, and either may be wrong: {cause}"
         outcome.update(
             status=status,
             cause=cause,
@@ -175,6 +180,19 @@ class Evaluator:
             judge_seconds=round(time.monotonic() - started, 3),
             **asdict(verdict.figures),
         )
+
+    def _check_given_values(
+        self, cell: Cell, bundle: Bundle, outputs: list[Array], outcome: Outcome
+    ) -> None:
+        if not (checked := self._given.check(cell, bundle, outputs, outcome.result.status)):
+            return
+        if checked.judge_by:
+            outcome.bundle = checked.judge_by
+            self._judge(checked.judge_by, outputs, outcome)
+        outcome.update(reference=f"{outcome.result.reference}; {checked.remark}")
+        if checked.blame and outcome.result.status is Status.MISMATCH:
+            cause = f"{checked.blame}: {outcome.result.cause}"
+            outcome.update(cause=cause, cause_kind="expected-values")
 
 
 def judge_bundle(bundle: Bundle, outputs: list[Array]) -> Verdict:

@@ -31,7 +31,7 @@ def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> s
     device = f"{result.device} ({result.executed_on}, {result.driver})" if result.device else ""
     source = result.source and Path(result.source).name
     facts = [
-        ("program", result.case + exported * bundle.has_yardstick),
+        ("program", result.case + exported * (bundle.has_yardstick and not bundle.read_from)),
         ("variant", result.variant),
         ("inputs", ", ".join(map(str, bundle.inputs))),
         ("target", f"{prepared.backend.name}, {result.target}"),

@@ -8,10 +8,13 @@ from dataclasses import replace
 from harness.core.bundle import Bundle
 from harness.core.cell import Cell, canonical
 from harness.core.errors import CellError
+from harness.core.mlir_text import narrow_type_in
+from harness.core.number_types import FLOAT32
 from harness.core.result import Result
 from harness.core.status import Status
-from harness.core.variant import ALL_VARIANTS, WIDER
+from harness.core.variant import ALL_VARIANTS, WIDER, Variant
 from harness.frontend.cases import job_for
+from harness.importers.file_parts import read_back
 from harness.importers.paired import PairedCase
 from harness.pipeline.evaluator import Evaluator, Outcome, judge_bundle
 from harness.verdict.cause import OtherResults, infer_cause
@@ -36,9 +39,10 @@ class Diagnostician:
         with self._locks.setdefault(key, threading.Lock()):
             outcome = self._unclaimed.pop(key, None) or self._evaluator.evaluate(cell)
             self._results[key] = outcome.result
-        if outcome.result.status is Status.MISMATCH and outcome.verdict and outcome.bundle:
+        needs_cause = outcome.result.status is Status.MISMATCH and not outcome.result.cause_kind
+        if needs_cause and outcome.verdict and outcome.bundle:
             cross_checks = self._cross_check(cell, outcome.bundle)
-            variant = ALL_VARIANTS[cell.variant]
+            variant = _variant_of(cell, outcome.bundle)
             cause = infer_cause(outcome.verdict, variant, outcome.bundle.facts, cross_checks)
             outcome.update(cause=cause.line, cause_kind=cause.kind, evidence=cause.evidence)
         return outcome
@@ -52,8 +56,7 @@ class Diagnostician:
                 judged[name] = peer
         backends = {name: self._result(peer).status for name, peer in judged.items()}
         if not cell.case.has_graph:
-            is_paired = isinstance(cell.case, PairedCase)
-            return OtherResults(backends=backends, is_exported_elsewhere=is_paired)
+            return self._of_a_file(cell, bundle, backends)
         # If any backend passes, the export is correct.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
 
@@ -67,6 +70,18 @@ class Diagnostician:
         wider = {name: self._result(replace(tried, variant=name)) for name in variants}
         far_better = (name for name in wider if _is_far_better(wider[name], self._result(tried)))
         return OtherResults(exported, variants, backends, proxy_backend, next(far_better, None))
+
+    def _of_a_file(self, cell: Cell, bundle: Bundle, backends: dict[str, Status]) -> OtherResults:
+        """A file has one variant. The wider ones are exported from the program that it reads as."""
+        is_paired = isinstance(cell.case, PairedCase)
+        others = OtherResults(backends=backends, is_exported_elsewhere=is_paired)
+        if not (bundle.read_from or is_paired) or _variant_of(cell, bundle).storage == FLOAT32:
+            return others
+        exported = read_back(cell, bundle)
+        # If exporting it anew has mended it already, a wider variant that passes shows nothing.
+        if not _alike(self._result(exported), self._result(cell)):
+            return others
+        return replace(others, variants=self._wider(exported), is_exported_elsewhere=False)
 
     def _wider(self, cell: Cell) -> dict[str, Status]:
         statuses = {}
@@ -91,6 +106,13 @@ class Diagnostician:
             return None
         outputs = [graph.expected(index).yardstick for index in range(len(graph.outputs))]
         return judge_bundle(bundle, outputs).status
+
+
+def _variant_of(cell: Cell, bundle: Bundle) -> Variant:
+    """For a file that was read, returns the variant that its types amount to."""
+    if not bundle.read_from:
+        return ALL_VARIANTS[cell.variant]
+    return Variant(cell.variant, narrow_type_in(bundle.program.read_text("utf-8")) or FLOAT32)
 
 
 def _is_far_better(wider: Result, narrow: Result) -> bool:

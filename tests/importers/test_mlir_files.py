@@ -15,7 +15,6 @@ from harness.iree.toolchain import find_toolchain
 from tests.importers.programs import (
     MATMUL,
     SUBTRACT,
-    TORCH,
     WEIGHTED,
     A,
     B,
@@ -63,24 +62,12 @@ def test_a_baseline_knows_a_failure_only_for_the_same_tensors(run, numerics):
     assert run("sub.mlir", *INPUTS[::-1], "--expected=right.npy").status == 1
 
 
-def test_without_expected_values_another_backend_is_the_reference(run, vulkan_device):
-    Path("div.mlir").write_text(TORCH)
-    answer = run("div.mlir", "--seed=0,1", backend="llvm-cpu,vulkan")
-    cpu, vulkan, other_seed, _ = answer.results
-    assert (cpu["status"], cpu["reference"]) == ("inconclusive", None)
-    assert "cannot be its own reference" in cpu["cause"]
-    assert vulkan["status"] == "pass"
-    assert "the outputs of llvm-cpu" in answer.text
-    assert other_seed["output_hash"] != cpu["output_hash"]
-    assert run("div.mlir", "--against=vulkan").status == 0
-    assert run("div.mlir", "--against=cpu").result["status"] == "inconclusive"
-
-
 def test_backends_that_disagree_are_a_mismatch(run, numerics, vulkan_device):
     """The flag loses precision, and the reference gets no flags."""
     Path("mm.mlir").write_text(MATMUL)
     bad = "--iree-global-opt-demote-contraction-inputs-operations=all"
     words = ["mm.mlir", "--backend=vulkan", "--flag=--iree-opt-const-eval=false", f"--flag={bad}"]
+    words.append("--against=cpu")
     assert run(*words, backend=None).result["status"] == "mismatch"
     assert json.loads(numerics("bisect", "flags", *words, "--json").out)["culprit"] == [bad]
     assert numerics("bisect", "versions", *words, "--freeze=frozen").status == 0
@@ -154,10 +141,12 @@ def test_a_compile_failure_names_its_line(run):
     assert (result["status"], result["source"]) == ("compile-error", "odd.mlir:3")
 
 
-def test_bytecode_runs_without_torch(run):
+def test_bytecode_runs_and_compiling_it_needs_no_torch(run):
     opt = find_toolchain(None).compiler.with_name("iree-opt")
     subprocess.run([opt, "sub.mlir", "--emit-bytecode", "-o", "sub.mlirbc"], check=True)
     words = ["run", "sub.mlirbc", *INPUTS, "--expected=right.npy", "--backend=cpu"]
+    assert run(*words[1:], backend=None).result["status"] == "pass"
+    words.append("--compile-only")
     code = (
         "from harness.frontend import workers; from harness.cli.main import main; import sys; "
         f"print(main({words}), 'torch' in sys.modules, workers._idle)"
@@ -188,7 +177,6 @@ def test_bytecode_runs_without_torch(run):
         ("run model.pt2", "there is no file model.pt2"),
         ("run smoke_linear --input a.npy", "--input is for an MLIR file"),
         ("run .", "holds no case of iree-test-suites"),
-        ("bisect nodes sub.mlir", "no PyTorch graph"),
         ("bisect shapes sub.mlir", "no sizes to shrink"),
     ],
 )

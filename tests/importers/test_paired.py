@@ -48,7 +48,6 @@ def test_the_shipped_file_gets_the_full_verdict_and_each_change_to_it_is_seen(nu
     assert "its parameters may differ" in result["cause"]
     assert numerics("repro", paired, "--backend=llvm-cpu", "--out=shown").status == 0
     assert "/layer/w" in Path("shown/program.mlir").read_text()
-    assert "is MLIR, with no" in numerics("bisect", "nodes", paired, "--backend=llvm-cpu").err
 
     write_weights(1)
     Path("team é/out/model.mlir").write_text(programs.WEIGHTED.replace("mulf", "addf"))

@@ -77,11 +77,10 @@ def test_torch_ops(numerics):
     torch_case("huge", flat_args=[{"Formula": {"shape": [10**6, 10**6]}}])
     answer = numerics.run("torch_ops", variant=None)
     assert {name: status for name, (status, _) in standings(answer).items()} == {
-        **dict.fromkeys(["Div/sound", "Div/tolerated", "Div/fetched"], "pass"),
+        **dict.fromkeys(["Div/sound", "Div/tolerated", "Div/fetched", "Div/remote"], "pass"),
         **dict.fromkeys(["Div/misspelt", "Div/huge"], "case-error"),
         "Div/off": "mismatch",
         "Div/timed": "compiled",
-        "Div/remote": "inconclusive",
     }
     assert "Div/tolerated" in numerics("list", "torch_ops").out
     assert numerics("run", "torch_ops/generated/Div/off", "--backend=cpu").status == 1

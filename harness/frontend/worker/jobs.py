@@ -20,6 +20,7 @@ from harness.core.errors import CellError
 from harness.core.expected import Expected
 from harness.core.graph import Part
 from harness.core.ranges import RANGES_FILE
+from harness.core.reading import LOWERED_FILE
 from harness.core.status import Status
 from harness.core.variant import ALL_VARIANTS
 from harness.frontend.declared import DECLARED_FILE
@@ -37,6 +38,9 @@ from harness.frontend.worker import (
 )
 from harness.frontend.worker.dtypes import to_numpy
 from harness.frontend.worker.program import Program
+from harness.frontend.worker.readers.job import write_reference
+from harness.frontend.worker.readers.parts import write_graph, write_part
+from harness.frontend.worker.readers.program import case_of
 from harness.frontend.worker.recorder import Recorder
 from harness.frontend.worker.reference import evaluate
 from harness.frontend.worker.user_code import as_cell_error
@@ -89,6 +93,10 @@ def _program(job: Job) -> Program:
     if "part" in job:
         case = graph.case_of_part(Path(job["graph"]), Part(**job["part"]))
         return Program(case, ALL_VARIANTS["as-is"])  # the graph has its variant's casts
+    if job["file"].endswith(".mlir"):  # a bundle's program, and `function` is the user's file
+        bundle = Bundle.open(Path(job["file"]).parent)
+        lowered = bundle.directory / LOWERED_FILE if bundle.read_from == LOWERED_FILE else None
+        return Program(case_of(bundle, job["function"], lowered), ALL_VARIANTS[job["variant"]])
     loaded = loading.load_case(Path(job["file"]), job["function"], job["params"], job["seed"])
     return Program(loaded, ALL_VARIANTS[job["variant"]])
 
@@ -177,9 +185,17 @@ def _tensors(job: Job) -> _Output:
     return _Output(Identity("", ""), lambda d: Bundle.write(d, "", [], outputs, Facts(), None))
 
 
+def _of_a_bundle(write: Callable[[Job, Path], None], job: Job) -> _Output:
+    # The builder names this output by the job, which names an entry of the cache.
+    return _Output(Identity("", ""), partial(write, job))
+
+
 _JOBS: dict[str, Callable[[Job], _Output]] = {
     "list": _list,
     "tensors": _tensors,
+    "read": partial(_of_a_bundle, write_reference),
+    "nodes": partial(_of_a_bundle, write_graph),
+    "cut": partial(_of_a_bundle, write_part),
     "reference": partial(_eager, _reference),
     "ranges": partial(_eager, _ranges),
     "bundle": partial(_exporting, _bundle),

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from harness.frontend.worker.readers.types import dims_of, dtype_of
 Archives = Sequence[tuple[str, str]]  # each one's scope and path
 
 _PARAMETER = re.compile(rf"#\w+\.parameter\.named<(?:({STRING})::)?({STRING})(,.*)?> : (.+)")
+_NAMED = re.compile(r"dense_resource<|#\w+\.parameter\.named<")
 _RESOURCE = re.compile(rf'({STRING}|[\w$.-]++): "0x')
 _ALIGNMENT_DIGITS = 8  # a resource starts with its alignment
 
@@ -31,8 +33,8 @@ class Constants:
 
     def prepare(self, attribute: ir.Attribute) -> None:
         """Makes the attribute's tensor now, if it holds one. A failure waits for its use."""
-        is_elements = isinstance(attribute, ir.DenseElementsAttr | ir.DenseResourceElementsAttr)
-        if is_elements or (type(attribute) is ir.Attribute and _PARAMETER.match(str(attribute))):
+        is_named = type(attribute) is ir.Attribute and _NAMED.match(str(attribute))
+        if is_named or isinstance(attribute, ir.DenseElementsAttr | ir.DenseResourceElementsAttr):
             try:
                 self._tensor(attribute)
             except Unreadable:
@@ -58,12 +60,12 @@ class Constants:
     def _make(self, attribute: ir.Attribute) -> Tensor:
         if isinstance(attribute, ir.DenseElementsAttr):
             return _dense(attribute)
-        if isinstance(attribute, ir.DenseResourceElementsAttr):
-            name = str(attribute).removeprefix("dense_resource<").rpartition("> : ")[0]
+        if resource := re.fullmatch(r"dense_resource<(.*?)> : (.+)", str(attribute)):
+            name = resource[1]
             if (start := self._resources.get(name)) is None:
                 raise Unreadable(f"the file does not hold the resource {name}")
             digits = self._text[start + _ALIGNMENT_DIGITS : self._text.index('"', start)]
-            return _from_bytes(bytearray.fromhex(digits), attribute.type)
+            return _from_bytes(bytearray.fromhex(digits), resource[2])
         if (named := _PARAMETER.match(str(attribute))) and not named[3]:
             return self.parameter(unquoted(named[1] or '""'), unquoted(named[2]), named[4])
         raise Unreadable(f"the attribute {str(attribute)[:60]} is not a known kind of constant")
@@ -108,9 +110,21 @@ def _dense(attribute: ir.DenseElementsAttr) -> Tensor:
         pass
     if dtype.is_complex:
         raise Unreadable("complex constants are not read")
-    if dtype.is_floating_point and (digits := re.match(r'dense<"0x(\w+)"', str(attribute))):
-        return _from_bytes(bytearray.fromhex(digits[1]), attribute.type)
-    return torch.tensor([attribute[n] for n in range(len(attribute))], dtype=dtype).reshape(shape)
+    if not dtype.is_floating_point:
+        return torch.tensor([attribute[n] for n in range(len(attribute))], dtype=dtype).view(shape)
+    printed = str(attribute).removeprefix("dense<").partition(">")[0]
+    if printed.startswith('"0x'):
+        return _from_bytes(bytearray.fromhex(printed[3:-1]), attribute.type)
+    words = re.findall(r"[^][, ]+", printed)
+    return torch.stack([_number(word, dtype) for word in words]).view(shape)
+
+
+def _number(word: str, dtype: torch.dtype) -> Tensor:
+    """Infinity and NaN are printed as their bits."""
+    if not word.startswith("0x"):
+        return torch.tensor(float(word), dtype=dtype)
+    bits = bytearray(int(word, 16).to_bytes(dtype.itemsize, sys.byteorder))
+    return torch.frombuffer(bits, dtype=dtype)[0]
 
 
 def _from_bytes(data: bytearray, mlir_type: ir.Type | str) -> Tensor:

@@ -4,6 +4,8 @@ A tensor is a `torch.Tensor`, and an `index` is an int. Any other builtin scalar
 dimensions. A handler that does not cover the form that it is given raises `Unreadable`.
 """
 
+import contextlib
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +23,7 @@ from harness.frontend.worker.user_code import override_origin
 Handler = Callable[[ir.Operation, list[Any], "Frame"], list[Any]]
 
 MAX_DEPTH = 100  # of calls and regions together
+MAX_ELEMENTS = 2**30  # of one tensor
 
 
 @dataclass(frozen=True)
@@ -50,13 +53,7 @@ class Interpreter:
     def __init__(
         self, text: str, file: str, handlers: Mapping[str, Handler], archives: Archives = ()
     ) -> None:
-        context = ir.Context()
-        context.enable_multithreading(False)
-        try:
-            self.module = ir.Module.parse(text, context)
-        except ir.MLIRError as error:
-            reason = " ".join(str(error).split())[:200]
-            raise Unreadable(f"the installed IREE does not parse it: {reason}") from None
+        self.module = parse(text)
         self.file, self.handlers, self.constants = file, handlers, Constants(text, archives)
         self.outer = operations_in(self.module.body)
         named = (op for op in self.outer if "sym_name" in op.attributes)
@@ -66,14 +63,25 @@ class Interpreter:
             for index in range(len(op.attributes)):
                 self.constants.prepare(op.attributes[op.attributes[index].name])
 
-    def call(self, name: str, arguments: Sequence[Any]) -> list[Any]:
-        """Calls a function of a newly loaded module: its globals have their initial values."""
+    @contextlib.contextmanager
+    def loaded(self) -> Iterator["Frame"]:
+        """Gives a frame to make calls from, in which the globals have their initial values."""
         frame = Frame(self, {})
         with self.module.context:
             for op in self.outer:
                 if op.name == "util.initializer":
                     frame.run(op.regions[0], [])
+            yield frame
+
+    def call(self, name: str, arguments: Sequence[Any]) -> list[Any]:
+        with self.loaded() as frame:
             return frame.call(name, arguments)
+
+    def function(self, name: str) -> ir.Operation:
+        found = self.symbols.get(name)
+        if found is None or not len(found.regions) or not len(found.regions[0].blocks):
+            raise Unreadable(f"the file does not define the function @{name}")
+        return found
 
     def handler_for(self, name: str) -> Handler | None:
         while name and name not in self.handlers:
@@ -111,11 +119,8 @@ class Frame:
         return self.interpreter.constants.value(attribute)
 
     def call(self, name: str, arguments: Sequence[Any]) -> list[Any]:
-        function = self.interpreter.symbols.get(name)
-        if function is None or not len(function.regions) or not len(function.regions[0].blocks):
-            raise Unreadable(f"the file does not define the function @{name}")
         caller = Frame(self.interpreter, self.globals, None, self.depth)
-        return caller.run(function.regions[0], arguments)
+        return caller.run(self.interpreter.function(name).regions[0], arguments)
 
     def run(self, region: ir.Region, arguments: Sequence[Any]) -> list[Any]:
         """Evaluates a region, and returns its terminator's operands.
@@ -161,6 +166,16 @@ class Frame:
             raise Unreadable(reason, step.name, step.line) from error
 
 
+def parse(text: str) -> ir.Module:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    try:
+        return ir.Module.parse(text, context)
+    except ir.MLIRError as error:
+        reason = " ".join(str(error).split())[:200]
+        raise Unreadable(f"the installed IREE does not parse it: {reason}") from None
+
+
 def operations_in(block: ir.Block) -> list[ir.Operation]:
     return [view.operation for view in block.operations]
 
@@ -187,6 +202,9 @@ def line_of(op: ir.Operation) -> int | None:
 def _step(op: ir.Operation) -> _Step:
     results = list(op.results)
     dims = [dims_of(result.type) for result in results]
+    if any(math.prod(size or 1 for size in own or ()) > MAX_ELEMENTS for own in dims):
+        reason = f"its result is over the limit of {MAX_ELEMENTS:,} elements"
+        raise Unreadable(reason, name_of(op), line_of(op))
     return _Step(op, name_of(op), line_of(op), list(op.operands), results, dims)
 
 

@@ -1,0 +1,167 @@
+"""Lists the operations of a file's function, and cuts parts out of it for bisection.
+
+A part is made of the file's own operations, so it keeps a fault that only their form brings out.
+"""
+
+import collections
+import contextlib
+import json
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from iree.compiler import ir, passmanager
+
+from harness.core.bundle import Bundle
+from harness.core.graph import NODE_MARK, NODES_FILE, NUMBERED_FILE, Node, Part
+from harness.core.mlir_text import without_locations
+from harness.core.mlir_types import DYNAMIC_SIZE, parse_type
+from harness.core.reading import PART_FILE, PART_VALUES_FILE
+from harness.frontend.worker.readers.errors import Unreadable
+from harness.frontend.worker.readers.interpreter import (
+    line_of,
+    name_of,
+    nested_in,
+    operations_in,
+    parse,
+)
+
+# These compute nothing that could be wrong. A part gets its own copy of those that it needs.
+_SUPPORTING = re.compile(
+    r"(hal|util|torch_c|ml_program|torch\.(prim\.List\w+|copy))(\..*)?|.*([cC]onstant|literal|empty)"
+    r"|linalg\.fill|tensor\.cast|torch\.tensor_static_info_cast"
+)
+_ONLY_MOVES = re.compile(
+    r"view|reshape|t|transpose|permute|(un)?squeeze|expand|(extract_)?slice|select|clone|to"
+    r"|(collapse|expand)_shape|broadcast.*|flatten|_to_copy|cast|convert|contiguous",
+    re.IGNORECASE,
+)
+# They describe the arguments and results that the function had.
+_OF_THE_SIGNATURE = ("arg_attrs", "res_attrs", "tied_operands", "iree.reflection")
+
+
+class _Function:
+    """The bundle's function, with its calls inlined, in a module that may be changed."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.module = parse(without_locations(bundle.program.read_text("utf-8")))
+        self.run_pass("inline{default-pipeline=}")
+        self.functions = [op for op in operations_in(self.module.body) if op.name.endswith(".func")]
+        named = [op for op in self.functions if op.attributes["sym_name"].value == bundle.entry]
+        if not named or len(named[0].regions[0].blocks) != 1:
+            raise Unreadable("it is not one function without branches")
+        self.op, self.block = named[0], named[0].regions[0].blocks[0]
+        *self.body, self.terminator = operations_in(self.block)
+        self.makers = {result: op for op in self.body for result in op.results}
+        self.nodes: dict[ir.Operation, str] = {}
+        counts = collections.Counter[str]()
+        for op in filter(_is_node, self.body):
+            kind = _kind(op)
+            self.nodes[op] = f"{kind}_{counts[kind]}" if counts[kind] else kind
+            counts[kind] += 1
+
+    def run_pass(self, name: str) -> None:
+        manager = passmanager.PassManager.parse(f"builtin.module({name})", self.module.context)
+        with contextlib.suppress(ir.MLIRError):  # the module is then only larger or coarser
+            manager.run(self.module.operation)
+
+    def behind(self, ops: Iterable[ir.Operation]) -> tuple[set[ir.Operation], list[ir.Value]]:
+        """Returns the supporting operations and the results of nodes that `ops` need."""
+        supporting: set[ir.Operation] = set()
+        taken: dict[ir.Value, None] = {}
+        pending = list(ops)
+        while pending:
+            for value in (v for inner in nested_in(pending.pop()) for v in inner.operands):
+                if (maker := self.makers.get(value)) in self.nodes:
+                    taken[value] = None
+                elif maker is not None and maker not in supporting:
+                    supporting.add(maker)
+                    pending.append(maker)
+        return supporting, list(taken)
+
+    def read_by(self, ops: Iterable[ir.Operation]) -> list[str]:
+        return list(dict.fromkeys(self.nodes[self.makers[v]] for v in self.behind(ops)[1]))
+
+    def text(self, *, with_locations: bool = False) -> str:
+        return str(self.module.operation.get_asm(enable_debug_info=with_locations))
+
+
+def write_graph(job: dict[str, Any], directory: Path) -> None:
+    function = _Function(Bundle.open(Path(job["bundle"])))
+    effects = [op for op in function.body if not len(op.results) and "bind_" not in op.name]
+    outputs = set(function.read_by([function.terminator, *effects]))
+    nodes = []
+    for index, (op, name) in enumerate(function.nodes.items()):
+        node = Node(
+            name=name,
+            op=name_of(op),
+            module="",
+            source=f"{job['name']}:{line_of(op) or 1}",
+            reads=function.read_by([op]),
+            results=len(op.results),
+            size=sum(map(_elements, [*op.operands, *op.results])),
+            is_output=name in outputs,
+            only_moves=bool(_ONLY_MOVES.fullmatch(_kind(op))),
+        )
+        nodes.append(vars(node))
+        op.location = ir.Location.file(NODE_MARK, index, 0, function.module.context)
+    (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
+    (directory / NUMBERED_FILE).write_text(function.text(with_locations=True), "utf-8")
+
+
+def write_part(job: dict[str, Any], directory: Path) -> None:
+    """Writes the part as a module, and where each of its arguments comes from."""
+    function, part = _Function(Bundle.open(Path(job["bundle"]))), Part(**job["part"])
+    block, by_name = function.block, {name: op for op, name in function.nodes.items()}
+    inside = dict.fromkeys(by_name[name] for name in part.nodes)
+    supporting, taken = function.behind(inside)
+    origins: list[tuple[str | None, int]] = [(None, n) for n in range(len(block.arguments))]
+    with function.module.context, ir.Location.unknown():
+        for value in taken:
+            if part.isolated or function.makers[value] not in inside:
+                maker = function.makers[value]
+                origins.append((function.nodes[maker], list(maker.results).index(value)))
+                value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
+        results = [result for name in part.outputs for result in by_name[name].results]
+        ir.Operation.create(
+            function.terminator.name, operands=results, ip=ir.InsertionPoint(function.terminator)
+        )
+        for op in reversed([*function.body, function.terminator]):
+            if op not in inside and op not in supporting:
+                op.erase()
+        for index in reversed(range(len(origins))):
+            if next(iter(block.arguments[index].uses), None) is None:
+                block.erase_argument(index)
+                del origins[index]
+        arguments, returned = ([v.type for v in values] for values in (block.arguments, results))
+        attributes = function.op.attributes
+        attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(arguments, returned))
+        for name in _OF_THE_SIGNATURE:
+            if name in attributes:
+                del attributes[name]
+        for other in function.functions:
+            if other != function.op:
+                other.attributes["sym_visibility"] = ir.StringAttr.get("private")
+        types = {"arguments": list(map(str, arguments)), "results": list(map(str, returned))}
+    function.run_pass("symbol-dce")
+    (directory / PART_FILE).write_text(function.text(), "utf-8")
+    (directory / PART_VALUES_FILE).write_text(json.dumps({"origins": origins, **types}), "utf-8")
+
+
+def _is_node(op: ir.Operation) -> bool:
+    slots = [parse_type(str(result.type)) for result in op.results]
+    gives_values = all(s.is_tensor and s.dtype and not s.is_mutable for s in slots)
+    return bool(slots) and gives_values and not _SUPPORTING.fullmatch(name_of(op))
+
+
+def _kind(op: ir.Operation) -> str:
+    """Returns the name without its dialect and overload."""
+    words = name_of(op).removeprefix("torch.").split(".")
+    return words[min(1, len(words) - 1)]
+
+
+def _elements(value: ir.Value) -> int:
+    dims = parse_type(str(value.type)).dims or ()
+    return math.prod(DYNAMIC_SIZE if size is None else size for size in dims)
