@@ -78,7 +78,7 @@ def scale(directory):
     yield f"MB for {name}", ten[1], beside, one[1]
 
 
-PARTS = {part.__name__: part for part in (cold, warm, start, judging, scale)}
+PARTS = {part.__name__: part for part in (warm, cold, start, judging, scale)}
 
 
 def main():

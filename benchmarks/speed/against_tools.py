@@ -3,13 +3,16 @@
 import collections
 import json
 import shutil
+import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from benchmarks.speed.measure import median, run, taken
 from harness.backends import emulated
+from harness.frontend.cases import job_for
 from harness.runs import planning
 from harness.runs.request import Request
 from harness.system import eviction, host
@@ -56,8 +59,7 @@ def cold(directory):
 
 
 def cold_round(directory, name):
-    for kind in eviction.KINDS:
-        shutil.rmtree(cache_directory() / kind, ignore_errors=True)
+    empty_the_cache()
     harness, results = run(directory, name)
     # The very commands of each cell, one at a time, so that nothing competes with them.
     limit = sum(map(replay, results))
@@ -94,19 +96,49 @@ _LOAD_TORCH = "import gc, os; gc.disable(); import torch; os._exit(0)"
 def references():
     """The seconds that it takes to make each case and its reference, and export nothing."""
     with planning.open_evaluator(Request()) as evaluator:
-        wanted = {(cell.case, cell.variant): None for cell in planning.plan(Request(), evaluator)}
-        evaluator.builder.product("reference", *next(iter(wanted)), seed=1)  # loads torch
-        started = time.perf_counter()
-        for case, variant in wanted:
-            evaluator.builder.product("reference", case, variant, seed=0)
+        wanted = {cell.bundle_key: cell for cell in planning.plan(Request(), evaluator)}.values()
+        evaluator.builder.run_job(job_for("reference", replace(next(iter(wanted)), seed=1)))
+        started = time.perf_counter()  # torch is loaded by now
+        for cell in wanted:
+            evaluator.builder.run_job(job_for("reference", cell))
         return time.perf_counter() - started
 
 
 def warm(directory):
-    runs = [run(directory, f"warm{n}", "--backend", "llvm-cpu") for n in range(6)][1:]
-    harness, results = sorted(runs, key=lambda pair: pair[0].wall)[2]
-    serial = by_hand(Request(backends=("llvm-cpu",)), results, directory)
-    yield f"the serial script, {len(results)} llvm-cpu cells", serial, "a rerun", harness.wall
+    yield from reruns(directory, "catalogue")
+    yield from reruns(directory, "user's file", str(Path(__file__).with_name("users_layers.py")))
+
+
+def reruns(directory, name, *selectors):
+    """The serial script runs between the reruns, so that both meet the same machine."""
+
+    def once(number):
+        return run(directory, f"{name} {number}", *selectors, "--backend", "llvm-cpu")
+
+    empty_the_cache()
+    first, results = once(0)
+    made = entries()
+    seconds = [once(number)[0].wall for number in (1, 2)]
+    serial = by_hand(Request(selectors, backends=("llvm-cpu",)), results, directory)
+    rerun = statistics.median(seconds + [once(number)[0].wall for number in (3, 4, 5)])
+    yield f"{name}: the serial script, {len(results)} llvm-cpu cells", serial, "a rerun", rerun
+    yield f"{name}: the serial script", serial, "the first run", first.wall
+    for what, kind in {"references": "bundles", "compilations": "modules"}.items():
+        again = entries()[kind] - made[kind]
+        yield f"{name}: {what} in five reruns", len(again), "the first run", len(made[kind])
+
+
+def entries():
+    """A file of each reference and compilation in the cache, with the time that it was written."""
+    return {
+        kind: {(f, f.stat().st_mtime_ns) for f in cache_directory().glob(f"{kind}/*/{file}")}
+        for kind, file in {"bundles": "bundle.json", "modules": "compile.json"}.items()
+    }
+
+
+def empty_the_cache():
+    for kind in eviction.KINDS:
+        shutil.rmtree(cache_directory() / kind, ignore_errors=True)
 
 
 def by_hand(request, results, directory):
