@@ -24,6 +24,8 @@ from harness.system.locks import Once
 # The minimum timeout for reading a file, which needs time to import its libraries.
 READ_SECONDS = 60
 Job = Mapping[str, Any]
+# A case's identity stands for these fields of a job. Every other field is in the output's key.
+_NAME_THE_CASE = {"file", "function", "params", "graph", "part"}
 
 
 class _ReadsData(Exception):
@@ -77,7 +79,7 @@ class Builder:
             with self._started(job, least_seconds) as (worker, found):
                 if program not in (None, found.program):
                     raise CellError(Status.CASE_ERROR, "the case gives another program here")
-                settings = [job.get(name) for name in ("kind", "variant", "seed")]
+                settings = {name: job[name] for name in job.keys() - _NAME_THE_CASE}
                 produced = key_of(settings, found.program, found.result, _worker_identity())
                 return self._cache.entry(kind, produced, worker.write)
 
