@@ -31,6 +31,7 @@ from harness.frontend.worker import (
     harvest,
     harvest_file,
     identity,
+    lazy_state,
     loading,
     parameters,
     ranges,
@@ -101,16 +102,26 @@ def _program(job: Job) -> Program:
     return Program(loaded, ALL_VARIANTS[job["variant"]])
 
 
+def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
+    """Returns the program after one eager run, with the digests of that run and of its result."""
+    program, digest = _program(job), identity.Digest(job["root"])
+    with contextlib.suppress(lazy_state.NewState):
+        return program, digest, identity.add_eager(program, digest)
+    case, variant, steps = program.case, program.variant, program.step_count
+    del program  # or its tensors would be taken for the case's
+    lazy_state.allocate(case, steps)
+    program = Program(case, variant)
+    return program, digest, identity.add_eager(program, digest)
+
+
 def _eager(write: Callable[[Program, Path], None], job: Job) -> _Output:
     """A job that exports nothing, so the program need not be exportable."""
-    program, digest = _program(job), identity.Digest(job["root"])
-    result = identity.add_eager(program, digest)
+    program, digest, result = _traced(job)
     return _Output(Identity(str(digest), str(result)), partial(write, program))
 
 
 def _exporting(write: Callable[[Job, Program, ExportedProgram, Path], None], job: Job) -> _Output:
-    program, digest = _program(job), identity.Digest(job["root"])
-    result = identity.add_eager(program, digest)
+    program, digest, result = _traced(job)
     try:
         exported = export.export(program)
     except CellError:

@@ -27,6 +27,7 @@ from harness.frontend.declare import dynamic_dims, is_per_step
 from harness.frontend.worker import python_state
 from harness.frontend.worker.dtypes import NARROW
 from harness.frontend.worker.loading import LoadedCase
+from harness.frontend.worker.returned import tensors_in
 
 _CallContext = Callable[[], contextlib.AbstractContextManager[Any]]
 
@@ -177,10 +178,11 @@ class Program:
         with torch.no_grad(), python_state.restored(self.case.function, self._given):
             buffers = list(self._buffers())
             inputs = tree_map(substitute, self._given)
-            held_before = python_state.tensors_held_by(inputs, self.case.function)
+            held_before = python_state.objects_held_by(inputs, self.case.function)
             with _Substituting(substitute, around_each_call, upcast=self.variant.upcast):
-                returned = self.case.function(*inputs[0], **inputs[1])
-            outputs = [self._as_stored(substitute(tensor)) for tensor in _flattened(returned)]
+                result = self.case.function(*inputs[0], **inputs[1])
+            returned = tensors_in(result, held_before)
+            outputs = [self._as_stored(substitute(tensor)) for tensor in returned]
             rebound = set()
             for holder, name, slot in buffers:
                 if isinstance(value := holder.get(name), Tensor) and value is not slot.original:
@@ -188,8 +190,7 @@ class Program:
                     working[slot] = value
                     rebound.add(slot)
                     holder[name] = slot.original
-            seen = [*held_before, *working.values(), *_flattened(returned)]
-            known = {*self._slots, *map(id, seen)}
+            known = {*self._slots, *held_before, *map(id, [*working.values(), *returned])}
             held = python_state.tensors_held_by(inputs, self.case.function)
             stored = [self._as_stored(t) for t in held if id(t) not in known and not t.is_complex()]
         self.returned_count, self.stored_count = len(outputs), len(stored)
@@ -260,19 +261,3 @@ class _Substituting(TorchFunctionMode):
 
 def _is_size(value: object) -> bool:
     return isinstance(value, torch.Size)
-
-
-def _flattened(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, Mapping | tuple | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _flattened(item)
-    elif dataclasses.is_dataclass(value):
-        yield from _flattened([getattr(value, field.name) for field in dataclasses.fields(value)])
-    elif value is not None:
-        raise CellError(
-            Status.CASE_ERROR,
-            f"the program returned a {type(value).__name__}. Return tensors, alone or in tuples, "
-            "lists, dicts or dataclasses",
-        )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +20,8 @@ def restored(*roots: object) -> Iterator[None]:
             saved.append((value, list(value)))
         elif isinstance(value, types.CellType):
             saved += [(value, contents) for contents in _parts(value)]
+        elif slots := _slots(value):
+            saved.append((value, slots))
     try:
         yield
     finally:
@@ -27,6 +30,10 @@ def restored(*roots: object) -> Iterator[None]:
                 container.cell_contents = contents
             elif isinstance(container, list):
                 list.__setitem__(container, slice(None), contents)
+            elif not isinstance(container, dict):
+                for name, value in contents.items():
+                    if getattr(container, name, container) is not value:
+                        object.__setattr__(container, name, value)
             elif not _same_items(container, contents):
                 container.clear()
                 container.update(contents)
@@ -34,6 +41,35 @@ def restored(*roots: object) -> Iterator[None]:
 
 def tensors_held_by(*roots: object) -> list[torch.Tensor]:
     return [value for value in _reachable(roots) if isinstance(value, torch.Tensor)]
+
+
+def objects_held_by(*roots: object) -> dict[int, Any]:
+    """Keyed by id. It keeps them alive, so that no new object can take the id of one."""
+    return {id(value): value for value in _reachable(roots)}
+
+
+def tensor_entries(*roots: object) -> list[tuple[dict[Any, Any], Any, torch.Tensor]]:
+    """Returns each tensor that is an attribute or a dict's value, with its dict and key."""
+    holders = (value for value in _reachable(roots) if isinstance(value, dict))
+    return [(h, key, t) for h in holders for key, t in h.items() if isinstance(t, torch.Tensor)]
+
+
+def attributes_of(value: object) -> dict[str, Any] | None:
+    """Returns None for a value that can have none, such as a number or an array."""
+    if isinstance(value, type | types.ModuleType):
+        return None
+    own, slots = getattr(value, "__dict__", None), _slots(value)
+    return slots | own if isinstance(own, dict) else slots or None
+
+
+def _slots(value: object) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in _slot_names(type(value)) if hasattr(value, name)}
+
+
+@functools.cache
+def _slot_names(kind: type) -> list[str]:
+    declaring = (vars(base) for base in reversed(kind.__mro__) if "__slots__" in vars(base))
+    return [name for own in declaring for name, v in own.items() if inspect.ismemberdescriptor(v)]
 
 
 def _reachable(roots: object) -> list[Any]:
@@ -67,4 +103,4 @@ def _parts(value: object) -> list[Any]:
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
     attributes = getattr(value, "__dict__", None)
-    return [attributes] if isinstance(attributes, dict) else []
+    return [*_slots(value).values(), *([attributes] if isinstance(attributes, dict) else [])]

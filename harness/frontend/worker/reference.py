@@ -18,6 +18,7 @@ from harness.core.expected import Expected
 from harness.core.status import Status
 from harness.frontend.worker.dtypes import BY_DTYPE, to_numpy
 from harness.frontend.worker.lanes import COMPUTED, GROUP_SHIFT, REFERENCE
+from harness.frontend.worker.lazy_state import NewState
 from harness.frontend.worker.lockstep import RANDOM, Lockstep
 from harness.frontend.worker.program import Evaluation, Program, Slot
 from harness.frontend.worker.user_code import as_cell_error
@@ -77,8 +78,7 @@ def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tenso
             raise CellError(Status.UNSUPPORTED, f"{tensor.dtype} cannot be an input or an output")
     grows = any(evaluation.final[slot].shape != slot.stored.shape for slot in program.updated)
     if program.step_count > 1 and (evaluation.stored or grows):
-        cause = "state that grows cannot be fed back; update a cache of a fixed size in place"
-        raise CellError(Status.UNSUPPORTED, cause)
+        raise NewState
 
 
 def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:

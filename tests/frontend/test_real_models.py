@@ -1,0 +1,84 @@
+"""State that the first call allocates, and a model's own output object. Nothing is compiled."""
+
+import numpy as np
+import pytest
+
+from harness.core.errors import CellError
+
+STEPPING = """
+    class Model(torch.nn.Module):
+        state, calls = None, 0
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("position", torch.tensor([0]))
+        def forward(self, x, kept):
+            if self.state is None:
+                self.state = {start}
+            {step}
+            self.position = self.position + 1
+            return self.state.sum(0)
+    @harness.case
+    def c():
+        return Model(), (harness.per_step(torch.tensor([[1.0], [2], [4]])), {{}})
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "sums"),
+    [
+        ("x.new_empty(3, 1).fill_(8)", "self.state[self.position] = x", [17, 11, 7]),
+        ("torch.zeros_like(x)", "self.state = self.state * 2 + x", [1, 4, 12]),
+        ("x.new_ones(1)", "self.state += kept.setdefault(0, x.new_ones(1)).add_(x)", [3, 7, 15]),
+    ],
+    ids=["set up in place", "replaced", "in an input"],
+)
+def test_state_that_the_first_call_allocates_is_fed_back(build, start, step, sums):
+    bundle = build(STEPPING.format(start=start, step=step))
+    names = [f"step {number}'s output 0" for number in range(3)]
+    references = [bundle.expected(bundle.output_names.index(name)).reference for name in names]
+    assert np.ravel(references).tolist() == sums
+    assert bundle.steps.count == 3
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ("self.state = torch.cat([self.state, x])", "state that grows"),
+        ("self.calls += 1; self.state += x * self.calls", "counted in Python"),
+        ("self.state = self.state * x", "allocate the state in the case"),
+    ],
+)
+def test_state_that_one_function_cannot_serve_is_refused(build, step, words):
+    with pytest.raises(CellError, match=words) as caught:
+        build(STEPPING.format(start="x.new_ones(1)", step=step))
+    assert caught.value.status == "unsupported"
+
+
+def test_an_output_object_gives_its_tensors_and_a_cache_that_is_handed_back_its_changes(build):
+    bundle = build("""
+        import dataclasses, types
+        class Cache:
+            __slots__ = ("keys", "last", "untouched")
+        class Scores:
+            __slots__ = ("logits", "whole")
+        @dataclasses.dataclass
+        class Output:
+            scores: Scores
+            cache: Cache
+            more: object
+            kind: str = "decode"
+        @harness.case
+        def c():
+            cache, layer = Cache(), torch.nn.Linear(1, 1)
+            cache.keys, cache.last, cache.untouched = torch.zeros(2), None, torch.ones(2)
+            def program(x):
+                cache.keys += x
+                cache.last, scores = x * 4, Scores()
+                scores.logits, more = x * 2, types.SimpleNamespace(by=layer, n=1, of=[x * 3])
+                scores.whole = Output(scores, cache, more)
+                return scores.whole
+            return program, (torch.ones(2),)
+    """)
+    kinds = [name.split()[0] for name in bundle.output_names]
+    assert kinds == ["output", "output", "updated", "stored"]
+    assert [bundle.expected(index).reference[0] for index in range(4)] == [2, 3, 1, 4]
