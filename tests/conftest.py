@@ -13,6 +13,7 @@ from hypothesis import settings
 
 from harness.backends.registry import parse_backend
 from harness.baselines.file import Baseline
+from harness.cli import main as cli_main
 from harness.cli.main import main
 from harness.iree import compiler, releases
 from harness.iree.toolchain import SUBSTITUTES, Toolchain, find_toolchain
@@ -94,6 +95,18 @@ def flags_are_trusted(request, monkeypatch):
     """Trying each set of flags first doubles a small test's compilations."""
     if not request.node.get_closest_marker("checks_flags"):
         monkeypatch.setattr(compiler, "check_request", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def internal_errors_are_raised(monkeypatch):
+    """Their exit status is 1, which a test could take for a mismatch. Returns the real handler."""
+
+    def raise_it(error):
+        raise error
+
+    real = cli_main._report_internal
+    monkeypatch.setattr(cli_main, "_report_internal", raise_it)
+    return real
 
 
 @pytest.fixture(scope="session")

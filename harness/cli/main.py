@@ -75,10 +75,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"numerics: {error.strerror or error}{place}", file=sys.stderr)
         return _STOP_BISECTING if is_step else 1
     except Exception as error:
-        if not is_step:
-            raise
-        sys.excepthook(type(error), error, error.__traceback__)
-        return _STOP_BISECTING
+        _report_internal(error)
+        return _STOP_BISECTING if is_step else 1
+
+
+def _report_internal(error: Exception) -> None:
+    from harness.system import tracebacks  # here, to start quickly
+
+    what = f"{type(error).__name__}: {error}".strip().split("\n")[0].removesuffix(":")
+    print(f"numerics: internal error ({what}); {tracebacks.kept(error)}", file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from typing import Any
 
 from harness.core.errors import CellError, UsageError, timed_out
 from harness.core.status import Status
-from harness.system import host, processes
+from harness.system import host, processes, tracebacks
 
 # A message is sent in lines that are short enough for a pipe to keep each one whole.
 LINE_BYTES = 4096
@@ -70,7 +70,9 @@ class Worker:
                 log = "".join(self._lines)
                 self.child.raise_if_machine_fault(status, log, log)
                 reason = log.strip().split("\n")[-1]
-                raise UsageError(f"cannot load torch and IREE's importer: {reason}")
+                raise UsageError(
+                    f"cannot load torch and IREE's importer: {reason}; {tracebacks.kept(log)}"
+                )
             self._prepared_for.add(needed)
 
     def _expect(self, name: str, request: dict[str, Any]) -> Any:
@@ -82,8 +84,13 @@ class Worker:
             raise timed_out("the case was still in Python", self._timeout, log)
         if status == 0 and (failure := answer.get("failure")):
             self.child.raise_if_machine_fault(status, failure["exception"], log)
+            where = f"; {tracebacks.kept(log)}" if failure["is_internal"] else ""
             raise CellError(
-                Status(failure["status"]), failure["cause"], log=log, source=failure["source"]
+                Status(failure["status"]),
+                failure["cause"] + where,
+                log=log,
+                source=failure["source"],
+                signature_text=failure["signature"],
             )
         if status != 0 or name not in answer:
             self.child.raise_if_machine_fault(status, log[-_LOG_TAIL_CHARS:], log)

@@ -44,7 +44,7 @@ from harness.frontend.worker.readers.parts import write_graph, write_part
 from harness.frontend.worker.readers.program import case_of
 from harness.frontend.worker.recorder import Recorder
 from harness.frontend.worker.reference import evaluate
-from harness.frontend.worker.user_code import as_cell_error
+from harness.frontend.worker.user_code import cell_error, is_fault_of_a_mode
 from harness.frontend.workers import Identity
 from harness.system import reaper
 from harness.system.cache import key_of
@@ -69,19 +69,25 @@ def do(job: Job, say: Callable[[Job], None], ask_for_directory: Callable[[], str
     torch.set_num_threads(job["threads"])
     recorder = Recorder() if job["records"] else None
     try:
-        with as_cell_error(Status.EXPORT_ERROR, "the harness failed on this case: "):
-            output = _JOBS[job["kind"]](job)
-            say({"identity": vars(output.identity) | (recorder.reads() if recorder else {})})
-            if directory := ask_for_directory():
-                output.write(Path(directory))
-                say({"written": True})
+        output = _JOBS[job["kind"]](job)
+        say({"identity": vars(output.identity) | (recorder.reads() if recorder else {})})
+        if directory := ask_for_directory():
+            output.write(Path(directory))
+            say({"written": True})
     except CellError as error:
         original = error.__cause__ or error
-        with contextlib.suppress(ValueError):  # the case may have closed the stream
-            traceback.print_exception(original)
-        failure = {"status": error.status, "cause": error.cause, "source": error.source}
-        failure["exception"] = "".join(traceback.format_exception_only(original))
-        say({"failure": failure})
+        say({"failure": _failure(error, original, is_internal=is_fault_of_a_mode(original))})
+    except BaseException as original:
+        unexpected = cell_error(original, Status.EXPORT_ERROR, "the harness failed on this case: ")
+        say({"failure": _failure(unexpected, original, is_internal=True)})
+
+
+def _failure(error: CellError, original: BaseException, *, is_internal: bool) -> Job:
+    # Not sys.stderr, which the case may have closed or replaced.
+    os.write(2, "".join(traceback.format_exception(original)).encode(errors="replace"))
+    fields = {name: getattr(error, name) for name in ("status", "cause", "source", "signature")}
+    exception = "".join(traceback.format_exception_only(original))
+    return fields | {"exception": exception, "is_internal": is_internal}
 
 
 def _list(job: Job) -> _Output:

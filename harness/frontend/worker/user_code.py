@@ -81,11 +81,23 @@ def as_cell_error(status: Status, prefix: str = "") -> Iterator[None]:
     except CellError:
         raise
     except BaseException as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        places = [f"{f.filename}:{f.lineno}" for f in frames if _is_users(f.filename)]
-        own = [place for place in places if "-packages" not in place] or places
-        message = str(error).strip().split("\n")[0][:_MAX_MESSAGE]
-        if isinstance(error, SyntaxError) and error.filename:
-            own, message = [f"{error.filename}:{error.lineno}"], error.msg
-        cause = f"{prefix}{type(error).__name__}: {message}".removesuffix(": ")
-        raise CellError(status, cause, source=own[-1] if own else None) from error
+        raise cell_error(error, status, prefix) from error
+
+
+def cell_error(error: BaseException, status: Status, prefix: str) -> CellError:
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f"{f.filename}:{f.lineno}" for f in frames if _is_users(f.filename)]
+    own = [place for place in places if "-packages" not in place] or places
+    message = str(error).strip().split("\n")[0][:_MAX_MESSAGE]
+    if isinstance(error, SyntaxError) and error.filename:
+        own, message = [f"{error.filename}:{error.lineno}"], error.msg
+    cause = f"{prefix}{type(error).__name__}: {message}".removesuffix(": ")
+    return CellError(status, cause, source=own[-1] if own else None)
+
+
+def is_fault_of_a_mode(error: BaseException) -> bool:
+    """Returns whether the worker's own code raised it, while it stood in for an operation."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).parent == Path(__file__).parent]
+    is_in_a_mode = any(frame.name == "__torch_dispatch__" for frame in own)
+    return is_in_a_mode and own[-1] is frames[-1] and not isinstance(error, CellError)

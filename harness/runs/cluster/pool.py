@@ -17,7 +17,7 @@ from harness.core.errors import CellError, UsageError
 from harness.runs.cluster import tasks
 from harness.runs.cluster.membership import Membership, Worker
 from harness.runs.cluster.transfer import FileSet
-from harness.system import processes, step_log
+from harness.system import processes, step_log, tracebacks
 from harness.system.faults import MachineFault
 
 MAX_DEATHS = 3
@@ -114,7 +114,8 @@ class Pool:
                 time.sleep(_POLL_SECONDS)
             said = str(error).strip().split("\n")[0]
             raise MachineFault(
-                f"the worker {worker.name} failed ({type(error).__name__}: {said})"
+                f"the worker {worker.name} failed ({type(error).__name__}: {said}); "
+                f"{tracebacks.kept(error)}"
             ) from None
 
     def _check(self, involved: list[Worker]) -> None:
