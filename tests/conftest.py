@@ -3,6 +3,7 @@ import json
 import os
 import sys
 import textwrap
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -145,6 +146,15 @@ def inner_pytest(pytester, monkeypatch):
     # pytester would unload torch too, which cannot be imported twice.
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_the_tests_own)
     return lambda *words: pytester.runpytest_inprocess(*map(str, words))
+
+
+@pytest.fixture
+def fresh_pytest(pytester, monkeypatch):
+    """Runs pytest in a new process, with no plugin but the one that pyproject.toml declares."""
+    project = tomllib.loads((SAMPLES.parents[1] / "pyproject.toml").read_text())["project"]
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    plugin = project["entry-points"]["pytest11"]["numerics"]
+    return functools.partial(pytester.runpytest_subprocess, "-p", plugin)
 
 
 @dataclass

@@ -22,14 +22,16 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {
         "bin",
         "harness",
+        "numerics_harness",
     }
 
     empty.mkdir()
+    (tmp_path / "harness.py").write_text("raise SystemExit('the command took the wrong module')")
     cells = ["smoke_paged_write", "--backend=llvm-cpu"]
     answer = subprocess.run(
         [site / "bin" / "numerics", "run", *cells],
         cwd=empty,
-        env={**os.environ, "PYTHONPATH": str(site)},
+        env={**os.environ, "PYTHONPATH": f"{tmp_path}{os.pathsep}{site}"},
         capture_output=True,
         text=True,
         check=True,

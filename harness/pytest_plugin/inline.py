@@ -11,10 +11,10 @@ from harness.baselines.file import Baseline
 from harness.core.errors import UsageError
 from harness.frontend.cases import PythonCase
 from harness.frontend.pickling import pickled_case
-from harness.pytest_plugin import session_providers
 from harness.pytest_plugin.session import Session
 from harness.runs import planning
 from harness.runs.request import make_request
+from numerics_harness.pytest_plugin import session_providers
 
 
 def check(

@@ -44,7 +44,8 @@ class Finished:
 def python_module(name: str) -> list[str]:
     """Returns the command that runs a module from this same copy of the harness."""
     root = str(PACKAGE.parent)
-    load = f"import runpy, sys; sys.path.insert(0, {root!r}); import harness; del sys.path[0]"
+    ours = "import harness, numerics_harness"
+    load = f"import runpy, sys; sys.path.insert(0, {root!r}); {ours}; del sys.path[0]"
     start = f"{load}; runpy.run_module({name!r}, None, '__main__')"
     # -P keeps the user's files from shadowing the standard library.
     return [sys.executable, "-P", "-c", start]

@@ -139,15 +139,15 @@ def test_assert_matches_and_the_fixtures(project, inner_pytest, scripted):
     run.stdout.no_fnmatch_line("*harness/*.py*")
 
 
-def test_a_project_that_does_not_use_the_plugin_pays_nothing(pytester):
+def test_a_project_that_does_not_use_the_plugin_pays_nothing(pytester, fresh_pytest):
     pytester.makepyfile("""
         import sys
 
         def test_nothing_heavy():
-            assert "harness.pytest_plugin" in sys.modules
-            assert not {"torch", "pandas", "harness.runs", "rich"} & set(sys.modules)
+            assert "numerics_harness.pytest_plugin" in sys.modules
+            assert not {"torch", "pandas", "harness", "rich"} & set(sys.modules)
     """)
-    run = pytester.runpytest_subprocess()
+    run = fresh_pytest()
     run.assert_outcomes(passed=1)
     run.stdout.no_fnmatch_line("*= numerics =*")
     assert not (pytester.path / "reports").exists()

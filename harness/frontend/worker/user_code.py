@@ -16,6 +16,7 @@ import harness.frontend
 import harness.system
 from harness.core.errors import CellError
 from harness.core.status import Status
+from numerics_harness import clash
 
 _NOT_THE_USERS = (
     f"{Path(torch.__file__).parent.as_posix()}/",
@@ -92,7 +93,8 @@ def cell_error(error: BaseException, status: Status, prefix: str) -> CellError:
     if isinstance(error, SyntaxError) and error.filename:
         own, message = [f"{error.filename}:{error.lineno}"], error.msg
     cause = f"{prefix}{type(error).__name__}: {message}".removesuffix(": ")
-    return CellError(status, cause, source=own[-1] if own else None)
+    told = "; ".join(filter(None, [cause, clash.behind(error)]))
+    return CellError(status, told, source=own[-1] if own else None, signature_text=cause)
 
 
 def is_fault_of_a_mode(error: BaseException) -> bool:
