@@ -45,13 +45,32 @@ def test_state_that_the_first_call_allocates_is_fed_back(build, start, step, sum
     [
         ("self.state = torch.cat([self.state, x])", "state that grows"),
         ("self.calls += 1; self.state += x * self.calls", "counted in Python"),
-        ("self.state = self.state * x", "allocate the state in the case"),
+        ("self.state = self.state * x", "allocated in the case"),
     ],
 )
 def test_state_that_one_function_cannot_serve_is_refused(build, step, words):
     with pytest.raises(CellError, match=words) as caught:
         build(STEPPING.format(start="x.new_ones(1)", step=step))
     assert caught.value.status == "unsupported"
+
+
+def test_a_count_in_python_is_refused_only_if_the_steps_depend_on_it(build):
+    source = """
+        total = torch.zeros(1)
+        class Model(torch.nn.Module):
+            def forward(self, x):
+                self.calls += 1
+                self.last.data = self.last + x
+                return total.add_(x) + self.last + self.calls * self.weight
+        @harness.case
+        def c(weight):
+            model = Model()
+            model.calls, model.weight, model.last = 0, weight, torch.zeros(1)
+            return model, (harness.per_step(torch.ones(2, 1)),)
+    """
+    assert build(source, "f32", weight=0).expected(0).reference == [2]
+    with pytest.raises(CellError, match="counted in Python"):
+        build(weight=1)
 
 
 def test_an_output_object_gives_its_tensors_and_a_cache_that_is_handed_back_its_changes(build):

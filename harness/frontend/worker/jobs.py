@@ -31,11 +31,11 @@ from harness.frontend.worker import (
     harvest,
     harvest_file,
     identity,
-    lazy_state,
     loading,
     parameters,
     ranges,
     saved,
+    step_state,
 )
 from harness.frontend.worker.dtypes import to_numpy
 from harness.frontend.worker.program import Program
@@ -111,11 +111,14 @@ def _program(job: Job) -> Program:
 def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
     """Returns the program after one eager run, with the digests of that run and of its result."""
     program, digest = _program(job), identity.Digest(job["root"])
-    with contextlib.suppress(lazy_state.NewState):
-        return program, digest, identity.add_eager(program, digest)
+    with contextlib.suppress(step_state.NewState):
+        result = identity.add_eager(program, digest)
+        if program.step_count > 1:
+            step_state.refuse_state_in_python(program.case, program.step_count)
+        return program, digest, result
     case, variant, steps = program.case, program.variant, program.step_count
     del program  # or its tensors would be taken for the case's
-    lazy_state.allocate(case, steps)
+    step_state.allocate(case, steps)
     program = Program(case, variant)
     return program, digest, identity.add_eager(program, digest)
 

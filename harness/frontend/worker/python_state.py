@@ -48,6 +48,12 @@ def objects_held_by(*roots: object) -> dict[int, Any]:
     return {id(value): value for value in _reachable(roots)}
 
 
+def numbers_held_by(*roots: object) -> list[object]:
+    """Includes flags and names. A value that is held in two places is listed twice."""
+    holders = (value for value in _reachable(roots) if not isinstance(value, torch.Tensor))
+    return [p for holder in holders for p in _parts(holder) if isinstance(p, int | float | str)]
+
+
 def tensor_entries(*roots: object) -> list[tuple[dict[Any, Any], Any, torch.Tensor]]:
     """Returns each tensor that is an attribute or a dict's value, with its dict and key."""
     holders = (value for value in _reachable(roots) if isinstance(value, dict))

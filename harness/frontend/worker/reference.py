@@ -18,9 +18,9 @@ from harness.core.expected import Expected
 from harness.core.status import Status
 from harness.frontend.worker.dtypes import BY_DTYPE, to_numpy
 from harness.frontend.worker.lanes import COMPUTED, GROUP_SHIFT, REFERENCE
-from harness.frontend.worker.lazy_state import NewState
 from harness.frontend.worker.lockstep import RANDOM, Lockstep
 from harness.frontend.worker.program import Evaluation, Program, Slot
+from harness.frontend.worker.step_state import NewState
 from harness.frontend.worker.user_code import as_cell_error
 
 # More trials estimate the spread better. Large programs need fewer: errors pool over elements.

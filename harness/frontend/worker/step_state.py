@@ -1,11 +1,11 @@
-"""Allocates the state that a program makes in its first call, such as an empty KV cache.
+"""Makes sure that the state of a program's steps is all in tensors that exist before the first.
 
-One compiled function serves every step, so its state must exist before the first. The program is
-called once, and the tensors that it made are set back to how they were before that step used them.
+One compiled function serves every step. State that the first call allocates, such as an empty KV
+cache, is allocated beforehand. State that is kept in Python would be frozen, and is refused.
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -21,43 +21,58 @@ from harness.frontend.worker import operations, python_state, returned
 from harness.frontend.worker.loading import LoadedCase
 from harness.frontend.worker.user_code import as_cell_error
 
-_GROWS = "state that grows cannot be fed back; update a cache of a fixed size in place"
 _IN_PYTHON = (
     "the program's steps differ by more than its tensors, as when a position is counted in Python, "
-    "so one compiled function cannot serve them. Give such a value as a harness.per_step input, "
-    "and allocate the state in the case"
+    "so one compiled function cannot serve them. Keep all state in tensors, allocated in the case"
 )
 
 
 class NewState(CellError):
     """A step left tensors that the next step would need, and that no argument stands for."""
 
-    def __init__(self, cause: str = _GROWS) -> None:
+    def __init__(self) -> None:
+        cause = "state that grows cannot be fed back; update a cache of a fixed size in place"
         super().__init__(Status.UNSUPPORTED, cause)
 
 
 def allocate(case: LoadedCase, steps: int) -> None:
-    """Changes the case's own objects. Raises NewState unless every step then gives what it gave."""
+    """Changes the case's own objects, and checks that every step then gives what it gave."""
     calls = _Calls(case)
-    with as_cell_error(Status.CASE_ERROR), torch.no_grad():
-        with calls.undone():
-            wanted = [output for step in range(steps) for output in calls.call(step)]
-            wanted += [tensor.clone() for tensor in calls.new_tensors()]
+    with as_cell_error(Status.CASE_ERROR):
+        wanted = calls.each(calls.as_written, steps)
         _allocate(calls)
+        actual = calls.each(calls.as_compiled, steps)
+    _require_same(actual, wanted)
+
+
+def refuse_state_in_python(case: LoadedCase, steps: int) -> None:
+    calls = _Calls(case)
+    before = python_state.numbers_held_by(calls.roots)
+    try:
         with calls.undone():
-            actual = [output for step in range(steps) for output in calls.call_as_compiled(step)]
-            actual += [tensor.clone() for tensor in calls.new_tensors()]
+            calls.as_written(0)
+            if python_state.numbers_held_by(calls.roots) == before:
+                return
+        wanted = calls.each(calls.as_written, steps)
+        actual = calls.each(calls.as_compiled, steps)
+    except RuntimeError:  # it may need the variant's casts to run at all
+        return
+    _require_same(actual, wanted)
+
+
+def _require_same(actual: list[Tensor], wanted: list[Tensor]) -> None:
     if len(actual) != len(wanted) or not all(map(_agree, actual, wanted)):
-        raise NewState(_IN_PYTHON)
+        raise CellError(Status.UNSUPPORTED, _IN_PYTHON)
 
 
 def _allocate(calls: "_Calls") -> None:
+    """Calls the program, and sets the tensors that it made back to before that step used them."""
     entries = python_state.tensor_entries(calls.roots)
     with _Writes(every=True) as first:
-        calls.call(0)
+        calls.as_written(0)
     made = calls.new_tensors()
     with calls.undone(), _Writes(every=True) as second:
-        calls.call(1)
+        calls.as_written(1)
         later = calls.new_tensors()
     if [tensor.shape for tensor in later] != [tensor.shape for tensor in made]:
         raise NewState
@@ -65,10 +80,10 @@ def _allocate(calls: "_Calls") -> None:
         # The first call's last writes are the step's own. Those before them set the tensor up.
         before, own = first.before(tensor), len(second.before(tensor))
         if successor is not tensor:  # each step replaces it, so its start can only be guessed
-            tensor.set_(torch.zeros_like(tensor))  # type: ignore[call-overload]
+            tensor.data = torch.zeros_like(tensor)
         elif 0 < own <= len(before):
             tensor.untyped_storage().copy_(before[-own])
-    first.undo(calls.given)
+    first.undo(but=made)
     _put_back(entries)
 
 
@@ -77,13 +92,19 @@ class _Calls:
 
     def __init__(self, case: LoadedCase) -> None:
         self._case, self.roots = case, (case.function, case.inputs, case.keywords)
-        self.given = python_state.tensors_held_by(self.roots)
+        self._given = python_state.tensors_held_by(self.roots)
 
     def new_tensors(self) -> list[Tensor]:
-        given = set(map(id, self.given))
+        given = set(map(id, self._given))
         return [t for t in python_state.tensors_held_by(self.roots) if id(t) not in given]
 
-    def call(self, step: int) -> list[Tensor]:
+    def each(self, call: Callable[[int], list[Tensor]], steps: int) -> list[Tensor]:
+        """Returns the outputs of all steps, then the state that they leave."""
+        with self.undone():
+            outputs = [output for step in range(steps) for output in call(step)]
+            return outputs + [tensor.clone() for tensor in self.new_tensors()]
+
+    def as_written(self, step: int) -> list[Tensor]:
         def varies(value: Any) -> bool:
             return isinstance(value, Tensor) and is_per_step(value)
 
@@ -94,23 +115,29 @@ class _Calls:
             is_leaf=lambda value: not any(map(varies, tree_leaves(value))),
         )
         objects = python_state.objects_held_by(self.roots)
-        outputs = returned.tensors_in(self._case.function(*args, **kwargs), objects)
+        with torch.no_grad():
+            outputs = returned.tensors_in(self._case.function(*args, **kwargs), objects)
         return [output.clone() for output in outputs]
 
-    def call_as_compiled(self, step: int) -> list[Tensor]:
+    def as_compiled(self, step: int) -> list[Tensor]:
         """Only tensors are carried over to the next step."""
         with python_state.restored(self.roots):
-            outputs = self.call(step)
+            outputs = self.as_written(step)
             entries = python_state.tensor_entries(self.roots)
         _put_back(entries)
         return outputs
 
     @contextlib.contextmanager
     def undone(self) -> Iterator[None]:
-        tensors = python_state.tensors_held_by(self.roots)
-        with python_state.restored(self.roots), _Writes(every=False) as writes:
-            yield
-        writes.undo(tensors)
+        held = [(tensor, tensor.data) for tensor in python_state.tensors_held_by(self.roots)]
+        writes = _Writes(every=False)
+        try:
+            with python_state.restored(self.roots), writes:
+                yield
+        finally:
+            writes.undo()
+            for tensor, data in held:
+                tensor.data = data
 
 
 class _Writes(TorchDispatchMode):
@@ -124,10 +151,11 @@ class _Writes(TorchDispatchMode):
         is_dense = tensor.layout == torch.strided
         return list(self._copies.get(tensor.untyped_storage(), ())) if is_dense else []
 
-    def undo(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors:
-            if before := self.before(tensor):
-                tensor.untyped_storage().copy_(before[0])
+    def undo(self, but: Sequence[Tensor] = ()) -> None:
+        for tensor in filter(self.before, but):
+            del self._copies[tensor.untyped_storage()]
+        for storage, (first, *_) in self._copies.items():
+            storage[: first.nbytes()].copy_(first)  # it may have grown
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         arguments = operations.named_arguments(func, args, kwargs or {})
