@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness.core.errors import CellError
+from tests.scripted import Fault
 
 STEPPING = """
     class Model(torch.nn.Module):
@@ -101,3 +102,16 @@ def test_an_output_object_gives_its_tensors_and_a_cache_that_is_handed_back_its_
     kinds = [name.split()[0] for name in bundle.output_names]
     assert kinds == ["output", "output", "updated", "stored"]
     assert [bundle.expected(index).reference[0] for index in range(4)] == [2, 3, 1, 4]
+
+
+def test_a_graph_is_taken_apart_whatever_its_operations_are_given(numerics, scripted):
+    scripted(Fault("aten.cos"))
+    file = numerics.write("""
+        def program(x):
+            y = x.T.clone(memory_format=torch.contiguous_format)
+            return y.cos() + torch.ones_like(y, layout=torch.strided, device="cpu")
+        @harness.case
+        def c():
+            return program, (torch.randn(4, 8),)
+    """)
+    assert "aten.cos" in numerics("bisect", "nodes", file, "--backend=cpu", "--variant=f16").out

@@ -2,6 +2,7 @@
 
 import json
 import operator
+import pickle
 import re
 from dataclasses import dataclass
 from functools import reduce
@@ -80,7 +81,9 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
                 node.meta["stack_trace"] = mark + node.meta["stack_trace"]
                 nodes.append(vars(_describe(node, program)))
     inputs, weights = placeholders(program, exported)
-    torch.save(_Saved(steps, inputs, weights, dynamic_dims), directory / _STEPS_FILE)
+    # torch's default protocol cannot store an argument such as torch.contiguous_format.
+    saved = _Saved(steps, inputs, weights, dynamic_dims)
+    torch.save(saved, directory / _STEPS_FILE, pickle_protocol=pickle.HIGHEST_PROTOCOL)
     (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
     (directory / NUMBERED_FILE).write_text(export.to_mlir(exported), "utf-8")
 
