@@ -20,7 +20,7 @@ def if_hidden() -> str | None:
 def behind(error: BaseException | None) -> str | None:
     """Returns a message if the error, or its cause, came of importing the other `harness`."""
     if error is None or (name := _missing_name(error)) is None:
-        return error and behind(error.__cause__)
+        return behind(error.__cause__) if error else None
     if hidden := if_hidden():
         return hidden if name in _PUBLIC else None
     places = (_users(PathFinder.find_spec("harness", [entry])) for entry in sys.path)

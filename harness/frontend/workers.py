@@ -110,7 +110,8 @@ class Worker:
                 elif part := line.removeprefix(self._marker).rstrip("\n"):
                     message += part
                 else:
-                    answer, message = answer | json.loads(message), ""
+                    answer.update(json.loads(message))
+                    message = ""
                     if "identity" in answer or "status" in answer:
                         self._is_waiting = "status" not in answer
                         return answer

@@ -69,7 +69,8 @@ def attributes_of(value: object) -> dict[str, Any] | None:
 
 
 def _slots(value: object) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in _slot_names(type(value)) if hasattr(value, name)}
+    kind: type = type(value)
+    return {name: getattr(value, name) for name in _slot_names(kind) if hasattr(value, name)}
 
 
 @functools.cache

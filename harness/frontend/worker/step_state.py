@@ -144,7 +144,7 @@ class _Writes(TorchDispatchMode):
     """Keeps a copy of each storage from before its first write, or from before every one."""
 
     def __init__(self, *, every: bool) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._every, self._copies = every, WeakIdKeyDictionary()
 
     def before(self, tensor: Tensor) -> list[torch.UntypedStorage]:
