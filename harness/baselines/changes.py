@@ -6,7 +6,7 @@ from enum import StrEnum
 from harness.baselines import growth
 from harness.baselines.file import Baseline, Entry
 from harness.core.cell import Listing
-from harness.core.result import Result
+from harness.core.result import NO_KERNEL, Result
 from harness.core.status import Status
 
 
@@ -96,6 +96,8 @@ def is_new_failure(result: Result) -> bool:
 def unmet_requirement(result: Result, require: str | None) -> str | None:
     if require and result.status in (Status.COMPILED, Status.UNSUPPORTED):
         return f"it did not execute: {result.cause}"
+    if require and result.kernel_ran is False:
+        return NO_KERNEL
     if require == "hardware" and result.executed_on not in (None, "hardware"):
         return f"it executed on {result.executed_on}: {result.device}"
     return None

@@ -11,6 +11,10 @@ from harness.core.cell import as_literal
 from harness.core.status import FailureKind, Stage, Status, Symptom
 
 RESULT_FORMAT = 1
+NO_KERNEL = (
+    "no kernel ran, so the backend was not tested: the compiler worked out the outputs itself. "
+    "Pass the tensors as inputs, and compute the outputs from them."
+)
 _Size = Annotated[float, msgspec.Meta(ge=0)] | None
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Percent = Annotated[float, msgspec.Meta(ge=0, le=100)] | None

@@ -16,7 +16,7 @@ from harness.history.records import run_directories
 from harness.history.review import Review, tally
 from harness.history.series import Series, read_history
 from harness.reporting.report import write_reports
-from harness.reporting.text import counted
+from harness.reporting.text import caveats, counted
 from harness.runs.store import PAGE, Run, writing_to
 
 _HERE = Path(__file__).parent
@@ -82,6 +82,7 @@ class _Pages:
             review=review,
             single=is_single,
             look=cells,
+            caveats=caveats,
             counted=counted,
             pictures=self._pictures,
             fresh={c.series: c.kind for c in reversed(review.news) if c.kind is not Kind.APPEARED},

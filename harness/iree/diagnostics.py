@@ -1,6 +1,7 @@
 """Extracts a one-line diagnostic from the output of IREE's compiler and runtime."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.core.errors import CellError, timed_out
@@ -28,6 +29,8 @@ _USAGE = re.compile(
     r"|ERROR: (mismatched parenthesis|expected preprocessing pass pipeline).*"
     r"|Failed to load .* from .*|.*could not open .*|missing GPU target"
 )
+_COMPLAINT = re.compile(r"\b(error|invalid|unknown|malformed|failed|cannot|not|no such)\b", re.I)
+_PLACE = re.compile(r"^.*?:\d+(?::\d+)?: (error|warning|note|remark): ")
 _UNKNOWN_OPERATION = re.compile(
     r"custom op '.*' is unknown|unregistered operation|legalize operation 'torch\.operator'"
 )
@@ -79,6 +82,28 @@ def usage_error_in(log: str) -> str | None:
     """Returns the compiler's error about a bad flag or target. Its exit status may be 0 or 1."""
     found = _USAGE.search(log)
     return _without_ir(found[0]) if found else None
+
+
+def refused_value_in(log: str, flags: Iterable[str]) -> str | None:
+    """Returns a complaint that cites the value of a flag.
+
+    Failing is no sign by itself: a sound flag, such as --iree-input-type=onnx, can rule out the
+    program that it is tried on. A message about a line of that program must quote the value.
+    """
+    values = {part for flag in flags for part in flag.partition("=")[2].split(",") if part}
+    words = {value for value in values if not re.fullmatch(r"\d+|true|false", value, re.I)}
+    for line in log.split("\n"):
+        place = _PLACE.match(line)
+        text = _without_ir(line[place.end() :] if place else line)
+        is_aside = (place and place[1] != "error") or re.search("warning|deprecated", line, re.I)
+        if is_aside or _FOLLOW_ON_ERRORS.search(text) or _MISSING_BACKEND.search(text):
+            continue
+        is_cited = any(f"{mark}{value}{mark}" in text for value in values for mark in "'`\"")
+        if not place or line.startswith("<unknown>"):
+            is_cited |= any(re.search(rf"(?<![\w.-]){re.escape(w)}(?![\w.])", text) for w in words)
+        if is_cited and (place or _COMPLAINT.search(text)):
+            return text
+    return None
 
 
 def machine_fault_in(log: str) -> str | None:

@@ -16,6 +16,7 @@ from harness.core.expected import Array
 from harness.core.number_types import FLOAT64
 from harness.core.result import Result
 from harness.core.status import Stage, Status
+from harness.iree.kernels import any_kernel_runs
 from harness.iree.runtime import entry_of
 from harness.pipeline.given_values import GivenValues
 from harness.pipeline.preparation import Prepared
@@ -123,6 +124,7 @@ class Evaluator:
             )
             if executed.failure:
                 raise executed.failure
+            outcome.update(kernel_ran=any_kernel_runs(compiled.module, bundle))
         return executed.outputs
 
     def why_not_execute(self, prepared: Prepared, bundle: Bundle) -> str | None:

@@ -22,6 +22,16 @@ from harness.runs.planning import cells_of
 from harness.runs.selection import case_in_file, mlir_cases
 from harness.system.files import shipped
 
+_PROPERTIES = (
+    "status",
+    "executed_on",
+    "kernel_ran",
+    "error_ratio",
+    "max_abs_error",
+    "allowance",
+    "unchecked_elements",
+)
+
 
 class CellItem(pytest.Item):
     def __init__(
@@ -33,11 +43,8 @@ class CellItem(pytest.Item):
     def runtest(self) -> None:
         session = self._cells.session_for(self)
         result = session.report(self._cell, self._peers)
-        self.user_properties += [
-            (name, str(getattr(result, name)))
-            for name in ("status", "executed_on", "error_ratio", "max_abs_error")
-            if getattr(result, name) is not None
-        ]
+        values = ((name, getattr(result, name)) for name in _PROPERTIES)
+        self.user_properties += [(name, str(value)) for name, value in values if value is not None]
         try:
             session.conclude(result)
         except unittest.SkipTest as skip:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import unittest
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from functools import cached_property
 from harness.baselines.changes import unmet_requirement
 from harness.baselines.file import Baseline
 from harness.core.cell import Cell
-from harness.core.result import Result
+from harness.core.result import NO_KERNEL, Result
 from harness.core.status import Status
 from harness.reporting.cell_view import figure_rows
 from harness.reporting.findings import detail_lines, other_reference
@@ -35,7 +36,7 @@ class Session(contextlib.ExitStack):
         self.evaluator = self.enter_context(planning.open_evaluator(request, concurrent=workers))
         self.reported: list[tuple[Cell, Reported]] = []  # the running test's results
         self.test = RunningTest("assert_matches", "assert_matches", "")
-        self.conclude: Callable[[Result], None] = self.raise_unless_passed
+        self.conclude: Callable[[Result], None] = self._conclude_without_pytest
 
     @cached_property
     def templates(self) -> list[Cell]:
@@ -47,6 +48,11 @@ class Session(contextlib.ExitStack):
             reported = replace(reported, result=replace(reported.result, reproduce=command))
         self.reported.append((cell, reported))
         return reported.result
+
+    def _conclude_without_pytest(self, result: Result) -> None:
+        self.raise_unless_passed(result)
+        if result.kernel_ran is False:  # there is no table to say so
+            warnings.warn(f"{result.cell_name}: {NO_KERNEL}", stacklevel=4)
 
     def raise_unless_passed(self, result: Result) -> None:
         __tracebackhide__ = True

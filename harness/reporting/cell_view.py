@@ -91,7 +91,12 @@ def figure_rows(figures: Result | Figures) -> list[tuple[str, str]]:
         rows.append(("elements correct", f"{math.floor(f.percent_correct * 1e4) / 1e4:g} %"))
     if f.nan_count is not None:
         rows.append(("not finite", f"{f.nan_count:,} NaN, {f.inf_count:,} infinite"))
-    return rows + (output_figures(f) if isinstance(f, Result) else [])
+    if isinstance(f, Result):
+        if f.unchecked_elements is not None:
+            rows.append(("unchecked elements", f"{f.unchecked_elements:,}"))
+        rows += [("allowance", f.allowance)] if f.allowance else []
+        rows += output_figures(f)
+    return rows
 
 
 def _seconds(result: Result) -> str:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from harness.baselines.changes import Standing, is_new_failure, unmet_requirement
 from harness.core.bundle import EAGER
-from harness.core.result import Result
+from harness.core.result import NO_KERNEL, Result
 from harness.core.status import Status
-from harness.reporting.text import counted, where
+from harness.reporting.text import ALLOWANCE_MARK, counted, where
 from harness.runs.store import Run
 from harness.system import host
 
@@ -43,6 +43,9 @@ def sections(run: Run) -> list[Section]:
     failures = _by_case(list(filter(is_new_failure, results)), run.directory)
     unmet = _by_reason(results, lambda r: unmet_requirement(r, require))
     found = [
+        Section(f"Allowances ({ALLOWANCE_MARK})", _allowances(results)),
+        Section("No kernel", [] if require else _by_reason(results, _no_kernel)),
+        Section("Unchecked elements", _unchecked(results)),
         Section("Not executed", skipped, is_reported_by_pytest=True),
         Section("Known failures (*)", standing(Standing.KNOWN), is_reported_by_pytest=True),
         Section("Reference", _by_reason(results, other_reference)),
@@ -59,6 +62,31 @@ def sections(run: Run) -> list[Section]:
 def other_reference(result: Result) -> str | None:
     """Returns the cell's reference, or None if it is the default, eager PyTorch."""
     return None if result.reference == EAGER else result.reference
+
+
+def _no_kernel(result: Result) -> str | None:
+    return NO_KERNEL if result.kernel_ran is False else None
+
+
+def _allowances(results: Sequence[Result]) -> list[Item]:
+    groups: dict[object, list[Result]] = {}
+    for r in results:
+        if r.allowance:
+            groups.setdefault((r.case_id, r.label, r.allowance), []).append(r)
+    return [Item(f"{own[0].label} on {where(own)}: {own[0].allowance}") for own in groups.values()]
+
+
+def _unchecked(results: Sequence[Result]) -> list[Item]:
+    groups: dict[object, list[Result]] = {}
+    for r in results:
+        if r.unchecked_elements:
+            groups.setdefault((r.case_id, r.label, r.variant), []).append(r)
+    items = []
+    for own in groups.values():
+        counts = sorted({result.unchecked_elements or 0 for result in own})
+        count = "up to " * (len(counts) > 1) + counted(counts[-1], "element")
+        items.append(Item(f"{own[0].label} on {where(own)}: {count} too uncertain to judge"))
+    return items
 
 
 def output_figures(result: Result) -> list[tuple[str, str]]:
@@ -114,6 +142,8 @@ def detail_lines(result: Result) -> Iterator[str]:
     place += [f"at {result.source}"] if result.source else []
     if place:
         yield " ".join(place)
+    if result.kernel_ran is False:
+        yield NO_KERNEL
     if result.baseline_note and result.baseline_note != result.cause:
         label = "known" if result.baseline == Standing.KNOWN else "baseline"
         yield f"{label}: {result.baseline_note}"
@@ -155,6 +185,8 @@ def summary(run: Run) -> list[str]:
         lines.append(f"This is only shard {run.shard}. `numerics merge` joins the shards.")
     elif not run.complete:
         lines.append("INCOMPLETE: this run was stopped before its end.")
+    if idle := sum(result.kernel_ran is False for result in results):
+        lines.append(f"{counted(idle, 'cell')} ran no kernel.")
     standings = Counter(result.baseline for result in results)
     notes = {
         Standing.UNRECORDED: "with no entry in the baseline",

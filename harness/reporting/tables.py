@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from harness.baselines.changes import Standing
 from harness.core.result import Result
-from harness.reporting.text import brief, one_line
+from harness.reporting.text import brief, caveats, one_line
 
 Row = tuple[str, str]  # a case's label, and a variant
 
@@ -57,6 +57,7 @@ def matrix(results: Sequence[Result], *, with_error: bool) -> dict[Row, dict[str
             hashes[key].append(result.output_hash)
     for key, result, others in zip(keys, results, agreeing, strict=True):
         text = brief(result, with_error=with_error) + "*" * (result.baseline == Standing.KNOWN)
+        text += caveats(result)
         if others:
             letter = string.ascii_lowercase[hashes[key].index(result.output_hash) % 26]
             text += " =" + letter * (len(hashes[key]) > 1)

@@ -9,6 +9,8 @@ from harness.core.result import Result
 from harness.core.status import Status, Symptom
 from harness.verdict.checks import times
 
+ALLOWANCE_MARK = "†"
+
 
 def one_line(text: str) -> str:
     """Replaces control characters, so that user text cannot move the cursor or add lines."""
@@ -54,6 +56,11 @@ def brief(result: Result, *, with_error: bool = False) -> str:
                 else re.sub(r"e([+-])0", r"e\1", f"{result.max_abs_error:.0e}")
             )
     return " ".join(words)
+
+
+def caveats(result: Result) -> str:
+    """Returns the marks that follow `brief` where a status means less than it usually does."""
+    return ALLOWANCE_MARK * bool(result.allowance) + " (no kernel)" * (result.kernel_ran is False)
 
 
 def where(results: Iterable[Result]) -> str:

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.checks_flags
         ("run --backend cuda:sm_8", "refuses the request for cuda:sm_8"),
         ("run --variant fp16", "Did you mean 'f16'?"),
         ("run --flag --iree-opt-const-evl=false", "Did you mean '--iree-opt-const-eval'?"),
+        ("run --flag=--iree-input-type=mhlo", "--iree-input-type='mhlo'"),
         ("run --flag=--iree-opt-level=O9", "not a valid optimization level"),
         ("run --flag=--iree-codegen-gpu-native-math-precision", "last in IREE 3.6"),
         ("run --flag=--iree-preprocessing-pass-pipeline=builtin.module(no)", "registered pass"),

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -81,3 +83,50 @@ def test_a_device_dump_is_read():
     first, second = parse_device_dump("# Enumerated\n" + block.format(42) + block.format(50))
     assert (first.uri, first.name) == ("hip://GPU-42", "Card 42")
     assert second.properties == {"gpu-arch-name": "gfx950:xnack-"}
+
+
+def test_the_operation_that_was_not_lowered_is_named_under_the_old_signature(numerics):
+    source = """
+        @harness.case
+        def doubled():
+            def program(x):
+                y = torch.nn.functional.interpolate(x + 1, scale_factor=2.0, mode="bilinear")
+                return y * 2
+            return program, (torch.randn(1, 1, 2, 2),)
+    """
+    Path("zoom.mlir").write_text("""!t = !torch.vtensor<[4],f32>
+        !c = !torch.vtensor<[4],complex<f32>>
+        func.func @main(%x: !t) -> !t {
+          %none = torch.constant.none
+          %zero = torch.constant.int 0
+          %y = torch.aten.fft_fft %x, %none, %zero, %none : !t, !torch.none, !torch.int, !torch.none -> !c
+          %z = torch.aten.real %y : !c -> !t
+          return %z : !t
+        }""")  # noqa: E501
+    given = numerics.run("zoom.mlir", variant=None).result
+    assert (given["operation"], given["source"]) == ("torch.aten.fft_fft", "zoom.mlir:6")
+    result = numerics.run(numerics.write(source, "café.py")).result
+    assert result["operation"] in result["cause"]
+    assert (result["operation"], result["source"], result["signature"]) == (
+        "torch.aten.upsample_bilinear2d.vec",
+        "café.py:5",
+        "failed to legalize operation 'torch.constant.float'",
+    )
+
+
+@pytest.mark.parametrize(
+    ("flag", "log", "is_refused"),
+    [
+        ("--a=old", "<unknown>:0: error: unknown custom value for --a='old'", True),
+        ("--a=x,old", "Default host backend not registered: old", True),
+        ("--a=99", "invalid --a: '99'; expected 1 to 16", True),
+        ("--a=b.bc", "t.mlir:2:8: error: failed reading user bitcode file `b.bc`", True),
+        ("--a=onnx", "t.mlir:1:1: error: function is missing onnx opset version", False),
+        ("--a=main", "t.mlir:0:0: error: no such dispatch\nfunc.func @main() {", False),
+        ("--a=old", "WARNING: 'old' is deprecated, and will not stay", False),
+        ("--a=2", "<unknown>:0: error: 2 operands do not fit", False),
+        ("--a=rocm", "t.mlir:0:0: error: target backend 'rocm' not registered", False),
+    ],
+)
+def test_a_value_is_refused_only_by_a_complaint_that_cites_it(flag, log, is_refused):
+    assert bool(diagnostics.refused_value_in(log, [flag])) == is_refused
