@@ -40,6 +40,8 @@ def _label(cell: Cell) -> str:
     part = cell.case.part
     if part.widened:
         return f"{counted(len(part.widened), 'operation')} in f32"
+    if len(part.nodes) == 1:
+        return f"1 operation, {part.nodes[0]}"
     return f"{counted(len(part.nodes), 'operation')}, {part.nodes[0]} to {part.nodes[-1]}"
 
 

@@ -53,7 +53,7 @@ def _nesting(text: str) -> int:
 
 def lower(text: str, output: Path, toolchain: Toolchain) -> None:
     """Writes the program as linalg, in its own types and with its lines. Raises CellError."""
-    source = output.with_name("program.mlir")
+    source = output.with_name("source.mlir")
     source.write_text(text, "utf-8")
     flags = [flag for flag in _KEEP_TYPES if flag_name(flag) in toolchain.compiler_flags]
     flags += ["--compile-to=input", "--mlir-print-debuginfo", "--mlir-disable-threading"]

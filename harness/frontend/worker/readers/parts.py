@@ -43,7 +43,10 @@ _OF_THE_SIGNATURE = ("arg_attrs", "res_attrs", "tied_operands", "iree.reflection
 
 
 class _Function:
-    """The bundle's function, with its calls inlined, in a module that may be changed."""
+    """The bundle's function, with its calls inlined, in a module that may be changed.
+
+    Operations go by their places in `body`, since changing one changes its hash.
+    """
 
     def __init__(self, bundle: Bundle) -> None:
         self.module = parse(without_locations(bundle.program.read_text("utf-8")))
@@ -54,22 +57,23 @@ class _Function:
             raise Unreadable("it is not one function without branches")
         self.op, self.block = named[0], named[0].regions[0].blocks[0]
         *self.body, self.terminator = operations_in(self.block)
-        self.makers = {result: op for op in self.body for result in op.results}
-        self.nodes: dict[ir.Operation, str] = {}
+        self.makers = {result: n for n, op in enumerate(self.body) for result in op.results}
+        self.nodes: dict[int, str] = {}
         counts = collections.Counter[str]()
-        for op in filter(_is_node, self.body):
-            kind = _kind(op)
-            self.nodes[op] = f"{kind}_{counts[kind]}" if counts[kind] else kind
-            counts[kind] += 1
+        for place, op in enumerate(self.body):
+            if _is_node(op):
+                kind = _kind(op)
+                self.nodes[place] = f"{kind}_{counts[kind]}" if counts[kind] else kind
+                counts[kind] += 1
 
     def run_pass(self, name: str) -> None:
         manager = passmanager.PassManager.parse(f"builtin.module({name})", self.module.context)
         with contextlib.suppress(ir.MLIRError):  # the module is then only larger or coarser
             manager.run(self.module.operation)
 
-    def behind(self, ops: Iterable[ir.Operation]) -> tuple[set[ir.Operation], list[ir.Value]]:
+    def behind(self, ops: Iterable[ir.Operation]) -> tuple[set[int], list[ir.Value]]:
         """Returns the supporting operations and the results of nodes that `ops` need."""
-        supporting: set[ir.Operation] = set()
+        supporting: set[int] = set()
         taken: dict[ir.Value, None] = {}
         pending = list(ops)
         while pending:
@@ -78,7 +82,7 @@ class _Function:
                     taken[value] = None
                 elif maker is not None and maker not in supporting:
                     supporting.add(maker)
-                    pending.append(maker)
+                    pending.append(self.body[maker])
         return supporting, list(taken)
 
     def read_by(self, ops: Iterable[ir.Operation]) -> list[str]:
@@ -93,7 +97,8 @@ def write_graph(job: dict[str, Any], directory: Path) -> None:
     effects = [op for op in function.body if not len(op.results) and "bind_" not in op.name]
     outputs = set(function.read_by([function.terminator, *effects]))
     nodes = []
-    for index, (op, name) in enumerate(function.nodes.items()):
+    for index, (place, name) in enumerate(function.nodes.items()):
+        op = function.body[place]
         node = Node(
             name=name,
             op=name_of(op),
@@ -114,23 +119,24 @@ def write_graph(job: dict[str, Any], directory: Path) -> None:
 def write_part(job: dict[str, Any], directory: Path) -> None:
     """Writes the part as a module, and where each of its arguments comes from."""
     function, part = _Function(Bundle.open(Path(job["bundle"]))), Part(**job["part"])
-    block, by_name = function.block, {name: op for op, name in function.nodes.items()}
-    inside = dict.fromkeys(by_name[name] for name in part.nodes)
-    supporting, taken = function.behind(inside)
+    block, body = function.block, function.body
+    places = {name: place for place, name in function.nodes.items()}
+    inside = {places[name] for name in part.nodes}
+    supporting, taken = function.behind(body[place] for place in sorted(inside))
     origins: list[tuple[str | None, int]] = [(None, n) for n in range(len(block.arguments))]
     with function.module.context, ir.Location.unknown():
         for value in taken:
-            if part.isolated or function.makers[value] not in inside:
-                maker = function.makers[value]
-                origins.append((function.nodes[maker], list(maker.results).index(value)))
+            maker = function.makers[value]
+            if part.isolated or maker not in inside:
+                origins.append((function.nodes[maker], list(body[maker].results).index(value)))
                 value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
-        results = [result for name in part.outputs for result in by_name[name].results]
+        results = [result for name in part.outputs for result in body[places[name]].results]
         ir.Operation.create(
             function.terminator.name, operands=results, ip=ir.InsertionPoint(function.terminator)
         )
-        for op in reversed([*function.body, function.terminator]):
-            if op not in inside and op not in supporting:
-                op.erase()
+        function.terminator.erase()
+        for place in sorted(set(range(len(body))) - inside - supporting, reverse=True):
+            body[place].erase()
         for index in reversed(range(len(origins))):
             if next(iter(block.arguments[index].uses), None) is None:
                 block.erase_argument(index)
