@@ -95,7 +95,7 @@ def test_bisecting_nodes_gives_the_line_of_the_file(run, numerics, scripted):
     found = json.loads(numerics("bisect", "nodes", "p.mlir", "--backend=cpu", "--json").out)
     assert (found["culprit"]["op"], found["culprit"]["source"]) == ("torch.aten.mm", "p.mlir:3")
     assert [row["role"] for row in found["growth"]] == ["", "makes error", ""]
-    assert "wrong even on correct inputs" in found["explanation"]
+    assert "wrong even on correct inputs" in found["explanation"][0]
 
 
 def test_another_backend_is_the_last_resort_and_is_not_taken_for_right(run, vulkan_device):
