@@ -1,19 +1,21 @@
-"""Scores the verdict on real outputs of the catalogue. docs/verdict.md has the table.
+"""Scores the verdict on real outputs, as they are and with faults. docs/verdict.md has the table.
 
-A cell counts as sound if the shipped baseline records it as a pass. Every sound cell is judged as
-it is, and with faults injected. Those of the smaller cases are then judged with more seeds.
+The programs are the catalogue's cases that the shipped baseline records as passes, and generated
+ones. They form two halves: limits may be chosen on one, and figures are given for the other.
 """
 
 import argparse
 import sys
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.proof import faults
 from benchmarks.proof.rules import RULES
+from benchmarks.proof.scores import MASKS, afterwards
 from harness.baselines.file import effective_baseline
 from harness.core.cell import canonical
 from harness.core.errors import CellError
@@ -23,9 +25,13 @@ from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
 
 SIZES = (3, 5, 8, 12, 20, 50, 100, 300, 1000)
-MUST_CATCH_FROM, MUST_CATCH_SHARE = 10, 0.99
+MUST_CATCH_FROM, MUST_CATCH_SHARE = 10, 0.995
 # How many faults an output gets: fewer where each takes long to judge.
 ELEMENTS_PER_CELL, MOST_FAULTS, FEWEST_FAULTS = 3_000_000, 26, 2
+HALVES = ("tuning", "held-out")
+HERE = Path(__file__).parent
+# Of the generated programs, the share of each kind.
+GENERATED = {"graphs.py": 0.8, "scores.py::masked_scores": 0.1, "scores.py::ranked_scores": 0.1}
 
 
 def judged(actual, expected):
@@ -33,9 +39,34 @@ def judged(actual, expected):
         return {name: rule(actual, expected) for name, rule in RULES.items()}
 
 
+def injected(case, pairs, most_faults, rng):
+    """Yields the kind, the size, the faulty output and what is expected, for each fault."""
+    if case.function == "ranked_scores":
+        (scores, of_scores), (actual, expected) = pairs
+        given = of_scores.reference, faults.units(scores, of_scores)
+        then = afterwards(case.params["number"])
+        for size in rng.choice(SIZES, most_faults):
+            faulty, size = faults.index_after_a_tie(actual, *given, then, size, rng)
+            yield "index after a tie", size, faulty, expected
+        return
+    floating = [(a, e) for a, e in pairs if a.dtype.kind == "f" and np.isfinite(a).all()]
+    if not floating:
+        return
+    actual, expected = floating[rng.integers(len(floating))]
+    is_masked = case.function == "masked_scores"
+    among = expected.reference > max(MASKS) / 2 if is_masked else True
+    unit = faults.units(actual, expected, among)
+    count = np.clip(ELEMENTS_PER_CELL // actual.size, FEWEST_FAULTS, most_faults)
+    for kind in np.resize(rng.permutation(faults.KINDS), count):
+        with np.errstate(all="ignore"):
+            faulty, size = faults.inject(kind, actual, unit, rng.choice(SIZES), rng, among)
+        yield "beside a mask" if is_masked else kind.__name__, size, faulty, expected
+
+
 def score(cell, evaluator, most_faults):
     """A row for the cell as it is, and at seed 0 a row for each fault."""
-    name = f"{cell.case.name}[{cell.backend}-{cell.variant}] seed {cell.seed}"
+    case = cell.case.name + str(cell.case.params.get("number", ""))
+    name = f"{case}[{cell.backend}-{cell.variant}] seed {cell.seed}"
     try:
         bundle = evaluator.bundle(cell)
         outputs = evaluator.outputs(cell, bundle)
@@ -45,21 +76,34 @@ def score(cell, evaluator, most_faults):
         return []
     pairs = [(actual, bundle.expected(index)) for index, actual in enumerate(outputs)]
     alarms = pd.DataFrame([judged(*pair) for pair in pairs]).any().to_dict()
-    rows = [{"cell": name, "case": cell.case.name, "seed": cell.seed, "kind": None, **alarms}]
+    rows = [{"cell": name, "case": case, "seed": cell.seed, "kind": None, **alarms}]
     rows[0]["backend"] = cell.backend
-    floating = [(a, e) for a, e in pairs if a.dtype.kind == "f" and np.isfinite(a).all()]
-    if cell.seed == 0 and floating:
-        rng = np.random.default_rng(zlib.crc32(name.encode()))
-        actual, expected = floating[rng.integers(len(floating))]
-        unit = faults.units(actual, expected)
-        count = np.clip(ELEMENTS_PER_CELL // actual.size, FEWEST_FAULTS, most_faults)
-        for kind in np.resize(rng.permutation(faults.KINDS), count):
-            with np.errstate(all="ignore"):
-                faulty, size = faults.inject(kind, actual, unit, rng.choice(SIZES), rng)
-            if size > 0:
-                rows.append({"cell": name, "kind": kind.__name__, "size": size})
-                rows[-1] |= judged(faulty, expected)
+    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    for kind, size, *pair in injected(cell.case, pairs, most_faults, rng) if not cell.seed else ():
+        if size > 0:
+            rows.append({"cell": name, "kind": kind, "size": size, **judged(*pair)})
     return rows
+
+
+def of_catalogue(request, evaluator, half):
+    """The cells that pass in the baseline. All the cases of one function are in the same half."""
+    baseline = effective_baseline(None, request.root)
+    passes = {entry.cell[:4] for entry in baseline if entry.status is Status.PASS}
+    return [
+        cell
+        for cell in planning.plan(request, evaluator)
+        if (cell.case.id, canonical(cell.case.params), cell.variant, cell.backend) in passes
+        and half in (None, HALVES[zlib.crc32(cell.case.function.encode()) % 2])
+    ]
+
+
+def generated(request, evaluator, half, count):
+    first, cells = 10_000 * HALVES.index(half or HALVES[0]), []
+    for selector, share in GENERATED.items() if count else ():
+        numbers = f"number={first}..{first + max(round(share * count), 1) - 1}"
+        own = replace(request, selectors=(str(HERE / selector),), sets=(numbers,))
+        cells += planning.plan(own, evaluator)
+    return cells
 
 
 def is_small(bundle, gflop, elements):
@@ -68,7 +112,7 @@ def is_small(bundle, gflop, elements):
 
 
 def smallest_caught(rows):
-    """The size from which 99 % of all faults are caught."""
+    """The size from which the required share of all faults is caught."""
     rows = rows.sort_values("size", ascending=False)
     share = rows["verdict"].cumsum() / np.arange(1, len(rows) + 1)
     return rows["size"][(share >= MUST_CATCH_SHARE) & rows["verdict"]].min()
@@ -76,23 +120,23 @@ def smallest_caught(rows):
 
 def report(rows, must_catch):
     rows = rows.astype(dict.fromkeys(RULES, bool))
-    sound, injected = rows[rows["kind"].isna()], rows[rows["kind"].notna()]
-    large = injected[injected["size"] > MUST_CATCH_FROM]
+    sound, faulty = rows[rows["kind"].isna()], rows[rows["kind"].notna()]
+    large = faulty[faulty["size"] > MUST_CATCH_FROM]
 
     def line(label, part, every=None):
         shares = {name: f"{100 * part[name].mean():.1f} %" for name in RULES}
         sizes = {}
         if every is not None:
             sizes["smallest caught"] = f"{every['size'][every['verdict']].min():.1f}"
-            sizes["99 % from"] = f"{smallest_caught(every):.1f}"
+            sizes["99.5 % from"] = f"{smallest_caught(every):.1f}"
         return {"fault": label, "count": len(part), **shares, **sizes}
 
     lines = [
-        line(kind.replace("_", " "), part, injected[injected["kind"] == kind])
+        line(kind.replace("_", " "), part, faulty[faulty["kind"] == kind])
         for kind, part in large.groupby("kind")
     ]
     smallest = large[large["size"] <= 2 * MUST_CATCH_FROM]
-    lines += [line("**all**", large, injected), line("those of 10 to 20 units", smallest)]
+    lines += [line("**all**", large, faulty), line("those of 10 to 20 units", smallest)]
     lines += [line("**none: false alarms**", sound)]
     print(pd.DataFrame(lines).fillna("").to_markdown(index=False, disable_numparse=True))
     reseeded = sound[sound["seed"] > 0]
@@ -110,6 +154,8 @@ def report(rows, must_catch):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("selectors", nargs="*", default=["full", "smoke"])
+    parser.add_argument("--half", choices=HALVES, help="by default, all of the catalogue")
+    parser.add_argument("--generated", type=int, default=200, help="how many programs")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--small-gflop", type=float, default=0.15, help="inf reseeds every case")
     parser.add_argument("--small-elements", type=float, default=1.4e6, help="inputs and outputs")
@@ -125,8 +171,6 @@ def main(argv=None):
         variants=(arguments.variant,),
         budget=arguments.budget,
     )
-    baseline = effective_baseline(None, request.root)
-    passes = {entry.cell[:4] for entry in baseline if entry.status is Status.PASS}
     with planning.open_evaluator(request) as evaluator:
 
         def rows_of(cells):
@@ -136,11 +180,8 @@ def main(argv=None):
             )
             return [row for _, rows in scored for row in rows]
 
-        cells = [
-            cell
-            for cell in planning.plan(request, evaluator)
-            if (cell.case.id, canonical(cell.case.params), cell.variant, cell.backend) in passes
-        ]
+        cells = of_catalogue(request, evaluator, arguments.half)
+        cells += generated(request, evaluator, arguments.half, arguments.generated)
         rows = rows_of(cells)
         limits = arguments.small_gflop, arguments.small_elements
         small = [cell for cell in cells if is_small(evaluator.bundle(cell), *limits)]

@@ -97,18 +97,35 @@ KINDS = [
 ]
 
 
-def units(actual, expected):
+def units(actual, expected, among=True):
     """For each element, the larger of its last place and PyTorch's RMS error over its row."""
     error = np.nan_to_num(expected.yardstick.astype(float) - expected.reference, posinf=0, neginf=0)
-    rows = np.sqrt(np.square(np.atleast_1d(error)).mean(-1, keepdims=True))
+    among = np.atleast_1d(np.broadcast_to(among, error.shape))
+    squares = np.square(np.atleast_1d(error) * among).sum(-1, keepdims=True)
+    rows = np.sqrt(squares / np.maximum(among.sum(-1, keepdims=True), 1))
     return np.maximum(np.spacing(np.abs(np.atleast_1d(actual))).astype(float), rows)
 
 
-def inject(kind, actual, unit, size, rng):
+def inject(kind, actual, unit, size, rng, among=True):
     """The output with as much of the fault as moves some element by `size` units, and how far
-    that element really moved once it was rounded."""
+    that element really moved once it was rounded. Only the elements `among` change."""
     x = np.atleast_1d(actual).astype(float)
-    change = kind(x, rng)
+    change = kind(x * among, rng) * among
     reach = np.max(np.abs(change) / unit)
     faulty = (x + change * min(1.0, size / reach if reach else 0.0)).astype(actual.dtype)
     return faulty.reshape(actual.shape), float(np.max(np.abs(faulty - x) / unit))
+
+
+def index_after_a_tie(actual, scores, unit, afterwards, size, rng):
+    """At one of the nearest ties, gives the index of a score that is about `size` units away.
+
+    The fault's size is the least distance of any score that would give the same output.
+    """
+    ordered = -np.sort(-scores)[:, : actual.shape[1] + 1]
+    gaps = -np.diff(ordered)
+    row, place = np.unravel_index(rng.choice(np.argsort(gaps, None)[:8]), gaps.shape)
+    distance = np.abs(scores[row] - ordered[row, place]) / unit[row, scores[row].argmax()]
+    values = afterwards(np.arange(scores.shape[1]))
+    faulty = actual.copy()
+    faulty[row, place] = values[np.argmin(np.abs(distance - size))]
+    return faulty, float(distance[values == faulty[row, place]].min())

@@ -54,7 +54,8 @@ def _tensors(actual: TensorSpec, expected: TensorSpec) -> int:
     compared = compare_files(actual, expected, Builder(Cache(cache_directory()), Settings()))
     verdict = compared.verdict
     lines = [Text(f"{actual} against {expected}: {verdict.status}", "bold")]
-    for line in filter(None, [compared.cause, f"With no program at hand, {compared.rule}."]):
+    rule = f"With no program at hand, {compared.rule}."
+    for line in filter(None, [compared.cause, compared.pairing, rule]):
         lines += wrapped(line, 2, terminal.width())
     lines += [Text(), *labelled(figure_rows(verdict.figures))]
     terminal.show([*lines, *(evidence_view(verdict.evidence) if verdict.evidence else ())])

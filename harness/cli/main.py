@@ -67,6 +67,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with contextlib.suppress(OSError):  # the terminal may have closed
             print(f"numerics: interrupted. {interrupt}".strip(), file=sys.stderr)
         return 128 + (received[0] if received else signal.SIGINT)
+    except MemoryError:
+        print("numerics: out of memory. Free some, or raise `ulimit -v`.", file=sys.stderr)
+        return _STOP_BISECTING if is_step else 2
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

@@ -75,6 +75,13 @@ class Facts:
     fused: bool = False  # a low-precision operation has several internal steps
     given_inf: bool = False
     given_nan: bool = False
+    trials: int = 0  # behind the spread. Format 1 has none, nor the errors inside operations.
+    allowance: str | None = None  # what lets correct code be furthest from PyTorch's result
+    cancelled_terms: float = 0.0  # the size of the terms of a narrow sum that is far below them
+
+    def added_to(self, expected: Expected) -> Expected:
+        shared = "fused", "given_inf", "given_nan", "trials", "allowance"
+        return replace(expected, **{name: getattr(self, name) for name in shared})
 
 
 @dataclass(frozen=True)
@@ -139,15 +146,11 @@ class Bundle:
         is_first_of_step = any(
             c.outputs[:1] == [index] and not c.reads_state for c in self.sequence
         )
-        return Expected(
-            self.output_names[index],
-            kind=self.output_kind if is_first_of_step else None,
-            fused=self.facts.fused,
-            given_inf=self.facts.given_inf,
-            given_nan=self.facts.given_nan,
-            stand_in=not self.has_yardstick,
-            **arrays,
+        kind = self.output_kind if is_first_of_step else None
+        own = Expected(
+            self.output_names[index], kind=kind, stand_in=not self.has_yardstick, **arrays
         )
+        return self.facts.added_to(own)
 
     @classmethod
     def open(cls, directory: Path) -> "Bundle":

@@ -31,10 +31,15 @@ class Expected:
     # Flat indices and an alternative correct value for each: duplicate writes, near ties.
     choice_indices: Array | None = None
     choice_values: Array | None = None
+    # For each choice that stems from a sort or a top-k: its place, and the score that takes it.
+    choice_ranks: Array | None = None
+    after_tie: Array | None = None  # True where a near tie allows values that may not be listed
     before: Array | None = None  # the initial value of an input that is updated in place
     given: Array | None = None  # what the user expects, which is checked against the reference
     kind: str | None = None  # image or logits, which get extra metrics
     fused: bool = True  # correct code may round where PyTorch does not, e.g. inside a norm
     given_inf: bool = False  # the case supplies infinities itself, e.g. in a mask
     given_nan: bool = False
+    trials: int = 0  # behind the spread. With none, the error of cancelling terms is estimated.
+    allowance: str | None = None  # what lets correct code be furthest from PyTorch's result
     stand_in: bool = False  # there is no PyTorch program, so the yardstick is the rounded reference

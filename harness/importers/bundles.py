@@ -71,10 +71,11 @@ def with_reference(
     contents = [(o.shape, o.dtype.name, sha256(o.tobytes()).hexdigest()) for o in outputs]
 
     def write(directory: Path) -> None:
+        inputs = [bundle.input(n) for n in range(len(bundle.inputs))]
         copy_of(
             bundle,
             directory,
-            _expectations(outputs, bundle.output_names),
+            _expectations(outputs, bundle.output_names, inputs),
             _UNKNOWN_FACTS,
             has_yardstick=False,
             reference=f"{whose}; {stand_in.rule_for(o.dtype for o in outputs)}",
@@ -130,7 +131,7 @@ def _write(
         directory,
         mlir,
         inputs,
-        _expectations(wanted, signature.output_names, has_bound=d.tolerance is not None),
+        _expectations(wanted, signature.output_names, inputs, has_bound=d.tolerance is not None),
         facts,
         _bound(d.tolerance, wanted) if d.tolerance else None,
         input_types=list(map(fitting.type_of, signature.arguments, inputs)),
@@ -175,9 +176,16 @@ def _obstacle(signature: Signature, module: Module, scopes: set[str]) -> str | N
 
 
 def _expectations(
-    wanted: Sequence[Array], names: Sequence[str], *, has_bound: bool = False
+    wanted: Sequence[Array],
+    names: Sequence[str],
+    inputs: Sequence[Array],
+    *,
+    has_bound: bool = False,
 ) -> list[Expected]:
-    found = [stand_in.expectation(name, a, a.dtype) for name, a in zip(names, wanted, strict=False)]
+    found = [
+        stand_in.expectation(name, a, a.dtype, inputs)
+        for name, a in zip(names, wanted, strict=False)
+    ]
     return [replace(expected, spread=None) for expected in found] if has_bound else found
 
 
@@ -198,4 +206,4 @@ def _reference(d: Description, wanted: Sequence[Array]) -> str:
 
 @cache
 def _code_identity() -> str:
-    return key_of(code_hashes("importers", "core"), installed_version("numpy"))
+    return key_of(code_hashes("importers", "core", "verdict"), installed_version("numpy"))

@@ -1,7 +1,10 @@
 """Reads tensors in every supported format. A file's own shape and type are never overridden."""
 
+import errno
+import json
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from harness.core.expected import Array
 from harness.core.number_types import BY_MLIR, BY_NAME, NUMBER_TYPES, is_floating
 from harness.frontend.builder import READ_SECONDS
 from harness.importers import numpy_files
+from harness.importers.mapped_files import loaded, mapped
 from harness.importers.numpy_files import Unreadable, check_size
 from harness.importers.tensor_spec import TensorSpec
 from harness.system.faults import MachineFault
@@ -22,6 +26,7 @@ from harness.system.files import relative_to_cwd
 
 MAX_BYTES = 2 * 2**30  # of one file, and of the tensors in it
 MAX_RANK = 32
+_TOO_MANY_AXES = f"has over {MAX_RANK} axes. Use a tensor with fewer"
 _SAFETENSORS = {each.safetensors: each for each in NUMBER_TYPES}
 _SELF_DESCRIBING = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 
@@ -33,10 +38,22 @@ class Tensor:
     signless: bool = False  # raw bytes of a type such as i8, which has no sign in IREE
     is_untyped: bool = False  # a bare number
     name: str = ""  # within its file
+    has_place: bool = True  # its file, or its number, puts it in an order
 
 
 def read_tensors(spec: TensorSpec, tools: BuildTools) -> list[Tensor]:
     """Returns all of a file's tensors, in order, or only the one that the spec names."""
+    tensors = open_tensors(spec, tools)
+    if not all(tensor.has_place for tensor in tensors):
+        raise UsageError(
+            f"{relative_to_cwd(spec.path or Path())} holds {listed([t.name for t in tensors])} in "
+            "no order. Name each one, as in FILE::NAME."
+        )
+    return [replace(tensor, array=loaded(tensor.array)) for tensor in tensors]
+
+
+def open_tensors(spec: TensorSpec, tools: BuildTools) -> list[Tensor]:
+    """Returns the tensors as views of their file, in its layout. `loaded` reads a part of one."""
     try:
         if spec.element:
             check_shape(spec.shape, BY_MLIR[spec.element].name)
@@ -51,7 +68,19 @@ def read_tensors(spec: TensorSpec, tools: BuildTools) -> list[Tensor]:
         what = relative_to_cwd(spec.path) if spec.path else str(spec)[:80]
         raise UsageError(f"{what} {problem}.") from None
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
         raise unreadable(spec.path or Path(), error) from None
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+
+
+def is_numbered(names: Sequence[str]) -> bool:
+    """Returns whether the names differ only in a number, as arr_0, arr_1, ..., arr_10 do."""
+    stems = {name.rstrip("0123456789") for name in names}
+    return len(stems) == 1 and not stems.intersection(names)
 
 
 def unreadable(path: Path, error: OSError) -> UsageError:
@@ -65,7 +94,7 @@ def unreadable(path: Path, error: OSError) -> UsageError:
 
 def check_shape(shape: tuple[int, ...], dtype: str) -> None:
     if len(shape) > MAX_RANK:
-        raise Unreadable(f"has over {MAX_RANK} axes. Use a tensor with fewer")
+        raise Unreadable(_TOO_MANY_AXES)
     check_size(math.prod(max(n, 1) for n in shape) * BY_NAME[dtype].bytes, MAX_BYTES)
 
 
@@ -82,8 +111,14 @@ def _in_file(spec: TensorSpec, path: Path, tools: BuildTools) -> list[Tensor]:
     if spec.element and not is_described:
         return [Tensor(shown, _raw(spec, path, size), spec.element.startswith("i"))]
     held, has_order = _described(path, start, size, tools)
-    names = _chosen(list(held), spec.name, has_order)
-    tensors = [Tensor(f"{shown}::{n}" if len(held) > 1 else shown, held[n], name=n) for n in names]
+    names = _chosen(list(held), spec.name)
+    has_place = has_order or len(names) == 1 or is_numbered(names)
+    tensors = [
+        Tensor(f"{shown}::{n}" if len(held) > 1 else shown, held[n], name=n, has_place=has_place)
+        for n in names
+    ]
+    if any(tensor.array.ndim > MAX_RANK for tensor in tensors):
+        raise Unreadable(_TOO_MANY_AXES)
     if spec.element:
         stated = TensorType(spec.shape, BY_MLIR[spec.element].name)
         own = [TensorType.of(t.array) for t in tensors]
@@ -101,12 +136,12 @@ def _described(
 ) -> tuple[dict[str, Array], bool]:
     """Returns a self-describing file's tensors by name, and whether it keeps their order."""
     suffix = path.suffix.lower()
-    if start.startswith(b"PK"):
+    if start.startswith(numpy_files.ZIP_MAGIC):
         held = numpy_files.read_npz(path, MAX_BYTES)
         return _saved_by_torch(path, tools) if held is None else held, True
     if start.startswith(numpy_files.MAGIC) or suffix in (".npy", ".npz"):
         with path.open("rb") as file:
-            arrays = numpy_files.read_npy(file, size, MAX_BYTES)
+            arrays = numpy_files.read_npy(file, mapped(file), size, MAX_BYTES)
         return {str(n): array for n, array in enumerate(arrays)}, True
     if suffix in (".pt", ".pth"):
         return _saved_by_torch(path, tools), True
@@ -133,32 +168,30 @@ def _saved_by_torch(path: Path, tools: BuildTools) -> dict[str, Array]:
 def _safetensors(path: Path) -> dict[str, Array]:
     held = {}
     try:
-        # The library's own loader for numpy knows no bf16.
-        listed = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
-        for name, tensor in listed:
+        # The library only checks the file: its loader for numpy copies, and knows no bf16.
+        safetensors.safe_open(path, "numpy")
+        with path.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            contents, start = mapped(file), file.tell()
+        header.pop("__metadata__", None)
+        for name, tensor in header.items():
             if tensor["dtype"] not in _SAFETENSORS:
                 raise Unreadable(f"holds {tensor['dtype']}, which is not supported. Convert it")
-            flat = np.frombuffer(tensor["data"], _SAFETENSORS[tensor["dtype"]].dtype)
-            held[name] = flat.reshape(tensor["shape"])
+            dtype, offset = _SAFETENSORS[tensor["dtype"]].dtype, start + tensor["data_offsets"][0]
+            held[name] = np.ndarray(tensor["shape"], dtype, contents, offset)
     except (safetensors.SafetensorError, ValueError):
         raise Unreadable("is not a whole .safetensors file. Copy or save it again") from None
     return dict(sorted(held.items()))
 
 
-def _chosen(names: list[str], wanted: str | None, has_order: bool) -> list[str]:
-    listed = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+def _chosen(names: list[str], wanted: str | None) -> list[str]:
     if not names:
         raise Unreadable("holds no tensor. Save it again")
     if wanted:
         if wanted not in names:
-            raise Unreadable(f"holds no tensor '{wanted}'. It holds {listed}")
+            raise Unreadable(f"holds no tensor '{wanted}'. It holds {listed(names)}")
         return [wanted]
-    stems = {name.rstrip("0123456789") for name in names}
-    if len(stems) == 1 and not stems.intersection(names):  # arr_0, arr_1, ..., arr_10
-        return sorted(names, key=lambda name: (len(name), name))
-    if len(names) > 1 and not has_order:
-        raise Unreadable(f"holds {listed} in no order. Name each one, as in FILE::NAME")
-    return names
+    return sorted(names, key=lambda name: (len(name), name)) if is_numbered(names) else names
 
 
 def _raw(spec: TensorSpec, path: Path, size: int) -> Array:
@@ -169,7 +202,8 @@ def _raw(spec: TensorSpec, path: Path, size: int) -> Array:
             f"has {size:,} bytes, and {stated} takes {needed:,}. Check the shape and the type, "
             "or copy the file again"
         )
-    array = np.fromfile(path, dtype).reshape(spec.shape)
+    with path.open("rb") as file:
+        array: Array = np.ndarray(spec.shape, dtype, mapped(file))
     if dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
         raise Unreadable("has bytes other than 0 and 1, so it is not i1. Check the type")
     return array
@@ -192,4 +226,4 @@ def _literal(spec: TensorSpec) -> Array:
         raise Unreadable(
             f"has a value that is no {spec.element}. Correct it, or name a file after =@"
         ) from None
-    return np.full(spec.shape, values[0]) if len(words) == 1 else values.reshape(spec.shape)
+    return np.broadcast_to(values[0], spec.shape) if len(words) == 1 else values.reshape(spec.shape)

@@ -105,7 +105,8 @@ class Diagnostician:
         except CellError:
             return None
         outputs = [graph.expected(index).yardstick for index in range(len(graph.outputs))]
-        return judge_bundle(bundle, outputs).status
+        verdict = judge_bundle(bundle, outputs)
+        return Status.PASS if verdict.only_by_bound else verdict.status
 
 
 def _variant_of(cell: Cell, bundle: Bundle) -> Variant:

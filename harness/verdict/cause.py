@@ -14,6 +14,7 @@ from harness.verdict.judge import Verdict
 _BEYOND_FLOAT32 = 1e-3
 # A wrong region is off by about its own size; one that lost precision is nearly right.
 _GROSS = 0.2
+_EXACT_CHECKS = ("exactness", "repeats")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ def _likeliest(
     verdict: Verdict, variant: Variant, facts: Facts, others: OtherResults
 ) -> tuple[str, str]:
     pattern, symptom = verdict.pattern, verdict.messages[0]
+    if verdict.only_by_bound:
+        return "bound", f"the case's own bound is tighter than rounding allows: {symptom}"
     if others.exported_graph is Status.MISMATCH:
         return "export", "a fault of export: the exported graph already differs from the program"
     if verdict.check == "structure":
@@ -75,13 +78,14 @@ def _likeliest(
     if pattern.offset is not None:
         return "offset", f"a constant offset of {pattern.offset:.4g} from the reference"
     is_wide = variant.upcast or variant.storage == FLOAT32
-    persists = is_wide or (not fixed_by and Status.MISMATCH in others.variants.values())
+    in_f32 = [status for name, status in others.variants.items() if ALL_VARIANTS[name].upcast]
+    persists = is_wide or (not fixed_by and Status.MISMATCH in in_f32)
     if pattern.region:
         what = "NaN or infinity in" if pattern.not_finite else "a wrong region:"
         also = ", still wrong in f32" if persists else ""
         return "region", f"{what} {pattern.region}{also}"
     is_gross = pattern.not_finite or pattern.relative_error > _BEYOND_FLOAT32
-    if persists and (is_gross or verdict.check == "exactness"):
+    if persists and (is_gross or verdict.check in _EXACT_CHECKS):
         return "miscompile", f"miscompile: still wrong in f32: {symptom}"
     return "unknown", f"unknown cause: {symptom}" + (f"; {fixed_by} passes" if fixed_by else "")
 
@@ -92,9 +96,12 @@ def _narrow_cause(
     """Returns overflow or accumulation, if plausible: `wider` may just have used other kernels."""
     pattern, limits = verdict.pattern, variant.storage or FLOAT16
     narrow = limits.mlir
-    if verdict.check == "exactness":
+    if verdict.check in _EXACT_CHECKS:
         return None
-    is_gross = pattern.not_finite or pattern.relative_error > _GROSS
+    error = pattern.relative_error
+    if facts.cancelled_terms:  # a sum's error goes with its terms, not with what is left of them
+        error = min(error, (verdict.figures.rms_error or 0) / facts.cancelled_terms)
+    is_gross = pattern.not_finite or error > _GROSS
     if facts.largest_sum > limits.largest and is_gross:
         reach = f"a sum inside {facts.largest_sum_in} reaches {facts.largest_sum:.3g}"
         return "overflow", f"overflow in {narrow}: {reach}"
@@ -105,7 +112,7 @@ def _narrow_cause(
     # Rounding every partial sum costs at worst an epsilon a term. Beyond a tenth, only a sum that
     # has stalled explains the error, and that takes many more terms.
     worst = facts.longest_sum * limits.eps
-    is_plausible = pattern.relative_error <= max(min(worst, 0.1), min(worst / 16, 0.99))
+    is_plausible = error <= max(min(worst, 0.1), min(worst / 16, 0.99))
     if ALL_VARIANTS[wider].wide_sums and is_plausible:
         ratio = verdict.figures.error_ratio
         size = f"error {times(ratio)} PyTorch's" if ratio and ratio > 2 else verdict.messages[0]

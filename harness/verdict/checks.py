@@ -7,11 +7,15 @@ import numpy as np
 
 from harness.core.bundle import TensorType
 from harness.core.expected import Array, Bound, Expected
-from harness.verdict.blocks import elementwise, rms
-from harness.verdict.comparison import Comparison
+from harness.core.number_types import BY_NAME
+from harness.verdict.blocks import blocks, elementwise
+from harness.verdict.comparison import Comparison, Sums
 from harness.verdict.limits import RMS_LIMIT, allowed_errors
 
 REGION_LIMIT = 6.0
+# Wider, since the error of an element that is small by cancelling is known only roughly.
+MAGNITUDE_LIMIT = 16.0
+_FEWEST_IN_OCTAVE, _OCTAVES = 16, 2200
 # Small samples are noisier, so the RMS and region limits grow by these over sqrt(count).
 RMS_SMALL_SAMPLE, REGION_SMALL_SAMPLE = 8.0, 28.0
 
@@ -19,8 +23,16 @@ RMS_SMALL_SAMPLE, REGION_SMALL_SAMPLE = 8.0, 28.0
 @dataclass(frozen=True)
 class Finding:
     check: str
-    message: str
+    words: tuple[str, ...]  # the message, cut where the count of wrong elements goes
     wrong: Array | None = None  # the elements at fault, where the check can point at them
+
+    @property
+    def message(self) -> str:
+        wrong = np.zeros(0) if self.wrong is None else self.wrong
+        return self.counting(np.count_nonzero(wrong), wrong.size)
+
+    def counting(self, wrong: int | np.intp, size: int) -> str:
+        return f"{wrong:,} of {size:,} elements".join(self.words)
 
 
 def structure(actual: Array, expected: Expected) -> Finding | None:
@@ -28,7 +40,7 @@ def structure(actual: Array, expected: Expected) -> Finding | None:
     if got == wanted:
         return None
     what = "shape" if got.shape != wanted.shape else "type"
-    return Finding("structure", f"{expected.name} has the wrong {what}: {got}, not {wanted}")
+    return Finding("structure", (f"{expected.name} has the wrong {what}: {got}, not {wanted}",))
 
 
 def finiteness(c: Comparison) -> Finding | None:
@@ -40,8 +52,8 @@ def finiteness(c: Comparison) -> Finding | None:
     first = np.argmax(wrong)
     got, wanted = float(c.actual.flat[first]), c.reference.flat[first]
     kind = "NaN" if np.isnan(got) else "infinity" if np.isinf(got) else "a finite value"
-    message = f"{kind} in {_count(wrong)}, first {c.place(first)} (should be {wanted:.4g})"
-    return Finding("finiteness", message, wrong)
+    words = f"{kind} in ", f", first {c.place(first)} (should be {wanted:.4g})"
+    return Finding("finiteness", words, wrong)
 
 
 def exactness(c: Comparison) -> Finding | None:
@@ -52,9 +64,8 @@ def exactness(c: Comparison) -> Finding | None:
     if not wrong.any():
         return None
     first = np.argmax(wrong)
-    values = f"{c.actual.flat[first].item():.8g}, not {c.reference.flat[first].item():.8g}"
-    message = f"{_count(wrong)} must be exact but differ: {c.place(first)} is {values}"
-    return Finding("exactness", message, wrong)
+    words = "", f" must be exact but differ: {c.place(first)} is {_is_not(c, first, 8)}"
+    return Finding("exactness", words, wrong)
 
 
 def rounded_integers(c: Comparison) -> Finding | None:
@@ -64,6 +75,32 @@ def rounded_integers(c: Comparison) -> Finding | None:
     return _beyond(c, "integers", wrong, "rounding can explain")
 
 
+def repeats(c: Comparison) -> Finding | None:
+    """Checks that no score takes two places of a sort or a top-k, even among ties."""
+    e = c.expected
+    if e.choice_ranks is None or e.choice_indices is None:
+        return None
+    fits = (c.actual.reshape(-1)[e.choice_indices] == e.choice_values) & (e.choice_ranks[:, 0] >= 0)
+    taken = np.unique(np.column_stack([e.choice_indices, e.choice_ranks])[fits], axis=0)
+    # Arithmetic on an index can give several scores the same value, and then it names none.
+    taken = taken[_occurrences(taken[:, 0]) == 1]
+    taken = taken[c.spread.flat[taken[:, 0]] == 0]
+    pairs, pair_of = np.unique(taken[:, 1:], axis=0, return_inverse=True)
+    repeated = taken[(_occurrences(pairs[:, 1]) > 1)[pair_of.reshape(-1)], 0]
+    if not len(repeated):
+        return None
+    wrong = np.zeros(c.shape, np.bool_)
+    wrong.reshape(-1)[repeated] = True
+    first = f"{c.place(repeated[0])} is {c.actual.flat[repeated[0]]}"
+    return Finding("repeats", ("", f" repeat another place's index: {first}"), wrong)
+
+
+def _occurrences(values: Array) -> Array:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    occurrences: Array = counts[inverse]
+    return occurrences
+
+
 def own_bound(c: Comparison, bound: Bound) -> Finding | None:
     return _beyond(c, "bound", _over_their_limits(c, bound), "the case's own bound")
 
@@ -71,9 +108,9 @@ def own_bound(c: Comparison, bound: Bound) -> Finding | None:
 def rms_error(c: Comparison) -> Finding | None:
     if c.ratio <= _rms_limit(c):
         return None
-    own = rms(c.yardstick_error, c.finite)
-    size = f"{times(rms(c.error, c.finite) / own)} {c.own_error_name}" if own else "beyond rounding"
-    return Finding("rms", f"RMS error of {c.expected.name} is {size}")
+    error, own = c.rms_errors
+    size = f"{times(error / own)} {c.own_error_name}" if own else "beyond rounding"
+    return Finding("rms", (f"RMS error of {c.expected.name} is {size}",))
 
 
 def _rms_limit(c: Comparison) -> float:
@@ -92,7 +129,7 @@ def elements(c: Comparison) -> Finding | None:
 
 
 def _over_their_limits(c: Comparison, bound: Bound | None) -> Array:
-    limits = allowed_errors(c, bound)
+    limits = allowed_errors(c, bound, if_exceeded=True)
     return elementwise(lambda e, limit: np.abs(e) > limit, np.bool_, c.error, limits) & ~c.exact
 
 
@@ -100,9 +137,7 @@ def regions(c: Comparison) -> Finding | None:
     """Checks the RMS error of each slice along each axis against that slice's expected error."""
     overall = c.ratio if c.ratio <= RMS_LIMIT else 1.0
     worst: tuple[float, int, int, Array] | None = None
-    for axis, size in enumerate(c.shape):
-        if size in (1, c.actual.size):
-            continue
+    for axis in c.sliced_axes:
         sums = c.slices(axis)
         ratios = np.sqrt(sums.error / np.where(sums.own > 0, sums.own, 1.0))
         limits = max(REGION_LIMIT, 3 * overall) + REGION_SMALL_SAMPLE / np.sqrt(sums.elements + 1)
@@ -113,10 +148,43 @@ def regions(c: Comparison) -> Finding | None:
     if worst is None:
         return None
     ratio, axis, index, failing = worst
-    where = f"index {index} of axis {axis} of {c.expected.name}"
+    where = f"index {c.position(axis, index)} of axis {axis} of {c.expected.name}"
     message = f"RMS error at {where} is {times(ratio)} what rounding explains"
     is_off = elementwise(lambda e, r: np.abs(e) > c.ulp(r), np.bool_, c.error, c.reference)
-    return Finding("regions", message, failing & is_off & ~c.exact)
+    return Finding("regions", (message,), failing & is_off & ~c.exact)
+
+
+def magnitudes(c: Comparison) -> Finding | None:
+    """Checks the RMS error of the elements in each octave, which larger ones would outweigh."""
+
+    def octave_of(reference: Array) -> Array:
+        octave: Array = np.frexp(c.ulp(reference))[1] + _OCTAVES // 2
+        return octave
+
+    totals = np.zeros((len(Sums._fields), _OCTAVES))
+    for parts in blocks(*c.parts):
+        octave = octave_of(parts[-1]).ravel()
+        terms = c.terms(*parts)[:5]
+        totals[:5] += [np.bincount(octave, term.ravel(), _OCTAVES) for term in terms]
+    sums = Sums(*totals)
+    ratios = np.sqrt(sums.error / np.where(sums.own > 0, sums.own, 1.0))
+    limit = max(MAGNITUDE_LIMIT, 6 * c.ratio)
+    ratios[
+        (sums.elements < _FEWEST_IN_OCTAVE) | (ratios <= limit * (1 + 4 / sums.elements**0.5))
+    ] = 0
+    if not ratios.any():
+        return None
+
+    def is_wrong(error: Array, reference: Array) -> Array:
+        wrong: Array = (ratios[octave_of(reference)] > 0) & (np.abs(error) > c.ulp(reference))
+        return wrong
+
+    wrong = elementwise(is_wrong, np.bool_, c.error, c.reference) & c.measured
+    worst = int(np.argmax(sums.error * (ratios > 0)))
+    size = 2.0 ** (worst - _OCTAVES // 2) / BY_NAME[c.dtype.name].eps
+    where = f"the elements of {c.expected.name} just below {size:.3g}"
+    message = f"RMS error of {where} is {times(ratios[worst])} what rounding explains"
+    return Finding("magnitudes", (message,), wrong)
 
 
 def times(ratio: float) -> str:
@@ -127,15 +195,23 @@ def _beyond(c: Comparison, check: str, wrong: Array, limit: str) -> Finding | No
     if not wrong.any():
         return None
     worst = np.argmax(elementwise(lambda e, w: np.abs(e) * w, c.error_type, c.error, wrong))
-    values = f"{c.actual.flat[worst].item():.5g}, not {c.reference.flat[worst].item():.5g}"
-    message = f"{_count(wrong)} off by more than {limit}: {c.place(worst)} is {values}"
-    return Finding(check, message, wrong)
+    words = "", f" off by more than {limit}: {c.place(worst)} is {_is_not(c, worst, 5)}"
+    return Finding(check, words, wrong)
+
+
+def _is_not(c: Comparison, index: np.intp, digits: int) -> str:
+    return "{}, not {}".format(*told_apart(c, index, digits))
+
+
+def told_apart(c: Comparison, index: int | np.intp, digits: int) -> tuple[str, str]:
+    """Returns an element and its reference, with as many more digits as show their difference."""
+    got, wanted = c.actual.flat[index].item(), c.reference.flat[index].item()
+    if not c.floating:
+        return str(int(got)), str(int(wanted))
+    texts = [(f"{got:.{n}g}", f"{wanted:.{n}g}") for n in range(digits, 18)]
+    return next((pair for pair in texts if pair[0] != pair[1]), texts[0])
 
 
 def _differs(a: Array, b: Array) -> Array:
     differs: Array = (a != b) & ~(np.isnan(a) & np.isnan(b))
     return differs
-
-
-def _count(wrong: Array) -> str:
-    return f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements"

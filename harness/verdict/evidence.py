@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.core.expected import Array
 from harness.verdict.blocks import blocks, elementwise
+from harness.verdict.checks import told_apart
 from harness.verdict.comparison import Comparison
 
 WORST_ELEMENTS = 8
@@ -18,28 +19,34 @@ NOT_FINITE = -1.0
 
 
 def evidence_of(c: Comparison, wrong: Array) -> dict[str, Any]:
-    size = _in_units_of_rounding(c, wrong)
-    counts = np.zeros(len(HISTOGRAM_EDGES) + 1, np.int64)
-    for (part,) in blocks(size):
-        counts -= np.diff([part.size, *(np.count_nonzero(part >= edge) for edge in _UPPER_EDGES)])
-    worst = _largest(size, wrong if wrong.any() else None)
-    own = [] if c.expected.stand_in else ["pytorch"]
+    size = in_units_of_rounding(c, wrong)
     return {
         "output": c.expected.name,
         "shape": list(c.expected.reference.shape),
-        "worst": [
-            {
-                "at": c.index_text(index),
-                "actual": f"{c.actual.flat[index].item():.7g}",
-                "reference": f"{c.reference.flat[index].item():.7g}",
-                **{name: f"{c.yardstick.flat[index].item():.7g}" for name in own},
-                "size": float(size.flat[index]),
-            }
-            for index in worst
-        ],
-        "histogram": [*map(int, counts), int(np.count_nonzero(np.isinf(size)))],
-        "map": _map(size),
+        "worst": worst_elements(c, size, wrong),
+        "histogram": histogram(size),
+        "map": error_map(size),
     }
+
+
+def histogram(size: Array) -> list[int]:
+    counts = np.zeros(len(HISTOGRAM_EDGES) + 1, np.int64)
+    for (part,) in blocks(size):
+        counts -= np.diff([part.size, *(np.count_nonzero(part >= edge) for edge in _UPPER_EDGES)])
+    return [*map(int, counts), int(np.count_nonzero(np.isinf(size)))]
+
+
+def worst_elements(c: Comparison, size: Array, wrong: Array) -> list[dict[str, Any]]:
+    own = [] if c.expected.stand_in else ["pytorch"]
+    return [
+        {
+            "at": c.index_text(index),
+            **dict(zip(("actual", "reference"), told_apart(c, index, 7), strict=True)),
+            **{name: f"{c.yardstick.flat[index].item():.7g}" for name in own},
+            "size": float(size.flat[index]),
+        }
+        for index in _largest(size, wrong if wrong.any() else None)
+    ]
 
 
 def _largest(size: Array, among: Array | None) -> Array:
@@ -55,7 +62,7 @@ def _largest(size: Array, among: Array | None) -> Array:
     return found
 
 
-def _in_units_of_rounding(c: Comparison, wrong: Array) -> Array:
+def in_units_of_rounding(c: Comparison, wrong: Array) -> Array:
     def size(error: Array, reference: Array, row: Array) -> Array:
         relative: Array = np.abs(error) / np.maximum(row, c.ulp(reference) / 2)
         return np.minimum(relative, np.finfo(np.float32).max)
@@ -83,7 +90,7 @@ def _most_uneven_axes(size: Array) -> list[int]:
     return sorted(sorted(range(size.ndim), key=variation)[-2:])
 
 
-def _map(size: Array) -> dict[str, Any]:
+def error_map(size: Array) -> dict[str, Any]:
     """Returns a heat map: the largest error per block, on the two axes where errors vary most."""
     axes = _most_uneven_axes(size)
     plane = np.atleast_2d(size.max(tuple(a for a in range(size.ndim) if a not in axes)))

@@ -10,6 +10,7 @@ from harness.core.expected import Array, Bound, Expected
 from harness.core.result import OutputResult
 from harness.core.status import Status, Symptom
 from harness.verdict import checks, fitness
+from harness.verdict.allowances import allowance_of
 from harness.verdict.blocks import rms
 from harness.verdict.checks import Finding
 from harness.verdict.comparison import Comparison
@@ -23,6 +24,7 @@ _SYMPTOMS = {
     "structure": Symptom.STRUCTURE,
     "finiteness": Symptom.NOT_FINITE,
     "exactness": Symptom.NOT_EXACT,
+    "repeats": Symptom.NOT_EXACT,
     "fitness": Symptom.NO_YARDSTICK,
 }
 # Above this, outputs are not named: which of a model's many caches fail depends on the seed.
@@ -45,14 +47,15 @@ class Verdict:
     outputs: tuple[OutputResult, ...] = ()  # empty if there is only one
     unchecked_elements: int = 0
     allowance: str | None = None  # why a pass may be far from PyTorch's result
+    only_by_bound: bool = False  # a mismatch that would pass without the case's own bound
 
 
 def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None) -> Verdict:
     """Returns the verdict on the worst output, with the worst of each metric over all outputs."""
     with np.errstate(all="ignore"):
-        judged = [(e.name, e.stand_in, _judge_one(actual, e, bound)) for actual, e in outputs]
+        judged = [(e.name, e.stand_in, judge_one(actual, e, bound)) for actual, e in outputs]
     verdicts = [verdict for *_, verdict in judged]
-    worst = max(verdicts, key=lambda v: (_SEVERITY[v.status], v.figures.error_ratio or 0))
+    worst = max(verdicts, key=badness)
     failing = [
         (_SYMPTOMS.get(v.check, Symptom.TOO_LARGE), name) for name, _, v in judged if v.check
     ]
@@ -65,6 +68,7 @@ def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None)
     if any(stand_in for _, stand_in, _ in judged):  # there is no PyTorch error to divide by
         figures = replace(figures, error_ratio=None, ratio_noise=None)
     signature = "; ".join(parts) or None
+    allowances = (v.allowance for v in (worst, *verdicts) if worst.status is Status.PASS)
     return replace(
         worst,
         signature=signature,
@@ -73,7 +77,14 @@ def judge(outputs: Iterable[tuple[Array, Expected]], bound: Bound | None = None)
         pictures=pictures,
         outputs=tuple(_output_result(*each) for each in judged if len(judged) > 1),
         unchecked_elements=sum(verdict.unchecked_elements for verdict in verdicts),
+        allowance=next(filter(None, allowances), None),
+        only_by_bound=all(v.only_by_bound for v in verdicts if v.status is Status.MISMATCH)
+        and worst.only_by_bound,
     )
+
+
+def badness(verdict: Verdict) -> tuple[int, float]:
+    return _SEVERITY[verdict.status], verdict.figures.error_ratio or 0
 
 
 def _output_result(name: str, stand_in: bool, verdict: Verdict) -> OutputResult:
@@ -89,7 +100,7 @@ def _output_result(name: str, stand_in: bool, verdict: Verdict) -> OutputResult:
     )
 
 
-def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdict:
+def judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdict:
     if finding := checks.structure(actual, expected):
         return Verdict(Status.MISMATCH, finding.check, messages=(finding.message,))
     if actual.size == 0:
@@ -110,30 +121,41 @@ def _judge_one(actual: Array, expected: Expected, bound: Bound | None) -> Verdic
         evidence=evidence_of(c, wrong),
         pictures=pictures_of(c),
         relative_error=relative,
+        unchecked_elements=_unchecked(c, bound, judged=not doubt),
     )
     if findings:
         messages = tuple(finding.message for finding in findings)
         verdict = replace(verdict, messages=messages, pattern=pattern_of(c, wrong))
-        return replace(verdict, status=Status.MISMATCH, check=findings[0].check)
+        only_bound = findings[0].check == "bound" and examine(c) == (None, [])
+        return replace(
+            verdict, status=Status.MISMATCH, check=findings[0].check, only_by_bound=only_bound
+        )
     if doubt:
         return replace(verdict, status=Status.INCONCLUSIVE, check="fitness", messages=(doubt,))
-    return verdict
+    return replace(verdict, allowance=allowance_of(c, bound))
+
+
+def _unchecked(c: Comparison, bound: Bound | None, *, judged: bool) -> int:
+    if not judged:
+        return int(np.count_nonzero(~c.exact))
+    return 0 if bound else int(np.count_nonzero(c.unstable))
 
 
 def examine(c: Comparison, bound: Bound | None = None) -> tuple[str | None, list[Finding]]:
     """Returns why the output cannot be fully judged (or None), and the checks that failed."""
-    parts = c.split_by_mask()
-    noisy = None if bound else next(filter(None, map(fitness.noisy_yardstick, parts)), None)
-    doubt = fitness.overflowed_yardstick(c) or noisy
+    overflow = fitness.overflowed_yardstick(c)
+    doubt = overflow.message if overflow else None if bound else fitness.noisy_yardstick(c)
     found: list[Finding | None]
     if doubt:
-        found = [checks.exactness(c)]
+        found = [checks.exactness(c), checks.repeats(c)]
     elif bound:
         found = [checks.finiteness(c), checks.exactness(c), checks.own_bound(c, bound)]
     elif not c.floating:
-        found = [checks.exactness(c), checks.rounded_integers(c)]
+        found = [checks.exactness(c), checks.repeats(c), checks.rounded_integers(c)]
     else:
         found = [checks.finiteness(c), checks.exactness(c)]
-        for part in (part for part in parts if not part.exact.all()):
-            found += [checks.rms_error(part), checks.elements(part), checks.regions(part)]
-    return doubt or fitness.unsound_reference(c), [finding for finding in found if finding]
+        if not c.exact.all():
+            found += [checks.rms_error(c), checks.elements(c), checks.regions(c)]
+            found += [None if any(found) else checks.magnitudes(c)]
+    doubt = doubt or fitness.unsound_reference(c) or (None if bound else fitness.unverified_tie(c))
+    return doubt, [finding for finding in found if finding]

@@ -1,6 +1,8 @@
 """Finds patterns in a wrong output's errors: unwritten elements, a region, a scale or an offset."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +10,10 @@ from harness.core.expected import Array
 from harness.verdict.blocks import dot, rms
 from harness.verdict.comparison import Comparison
 
-_NEARLY_ALL = 0.95
-_MAX_LISTED = 4
+NEARLY_ALL = 0.95
+MAX_LISTED = 4
+DENSE_SHARE = 0.1  # of the wrong elements in the worst slice, for a slice to be in the region
+ZEROS = "are exactly zero"
 # A fit explains the error if its residual is below this share of it.
 _UNEXPLAINED = 0.1
 
@@ -24,12 +28,37 @@ class Pattern:
     offset: float | None = None
 
 
+class Moments(NamedTuple):
+    """Sums over an output's elements, from which a scale or an offset is fitted."""
+
+    elements: float
+    error: float
+    error_squares: float
+    yardstick_squares: float
+    reference_squares: float
+    error_by_reference: float
+
+    def rms(self, squares: float) -> float:
+        return math.sqrt(squares / self.elements) if self.elements else 0.0
+
+    @property
+    def rms_errors(self) -> tuple[float, float]:
+        return self.rms(self.error_squares), self.rms(self.yardstick_squares)
+
+
+def moments_of(c: Comparison, where: Array) -> Moments:
+    squares = (dot(values, values, where) for values in (c.error, c.yardstick_error, c.reference))
+    error, product = dot(c.error, where, where), dot(c.error, c.reference, where)
+    return Moments._make((np.count_nonzero(where), error, *squares, product))
+
+
 def pattern_of(c: Comparison, wrong: Array) -> Pattern:
     """Returns the error pattern. `wrong` is all False if only the RMS check failed."""
     where = (wrong if wrong.any() else c.measured) & c.finite
     size = max(rms(c.reference, where), rms(c.actual, where))
     not_finite = bool((wrong & ~np.isfinite(c.actual)).any())
-    scale, offset = (None, None) if not_finite else _fit(c)
+    fitted = c.finite if c.exact.all() else c.finite & ~c.exact
+    scale, offset = (None, None) if not_finite else fit(moments_of(c, fitted))
     return Pattern(
         rms(c.error, where) / size if size else 0.0,
         not_finite,
@@ -43,22 +72,21 @@ def pattern_of(c: Comparison, wrong: Array) -> Pattern:
 def _unwritten(c: Comparison, wrong: Array) -> str | None:
     values = c.actual[wrong]
     before = c.expected.before
-    if before is not None and np.mean(values == np.atleast_1d(before)[wrong]) >= _NEARLY_ALL:
+    if before is not None and np.mean(values == np.atleast_1d(before)[wrong]) >= NEARLY_ALL:
         return "still hold what was there before"
-    return "are exactly zero" if np.mean(values == 0) >= _NEARLY_ALL else None
+    return ZEROS if np.mean(values == 0) >= NEARLY_ALL else None
 
 
-def _fit(c: Comparison) -> tuple[float | None, float | None]:
+def fit(sums: Moments) -> tuple[float | None, float | None]:
     """Returns (scale, offset), with at most one set: the one that explains the output's error."""
-    where = c.finite & ~c.exact if not c.exact.all() else c.finite
-    count, size = np.count_nonzero(where), rms(c.error, where)
+    count, (size, own) = sums.elements, sums.rms_errors
     if count < 4 or not size:
         return None, None
     # Rounding remains after any fit.
-    allowed = max(_UNEXPLAINED * size, min(2 * rms(c.yardstick_error, where), size / 2))
-    signal = rms(c.reference, where)
-    along = dot(c.error, c.reference, where) / count / signal if signal else 0.0
-    mean = dot(c.error, where, where) / count
+    allowed = max(_UNEXPLAINED * size, min(2 * own, size / 2))
+    signal = sums.rms(sums.reference_squares)
+    along = sums.error_by_reference / count / signal if signal else 0.0
+    mean = sums.error / count
     if size**2 - max(along**2, mean**2) > allowed**2:
         return None, None
     return (1 + along / signal, None) if abs(along) >= abs(mean) else (None, mean)
@@ -73,22 +101,26 @@ def _region(c: Comparison, wrong: Array) -> str | None:
     parts, inside = [], wrong
     for axis, size in enumerate(c.shape):
         counts = wrong.sum(tuple(a for a in range(wrong.ndim) if a != axis))
-        indices = np.flatnonzero(counts >= 0.1 * counts.max())
-        if len(indices) < size and counts[indices].sum() >= _NEARLY_ALL * counts.sum():
+        indices = np.flatnonzero(counts >= DENSE_SHARE * counts.max())
+        if len(indices) < size and counts[indices].sum() >= NEARLY_ALL * counts.sum():
             inside = inside.take(indices, axis)
             parts.append((axis, _runs(indices)))
-    is_compact = all(len(runs) <= _MAX_LISTED or _period(runs) for _, runs in parts)
-    if parts and is_compact and inside.mean() >= 0.25 and inside.size <= 0.75 * wrong.size:
-        return f"{c.expected.name} " + "; ".join(_describe(a, r, c.shape[a]) for a, r in parts)
-    return _border(c, wrong)
+    is_compact = all(len(runs) <= MAX_LISTED or _period(runs) for _, runs in parts)
+    if parts and is_compact and is_filled(int(inside.sum()), inside.size, wrong.size):
+        return f"{c.expected.name} " + "; ".join(describe(a, r, c.shape[a]) for a, r in parts)
+    off_border = int(np.atleast_2d(wrong)[..., 1:-1, 1:-1].sum())
+    return border(c.expected.name, c.shape, int(wrong.sum()), off_border)
 
 
-def _border(c: Comparison, wrong: Array) -> str | None:
-    if wrong.ndim < 2 or min(c.shape[-2:]) < 4 or np.count_nonzero(wrong) < 8:
+def is_filled(wrong: int, region: int, output: int) -> bool:
+    """Returns whether so many wrong elements mark out a region of that size."""
+    return wrong >= 0.25 * region and region <= 0.75 * output
+
+
+def border(name: str, shape: tuple[int, ...], wrong: int, off_border: int) -> str | None:
+    if len(shape) < 2 or min(shape[-2:]) < 4 or wrong < 8 or off_border > (1 - NEARLY_ALL) * wrong:
         return None
-    if np.count_nonzero(wrong[..., 1:-1, 1:-1]) > (1 - _NEARLY_ALL) * np.count_nonzero(wrong):
-        return None
-    return f"{c.expected.name}, on the border of axes {wrong.ndim - 2} and {wrong.ndim - 1}"
+    return f"{name}, on the border of axes {len(shape) - 2} and {len(shape) - 1}"
 
 
 def _runs(indices: Array) -> list[tuple[int, int]]:
@@ -101,9 +133,9 @@ def _period(runs: list[tuple[int, int]]) -> int | None:
     return steps.pop() if len(steps) == 1 else None
 
 
-def _describe(axis: int, runs: list[tuple[int, int]], size: int) -> str:
+def describe(axis: int, runs: list[tuple[int, int]], size: int) -> str:
     spans = [str(first) if first == last else f"{first}-{last}" for first, last in runs]
-    if len(runs) > _MAX_LISTED:
+    if len(runs) > MAX_LISTED:
         return f"axis {axis} at {spans[0]} and every {_period(runs)} after"
     text = f"axis {axis} at {', '.join(spans)} of {size}"
     start, end = runs[0]

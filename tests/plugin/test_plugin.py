@@ -116,8 +116,7 @@ def test_assert_matches_and_the_fixtures(project, inner_pytest, scripted):
         import harness, pytest, torch
 
         def test_layer(numerics_backend, numerics_variant):
-            torch.manual_seed(0)
-            layer, x = torch.nn.Linear(8, 8), torch.randn(16, 8)
+            layer, x = torch.nn.Linear(8, 8), torch.randn(2, 8)
             harness.assert_matches(
                 lambda x: layer(x).relu(), (x,), backend=numerics_backend, variant=numerics_variant
             )

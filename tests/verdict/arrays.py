@@ -10,7 +10,8 @@ def rounded_once(reference, dtype="float16", **fields):
     """What PyTorch expects of a single operation."""
     reference = np.asarray(reference, np.float64)
     with np.errstate(over="ignore"):
-        return Expected("output 0", reference, reference.astype(dtype), **fields)
+        yardstick = reference.astype(dtype)
+    return Expected("output 0", reference, yardstick, **{"trials": 12} | fields)
 
 
 def moved(values, **fields):

@@ -77,9 +77,16 @@ def test_a_small_wrong_column_shows_beside_large_ones():
     actual = reference.copy()
     actual[:, 9] = 0
     verdict = verdict_on(actual, rounded_once(reference))
-    assert verdict.check == "regions"
-    assert "index 9 of axis 1" in verdict.messages[0]
+    assert verdict.status == "mismatch"
+    assert "index 9 of axis 1" in verdict.messages[-1]
     assert verdict.figures.error_ratio < 1.01
+
+
+def test_a_column_that_is_slightly_off_throughout_is_caught_as_a_region():
+    reference = np.random.default_rng(0).uniform(1, 2, (256, 64))
+    actual = reference.copy()
+    actual[:, 9] += 4 * 2.0**-10
+    assert verdict_on(actual, rounded_once(reference)).check == "regions"
 
 
 def test_even_noise_is_caught_by_the_rms_check():
@@ -178,3 +185,23 @@ def test_a_second_output_that_fails_changes_the_signature():
     wrong = (first.yardstick + 1, first)
     assert judge([wrong, (np.ones(4, "f2"), cache)]).signature == "error too large in output 0"
     assert "not exact in updated cache" in judge([wrong, (np.zeros(4, "f2"), cache)]).signature
+
+
+@given(seeds, types)
+def test_no_message_shows_two_different_numbers_alike(seed, dtype):
+    values = (normal(5, seed=seed) * 50).astype(dtype)
+    expected = rounded_once(values.astype("f8") * (1 + 2**-40), dtype)
+    verdict = verdict_on(values, expected, Bound(0, 1e-15, "exact"))
+    got, wanted = verdict.messages[0].rpartition(" is ")[2].split(", not ")
+    assert got != wanted
+    assert all(row["actual"] != row["reference"] for row in verdict.evidence["worst"])
+
+
+def test_elements_too_uncertain_to_judge_are_counted():
+    reference, spread = normal(40, 50), np.zeros((40, 50), "f4")
+    spread[3, :7] = 0.5
+    expected = rounded_once(reference, spread=spread, trials=4)
+    verdict = verdict_on(reference + spread, expected)
+    assert (verdict.status, verdict.unchecked_elements) == ("pass", 7)
+    assert "too uncertain to judge" in verdict.allowance
+    assert verdict_on(reference, expected).unchecked_elements == 0

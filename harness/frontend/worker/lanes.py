@@ -16,7 +16,8 @@ REFERENCE = 0
 # Bits of an element's tag. Higher bits hold its group of acceptable values (see choices.py).
 COMPUTED = 1
 DUPLICATED = 2
-GROUP_SHIFT = 2
+AFTER_TIE = 4  # it depends on which of several nearly equal scores won
+GROUP_SHIFT = 3
 
 
 @dataclass

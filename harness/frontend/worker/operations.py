@@ -46,6 +46,18 @@ _SINGLE_STEPS = frozenset(
     {"abs", "add", "amax", "amin", "clamp", "div", "maximum", "minimum", "mul", "neg", "relu"}
     | {"rsub", "sqrt", "sub", "convolution", *_PRODUCTS}
 )
+_AVERAGES = frozenset({"mean", "avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d"})
+_LINEAR = frozenset(
+    {"sum", "nansum", "cumsum", "index_add", "scatter_add", "convolution", *_PRODUCTS, *_AVERAGES}
+)
+# These select, multiply, or add up positive terms, so their error is relative to each result.
+_NEVER_CANCEL = re.compile(
+    r"exp2?|pow|rsqrt|reciprocal|(cum)?prod|var|std|linalg_vector_norm|mse_loss|hardtanh"
+    r"|clamp_m(in|ax)|(cum|f)?m(ax|in)|aminmax|topk|sort|kthvalue|median|.*max_pool.*"
+)
+# Flat on one side of a threshold, where the operand's error does not show.
+KINKED = frozenset({"relu", "clamp", "clamp_min", "clamp_max", "hardtanh", "maximum", "minimum"})
+_LOOKUPS = frozenset({"embedding", "gather", "index", "index_select", "take", "_unsafe_index"})
 _ALONG_A_DIMENSION = frozenset({"_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod"})
 
 
@@ -97,6 +109,28 @@ def is_fused(op: OpOverload, arguments: Arguments) -> bool:
     """Returns whether a correct kernel may compute it in several steps, rounding after each."""
     is_plain = only_moves_data(op, arguments) or is_step(op, arguments)
     return not is_plain and name_of(op) not in _SINGLE_STEPS
+
+
+def is_linear(op: OpOverload) -> bool:
+    """Returns whether each element of the result is a plain sum of products of the operands."""
+    return name_of(op) in _LINEAR
+
+
+def is_average(op: OpOverload) -> bool:
+    return name_of(op) in _AVERAGES
+
+
+def never_cancels(op: OpOverload) -> bool:
+    return _NEVER_CANCEL.fullmatch(name_of(op)) is not None
+
+
+def is_pointwise(op: OpOverload) -> bool:
+    others = "_to_copy", "floor_divide", "masked_fill", "rsub", "where", "__and_", "__or_"
+    return torch.Tag.pointwise in op.tags or name_of(op) in others
+
+
+def is_lookup(op: OpOverload) -> bool:
+    return name_of(op) in _LOOKUPS
 
 
 def is_attention(op: OpOverload) -> bool:

@@ -1,6 +1,5 @@
 """Runs the eager program to compute each output's reference, yardstick and spread."""
 
-import math
 import pickle
 import random
 from collections.abc import Iterator
@@ -16,9 +15,9 @@ from harness.core.bundle import Facts
 from harness.core.errors import CellError
 from harness.core.expected import Expected
 from harness.core.status import Status
-from harness.frontend.worker.dtypes import BY_DTYPE, to_numpy
-from harness.frontend.worker.lanes import COMPUTED, GROUP_SHIFT, REFERENCE
+from harness.frontend.worker.dtypes import BY_DTYPE
 from harness.frontend.worker.lockstep import RANDOM, Lockstep
+from harness.frontend.worker.outputs import expected_of
 from harness.frontend.worker.program import Evaluation, Program, Slot
 from harness.frontend.worker.step_state import NewState
 from harness.frontend.worker.user_code import as_cell_error
@@ -40,7 +39,7 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
         ]
         prefix = f"step {step}'s " * (program.step_count > 1)
         for output, (name, before) in zip(outputs, labels, strict=True):
-            expected.append(_expected(lockstep, output, prefix + name, before))
+            expected.append(expected_of(lockstep, output, prefix + name, before))
     return expected, lockstep.survey.facts
 
 
@@ -79,36 +78,6 @@ def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tenso
     grows = any(evaluation.final[slot].shape != slot.stored.shape for slot in program.updated)
     if program.step_count > 1 and (evaluation.stored or grows):
         raise NewState
-
-
-def _expected(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:
-    reference, tags = lockstep.lanes.get(output, REFERENCE), lockstep.lanes.tags(output)
-    has_neginf = output.is_floating_point() and output.isneginf().any()
-    if has_neginf and (masked := _overflowed_mask(output, reference)).any():
-        reference = reference.masked_fill(masked, -math.inf)
-        lockstep.survey.note(given_inf=True)
-    has_choice = (tags >> GROUP_SHIFT) > 0
-    intact = (output == reference) | (output.isnan() & reference.isnan())
-    exact = ((tags & COMPUTED) == 0) & (intact | (has_choice & (not output.is_floating_point())))
-    indices, values = lockstep.choices.listed(tags)
-    spread = None if exact.all() else lockstep.lanes.spread(output).float().masked_fill_(exact, 0)
-    return Expected(
-        name,
-        to_numpy(reference),
-        to_numpy(output),
-        spread=None if spread is None else to_numpy(spread),
-        exact=to_numpy(exact) if exact.any() else None,
-        choice_indices=to_numpy(indices) if len(indices) else None,
-        choice_values=to_numpy(values) if len(indices) else None,
-        before=to_numpy(before) if before is not None and before.shape == output.shape else None,
-    )
-
-
-def _overflowed_mask(output: Tensor, reference: Tensor) -> Tensor:
-    """Finds finfo.min masks that became -inf by adding a score, or by a cast from f32 to f16."""
-    lowest = (torch.finfo(dtype).min for dtype in (output.dtype, torch.float32))
-    is_mask = torch.stack([(reference / low - 1).abs() < 0.01 for low in lowest]).any(0)
-    return output.isneginf() & is_mask
 
 
 def _generator_states() -> tuple[Any, ...]:

@@ -9,8 +9,6 @@ from torch import Tensor
 # One rounding's RMS error, in units in the last place.
 RMS_ULPS = 1 / math.sqrt(12)
 _FLOAT32_EXPONENT = 0x7F800000
-# A plain sequential float32 sum of n terms is off by about this times sqrt(n), relatively.
-_SUM_ERROR = 0.3 * 2.0**-24
 # An approximation is accepted if it is exact for an operand about one rounding away.
 APPROXIMATION_ERROR = 2.0**-23
 
@@ -32,8 +30,18 @@ class Noise:
         return values * self.sample(values).mul_(relative_error).add_(1).to(values.dtype)
 
 
-def sum_error(terms: float) -> float:
-    return _SUM_ERROR * math.sqrt(terms)
+def magnitudes(values: Tensor) -> Tensor:
+    """Returns absolute values in float32, with zero in place of an infinity or a NaN."""
+    return values.detach().abs().float().nan_to_num_(0.0, 0.0, 0.0)
+
+
+def rms(values: Tensor) -> float:
+    return float(magnitudes(values).norm(dtype=torch.float64)) / math.sqrt(values.numel() or 1)
+
+
+def relative_rounding(dtype: torch.dtype) -> float:
+    """Returns one rounding's RMS error relative to the value, averaged over an octave."""
+    return torch.finfo(dtype).eps * 0.72 * RMS_ULPS
 
 
 def rounding_error(reference: Tensor, dtype: torch.dtype) -> Tensor:

@@ -19,9 +19,10 @@ from harness.frontend.worker.user_code import current_line, current_module
 
 class Survey:
     def __init__(self, lanes: Lanes, module_paths: Mapping[int, str]) -> None:
-        self.facts = Facts()
+        self.facts = Facts(trials=lanes.count - 1)
         self.module_paths = module_paths
         self._lanes = lanes
+        self._allowed = 1.0  # how far the noted allowance reaches, in multiples of PyTorch's error
 
     def note(self, **changes: Any) -> None:
         self.facts = replace(self.facts, **changes)
@@ -58,6 +59,12 @@ class Survey:
             largest = largest_result(reference, real.dtype)
             if largest > torch.finfo(real.dtype).max:
                 self.note(overflow=f"{self._place(op)} reaches {largest:.6g}")
+
+    def note_allowance(self, op: OpOverload, allowance: str, reach: float) -> None:
+        # Later operations inherit this one's error, and must add to it to take its place.
+        if reach > 2 * self._allowed:
+            self._allowed = reach
+            self.note(allowance=f"{self._place(op)} {allowance}")
 
     def _place(self, op: OpOverload) -> str:
         return place(op, current_module(self.module_paths))

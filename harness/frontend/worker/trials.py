@@ -1,0 +1,136 @@
+"""Repeats an operation in each trial, with random errors of the size that correct code makes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.frontend.worker import inner_errors, operations, rounding
+from harness.frontend.worker.choices import NEAR_TIE, upset_rows, with_rows_median
+from harness.frontend.worker.dtypes import NARROW
+from harness.frontend.worker.lanes import REFERENCE, Lanes
+from harness.frontend.worker.op_call import OpCall, is_floating, tensors_in
+from harness.frontend.worker.rounding import rms
+from harness.frontend.worker.survey import Survey
+
+# Fewer trials estimate a spread less well, so that one further below its row's may be chance.
+_MANY_TRIALS, _REACH_OF_MANY, _REACH_OF_FEW = 12, 8, 64
+
+
+class Trials:
+    def __init__(self, lanes: Lanes) -> None:
+        self._lanes = lanes
+        self._noise = rounding.Noise()
+
+    def run(self, call: OpCall, references: list[Tensor], survey: Survey) -> list[list[Tensor]]:
+        """Returns each trial's results."""
+        lanes = self._lanes
+        if lanes.count == 1:
+            return []
+        op, arguments, _, (result, *_) = call
+        is_float32 = result.dtype == torch.float32
+        sum_errors = inner_errors.sum_errors(op, arguments, result) if is_float32 else {}
+        operand_errors, allowance = _operand_errors(call, sum_errors)
+        errors = [
+            self._own_error(call, real, reference, survey)
+            for real, reference in zip(call.real, references, strict=True)
+        ]
+        if growth := max(sum_errors.values(), default=0):
+            errors = [
+                size if size is None else torch.hypot(size, rounding.magnitudes(r) * growth)
+                for size, r in zip(errors, references, strict=True)
+            ]
+        lean = self._past_the_kink(call, references[0])
+
+        trials: list[list[Tensor]] = []
+        alike = not operand_errors and all(map(lanes.is_pristine, tensors_in(call.arguments)))
+        shared: list[Tensor] = []
+        for lane in range(1, lanes.count):
+            if not (alike and shared):
+                own = call.on_lane(lanes, lane)
+                for name, error in operand_errors.items():
+                    own[name] = self._noise.perturbed(own[name], error)
+                shared = self._trial(call, own, lane)
+            trials.append(
+                [
+                    v.clone() if size is None else v.addcmul(size, self._noise.sample(v))
+                    for v, size in zip(shared, errors, strict=True)
+                ]
+            )
+            if lean is not None:
+                trials[-1][0] += lean
+        if allowance:
+            once = rounding.relative_rounding(result.dtype) * rms(references[0])
+            if own_error := max(rms(result - references[0]), once):
+                survey.note_allowance(op, allowance, rms(trials[0][0] - references[0]) / own_error)
+        return trials
+
+    def _own_error(
+        self, call: OpCall, real: Tensor, reference: Tensor, survey: Survey
+    ) -> Tensor | None:
+        """Returns the RMS error that a correct kernel adds to each element of this result."""
+        if not real.is_floating_point():
+            return None
+        if operations.only_moves_data(call.op, call.arguments):
+            eps = torch.finfo(real.dtype).eps
+            floats = filter(is_floating, tensors_in(call.arguments))
+            narrows = any(torch.finfo(t.dtype).eps < eps for t in floats)
+            return rounding.rounding_error(reference, real.dtype) if narrows else None
+        size = rounding.rounding_error(reference, real.dtype)
+        if real is call.real[0] and real.numel():
+            for inner in inner_errors.of(call, self._lanes, reference, survey):
+                size = torch.maximum(size, inner)
+        return size
+
+    def _trial(self, call: OpCall, own: dict[str, Any], lane: int) -> list[Tensor]:
+        """Runs one trial. Pushes operands toward thresholds and ties, which noise rarely flips."""
+        op, arguments, written, real = call
+        floating = [k for k, v in arguments.items() if is_floating(v) and k not in written[1:]]
+        if operations.is_step(op, arguments) and lane <= 2:
+            for position, name in enumerate(floating):
+                push = NEAR_TIE * self._doubt(arguments[name]) * (-1) ** (lane + position)
+                own[name] = (self._lanes.get(arguments[name], REFERENCE) + push).to(own[name].dtype)
+        values = call.repeat(own)
+        if operations.name_of(op) in operations.RANKINGS and floating and not is_floating(real[-1]):
+            reference = self._lanes.get(arguments["self"], REFERENCE)
+            error = (own["self"] - reference).nan_to_num(0.0, 0.0, 0.0)
+            push = torch.where(upset_rows(op, arguments, self._lanes), error, NEAR_TIE * error)
+            values[-1] = call.repeat(own | {"self": reference + push})[-1]
+        return values
+
+    def _past_the_kink(self, call: OpCall, reference: Tensor) -> Tensor | None:
+        """Returns the error of an operand just inside the flat part of a ReLU or a clamp."""
+        if operations.name_of(call.op) not in operations.KINKED or not is_floating(reference):
+            return None
+        lean = torch.zeros_like(reference)
+        for operand in filter(is_floating, tensors_in(call.arguments)):
+            if self._lanes.is_pristine(operand):
+                continue
+            exact, push = self._lanes.get(operand, REFERENCE), NEAR_TIE * self._doubt(operand)
+            up, down = (
+                call.repeat(call.on_lane(self._lanes, REFERENCE, {id(operand): value}))[0]
+                for value in (exact + push, exact - push)
+            )
+            is_flat = (up == reference) != (down == reference)
+            lean += (up + down - 2 * reference).sign().nan_to_num(0.0) * is_flat * push / NEAR_TIE
+        return lean.float()
+
+    def _doubt(self, tensor: Tensor) -> Tensor:
+        reach = _REACH_OF_MANY if self._lanes.count > _MANY_TRIALS else _REACH_OF_FEW
+        return with_rows_median(self._lanes.spread(tensor), reach)
+
+
+def _operand_errors(call: OpCall, of_sums: dict[str, float]) -> tuple[dict[str, float], str | None]:
+    """Returns the relative error to give each operand, and what that allows a kernel to do."""
+    op, dtype = call.op, call.real[0].dtype
+    if of_sums:
+        return of_sums, "may add its terms one after another in f32"
+    if dtype == torch.float32 and operations.is_approximated(op):
+        errors = (
+            {"self": rounding.APPROXIMATION_ERROR} if is_floating(call.arguments["self"]) else {}
+        )
+        return errors, "may be computed for an operand one rounding away"
+    if dtype in NARROW and operations.is_attention(op):
+        errors = {"value": rounding.relative_rounding(dtype)}
+        return errors, "may round its probabilities before it weighs the values"
+    return {}, None
