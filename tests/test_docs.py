@@ -70,6 +70,9 @@ def test_the_commands(inner_pytest, numerics, page, monkeypatch):
     if page.name == "README.md":
         (shown,) = blocks(page, "text")
         assert_shows(printed, shown)
+    if page.name == "changes.md":
+        assert "new code, same bits" in printed
+        assert "No effect on the code" not in printed
 
 
 def assert_shows(printed, shown):

@@ -25,29 +25,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", metavar="OLD_RUN|ACTUAL", help=text)
     parser.add_argument("second", metavar="NEW_RUN|EXPECTED", help="a second run or tensor")
     parser.add_argument("--markdown", action="store_true", help="compare two runs as Markdown")
+    text = "for two runs: also exit 1 if any output bit has changed, or cannot be compared"
+    parser.add_argument("--exact", action="store_true", help=text)
 
 
 def main(arguments: argparse.Namespace) -> int:
     specs = [parse_spec(text, Path()) for text in (arguments.first, arguments.second)]
     paths = [Path(arguments.first), Path(arguments.second)]
     if any(map(os.path.isdir, paths)) or any(spec.path and is_run(spec.path) for spec in specs):
-        return _runs(*paths, as_markdown=arguments.markdown)
+        return _runs(*paths, as_markdown=arguments.markdown, exact=arguments.exact)
     for spec in specs:
         if spec.path and not spec.path.exists():
             raise UsageError(f"{spec.path} does not exist. Name two runs, or two tensor files.")
-    if arguments.markdown:
-        raise UsageError("--markdown is for two runs. Drop it to compare tensor files.")
+    for option in ("markdown", "exact"):
+        if getattr(arguments, option):
+            raise UsageError(f"--{option} is for two runs. Drop it to compare tensor files.")
     return _tensors(*specs)
 
 
-def _runs(first: Path, second: Path, *, as_markdown: bool) -> int:
-    old, new = open_run(first), open_run(second)
-    found, same = differences.differences(old, new)
+def _runs(first: Path, second: Path, *, as_markdown: bool, exact: bool) -> int:
+    comparison = differences.compare_runs(open_run(first), open_run(second))
     if as_markdown:
-        print(differences.markdown_differences(old, new, found, same))
+        print(differences.markdown_differences(comparison, exact=exact))
     else:
-        terminal.show(differences.terminal_differences(old, new, found, same))
-    return 0 if differences.is_acceptable(new, found) else 1
+        terminal.show(differences.terminal_differences(comparison, exact=exact))
+    return 1 if not comparison.is_acceptable or (exact and comparison.why_not_exact) else 0
 
 
 def _tensors(actual: TensorSpec, expected: TensorSpec) -> int:

@@ -54,6 +54,8 @@ class Result:
     case_hash: str | None = None
     bundle_hash: str | None = None
     program_hash: str | None = None
+    code_hash: str | None = None
+    idle_flags: tuple[str, ...] = ()
     reference: str | None = None
     machine: str | None = None
 

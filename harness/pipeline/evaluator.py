@@ -16,6 +16,7 @@ from harness.core.expected import Array
 from harness.core.number_types import FLOAT64
 from harness.core.result import Result
 from harness.core.status import Stage, Status
+from harness.iree.code_hash import code_hash
 from harness.iree.kernels import any_kernel_runs
 from harness.iree.runtime import entry_of
 from harness.pipeline.given_values import GivenValues
@@ -107,6 +108,7 @@ class Evaluator:
             outcome.update(compile_seconds=seconds, commands=(compiled.command,))
             if compiled.failure:
                 raise compiled.failure
+            outcome.update(code_hash=code_hash(compiled.module))
         device = prepared.target.device
         if (reason := self.why_not_execute(prepared, bundle)) or device is None:
             raise CellError(Status.COMPILED, reason or prepared.target.why_no_device)

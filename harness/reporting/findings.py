@@ -11,6 +11,7 @@ from harness.core.bundle import EAGER
 from harness.core.result import NO_KERNEL, Result
 from harness.core.status import Status
 from harness.reporting.text import ALLOWANCE_MARK, counted, where
+from harness.runs.idle_flags import with_idle_trials
 from harness.runs.store import Run
 from harness.system import host
 
@@ -51,12 +52,18 @@ def sections(run: Run) -> list[Section]:
         Section("Reference", _by_reason(results, other_reference)),
         Section("Pictures and logits", _figures(results, run.directory)),
         Section("Own bounds", _by_reason(results, lambda result: result.bound)),
+        Section("No effect on the code", _by_reason(with_idle_trials(results), _idle_flags)),
         Section("Mended", standing(Standing.MENDED)),
         Section("Drifted", standing(Standing.DRIFT)),
         Section("Failures", failures, is_bad=True, is_reported_by_pytest=True),
         Section(f"Required: {require}", unmet, is_bad=True, is_reported_by_pytest=True),
     ]
     return [section for section in found if section.items]
+
+
+def _idle_flags(result: Result) -> str | None:
+    flags = ", or without ".join(result.idle_flags)
+    return f"the code is identical without {flags}" if flags else None
 
 
 def other_reference(result: Result) -> str | None:

@@ -12,6 +12,7 @@ from harness.core.result import Result, strict_json
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import record, store
 from harness.runs.diagnosis import Diagnostician
+from harness.runs.idle_flags import idle_specs
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Reporter:
 
     def report(self, cell: Cell) -> Reported:
         outcome = self._diagnostician.evaluate(cell)
+        outcome.update(idle_flags=idle_specs(cell, outcome, self._evaluator))
         command = record.command_for(cell, self._evaluator)
         files = {f"{step}.log": text for step, text in outcome.logs.items() if text.strip()}
         if outcome.verdict and outcome.verdict.evidence:

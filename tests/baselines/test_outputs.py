@@ -12,7 +12,7 @@ from harness.baselines.update import updated
 from harness.bisect.fault import Fault
 from harness.core.errors import UsageError
 from harness.core.stored_results import result_from_json
-from harness.reporting.differences import differences, is_acceptable
+from harness.reporting.differences import compare_runs
 from harness.runs.store import open_run
 from tests.history.synthetic import Nights, output, several
 
@@ -43,16 +43,16 @@ def judged(nights):
     def judge(before, now):
         results = [against(recording(*before), result_from_json(cell)) for cell in now]
         old, new = (open_run(nights.add(*cells)) for cells in (before, now))
-        found, _ = differences(old, new)
+        comparison = compare_runs(old, new)
         standings = {result.baseline for result in results}
-        assert is_acceptable(new, found) == ("fails-differently" not in standings)
+        assert comparison.is_acceptable == ("fails-differently" not in standings)
         return (
             [
                 (r.baseline, r.baseline_note)
                 for r in results
                 if r.baseline_note not in (None, "why")
             ],
-            [(difference.kind, difference.note) for difference in found],
+            [(difference.kind, difference.note) for difference in comparison.found],
             [(c.kind, c.note) for c in nights.review().changes if c.reported_in.index],
         )
 
