@@ -114,7 +114,7 @@ def test_parameters_reach_the_program_and_its_reproducer(run, numerics):
     assert numerics("run", *words).status == 0
     save_file({"/layer/w": B + 1}, "w.safetensors")
     assert "fails as it should" in numerics("repro", *words, "--out=r").text
-    assert "float64" not in Path("r/README.md").read_text()
+    assert "the file itself" in Path("r/README.md").read_text()
     Path("w.safetensors").write_bytes(Path("w.safetensors").read_bytes()[:-4])
     assert "not a whole parameter archive" in numerics("run", *words).err
 

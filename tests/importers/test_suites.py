@@ -60,9 +60,8 @@ def test_iree_run_modules_rules(numerics):
     onnx_case("unsigned", onnx("Sub", "[2,3],ui8"), [a, b], [a - b], "2x3xi8")
     answer = numerics.run("onnx_ops", variant=None)
     assert {name: status for name, (status, _) in standings(answer).items()} == {
-        **dict.fromkeys(["near", "loosened", "nan", "unsigned"], "pass"),
+        **dict.fromkeys(["near", "loosened", "nan", "unsigned", "unchecked"], "pass"),
         **dict.fromkeys(["far", "stray_nan"], "mismatch"),
-        "unchecked": "inconclusive",
     }
 
 

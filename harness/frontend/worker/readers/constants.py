@@ -43,11 +43,11 @@ class Constants:
     def value(self, attribute: ir.Attribute) -> Any:
         """Returns an int for an `index`, and otherwise a tensor, which must not be written to."""
         if isinstance(attribute, ir.BoolAttr):
-            return torch.full((), attribute.value, dtype=torch.bool)
+            return torch.tensor(attribute.value)
         if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr):
             if str(attribute.type) == "index":
                 return attribute.value
-            return torch.full((), attribute.value, dtype=dtype_of(attribute.type))
+            return torch.tensor(attribute.value, dtype=dtype_of(attribute.type))
         tensor = self._tensor(attribute)
         is_splat = isinstance(attribute, ir.DenseElementsAttr) and attribute.is_splat
         return tensor.expand(attribute.type.shape) if is_splat else tensor

@@ -11,3 +11,7 @@ class Unreadable(CellError):
         place = f"{operation}{f' at line {line}' if line else ''}: " if operation else ""
         super().__init__(Status.UNSUPPORTED, place + reason, operation=operation)
         self.reason, self.program_line = reason, line
+
+
+class Undefined(Unreadable):
+    """For these inputs MLIR gives the program no meaning: it reads out of bounds, for example."""

@@ -141,6 +141,22 @@ class Frame:
             results = inner._evaluate(last, is_terminator=True)
         return results
 
+    def compute(
+        self, block: ir.Block, given: Mapping[ir.Value, Any], wanted: Sequence[ir.Value]
+    ) -> list[Any]:
+        """Evaluates only those operations of a block that lead from `given` to `wanted`."""
+        inner = Frame(self.interpreter, self.globals, self, self.depth + 1, dict(given))
+        needed, steps = set(wanted), []
+        for step in reversed(self.interpreter.steps_of(block)):
+            if any(result in needed and result not in given for result in step.results):
+                steps.append(step)
+                needed.update(value for op in nested_in(step.op) for value in op.operands)
+        for step in reversed(steps):
+            inner.values.update(zip(step.results, inner._evaluate(step), strict=True))
+            for value in set(step.last_uses).difference(wanted):
+                inner.values.pop(value, None)
+        return [inner.value(value) for value in wanted]
+
     def _evaluate(self, step: _Step, *, is_terminator: bool = False) -> list[Any]:
         op, interpreter = step.op, self.interpreter
         try:
@@ -158,7 +174,7 @@ class Frame:
         except Unreadable as error:
             if error.operation:
                 raise
-            raise Unreadable(error.reason, step.name, step.line) from error
+            raise type(error)(error.reason, step.name, step.line) from error
         except CellError:
             raise
         except Exception as error:
