@@ -76,7 +76,7 @@ def with_reference(
             bundle,
             directory,
             _expectations(outputs, bundle.output_names, inputs),
-            _UNKNOWN_FACTS,
+            replace(_UNKNOWN_FACTS, largest_tensor_bytes=bundle.facts.largest_tensor_bytes),
             has_yardstick=False,
             reference=f"{whose}; {stand_in.rule_for(o.dtype for o in outputs)}",
             peer=peer,

@@ -27,10 +27,10 @@ from harness.iree.toolchain import find_toolchain
 from harness.system.cache import key_of
 from harness.system.locks import Once
 
-_DIRECT = "the file itself, read into PyTorch and evaluated in float64"
+_DIRECT = "the file itself, evaluated in float64 without IREE"
 _LOWERED = (
-    "the linalg that IREE {version} lowers the file to, evaluated in float64. "
-    "The front end was not checked ({reason})"
+    "the linalg that IREE {version} lowers the file to, evaluated in float64, so "
+    "the front end was not checked ({reason})"
 )
 # A reading that ran out of time is in no cache, and each cell of a case would wait for it anew.
 _TRIED = weakref.WeakKeyDictionary[BuildTools, Once[Path]]()

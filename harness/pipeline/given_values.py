@@ -15,8 +15,15 @@ from harness.core.expected import Array
 from harness.core.reading import LOWERED_FILE
 from harness.core.status import Status
 from harness.importers.bundles import with_reference
+from harness.importers.reading import with_own_reference
 from harness.system.locks import Once
 from harness.verdict.judge import judge
+
+_HOW_THEY_STAND = {
+    Status.PASS: "agree with",
+    Status.MISMATCH: "differ from",
+    Status.INCONCLUSIVE: "cannot be judged by",
+}
 
 
 @dataclass(frozen=True)
@@ -47,42 +54,58 @@ class GivenValues:
     def check(
         self, cell: Cell, bundle: Bundle, outputs: Sequence[Array], status: Status
     ) -> Checked | None:
-        """`status` is that of the outputs, by the bundle's own reference."""
-        expected = [bundle.expected(index) for index in range(len(outputs)) if bundle.given]
-        values, whose = [e.given for e in expected if e.given is not None], bundle.given
-        if (
-            bundle.read_from
-            and cell.case.names_backend
-            and (other := cell.case.reference_cell(cell))
-        ):
-            theirs = self._from_backend(cell, other, bundle)
-            if theirs.why_no_reference:
-                return Checked(theirs.why_no_reference)
-            values = [theirs.expected(index).yardstick for index in range(len(outputs))]
-            whose = f"the outputs of {other.backend}"
-        if not values or not whose:
+        """`status` is that of the outputs, by the bundle's reference."""
+        if bundle.given:
+            given = (bundle.expected(index).given for index in range(len(outputs)))
+            values = [array for array in given if array is not None]
+            return self._compare(bundle, outputs, status, values, bundle.given)
+        if bundle.bound and not bundle.has_yardstick and status is Status.MISMATCH:
+            return self._second_opinion(cell, bundle, outputs)
+        other = cell.case.reference_cell(cell)
+        if not (bundle.read_from and other and cell.case.names_backend):
             return None
+        theirs = self._from_backend(cell, other, bundle)
+        if theirs.why_no_reference:
+            return Checked(theirs.why_no_reference)
+        values = [theirs.expected(index).yardstick for index in range(len(outputs))]
+        return self._compare(bundle, outputs, status, values, f"the outputs of {other.backend}")
 
-        verdict = judge((array, bundle.expected(index)) for index, array in enumerate(values))
-        is_wrong = verdict.status is Status.MISMATCH
-        remark = f"{whose} agree with it"
-        if verdict.status is not Status.PASS:
-            remark = f"{whose} {'differ from' if is_wrong else 'cannot be checked by'} it"
+    def _compare(
+        self,
+        bundle: Bundle,
+        outputs: Sequence[Array],
+        status: Status,
+        values: list[Array],
+        whose: str,
+    ) -> Checked:
+        theirs = _status_of(values, bundle)
         # A backend that is wrong does not fail the cell. Values that the user stands by do.
-        is_disputed = is_wrong and status is Status.PASS and bool(bundle.given)
+        is_disputed = status is Status.PASS and theirs is not Status.PASS and bool(bundle.given)
         if not is_disputed and status is not Status.INCONCLUSIVE:
-            return Checked(remark)
-        every = [*values, *outputs[len(values) :]]
-        judge_by = with_reference(bundle, every, whose, self._tools)
-        if not is_disputed:
-            return Checked("the file's own reference cannot judge these outputs", judge_by)
+            return Checked(f"{whose} {_HOW_THEY_STAND[theirs]} it")
+        rest = outputs[len(values) :]
+        judge_by = with_reference(bundle, [*values, *rest], whose, self._tools)
+        if not (is_disputed and theirs is Status.MISMATCH):
+            left_out = ", and updated arguments are not judged" * bool(rest)
+            return Checked(f"the file's own reference cannot judge them{left_out}", judge_by)
         if bundle.read_from == LOWERED_FILE:
-            remark = "they differ from the linalg that IREE lowers the file to"
             blame = f"either IREE's front end or {whose} are wrong"
         else:
-            remark = "they differ from the file itself, evaluated in float64"
             blame = f"{whose} are wrong, and the output is what the file computes"
-        return Checked(remark, judge_by, blame)
+        return Checked(f"they differ from {bundle.reference}", judge_by, blame)
+
+    def _second_opinion(
+        self, cell: Cell, bundle: Bundle, outputs: Sequence[Array]
+    ) -> Checked | None:
+        """A suite's values and tolerance decide its cases. Where one fails, says who is right."""
+        if (file := cell.case.mlir_file) is None:
+            return None
+        read = Bundle.open(with_own_reference(bundle, file.name, cell.toolchain, self._tools))
+        if not read.read_from:
+            return None
+        values = [bundle.expected(index).yardstick for index in range(len(outputs))]
+        theirs, own = (_HOW_THEY_STAND[_status_of(each, read)] for each in (values, outputs))
+        return Checked(f"those values {theirs}, and the outputs {own}, {read.reference}")
 
     def _from_backend(self, cell: Cell, other: Cell, bundle: Bundle) -> Bundle:
         if parse_backend(other.backend)[0] is parse_backend(cell.backend)[0]:
@@ -102,3 +125,7 @@ class GivenValues:
         since = f", since {bundle.why_no_reference}" * bool(bundle.why_no_reference)
         peer = None if other.case.names_backend else other.backend
         return with_reference(bundle, outputs, whose + since, self._tools, peer)
+
+
+def _status_of(values: Sequence[Array], bundle: Bundle) -> Status:
+    return judge((array, bundle.expected(index)) for index, array in enumerate(values)).status

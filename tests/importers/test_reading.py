@@ -38,7 +38,9 @@ func.func @main(%x: !t) -> !t {
 # No reader knows the vector dialect, and lowering leaves it in place.
 VECTORS = """#each = affine_map<(i) -> (i)>
 !t = tensor<4xf32>
-func.func @main(%x: !t, %y: !t) -> !t {
+!m = tensor<8x8xf32>
+func.func @main(%x: !t, %y: !t, %m: !m, %n: !m) -> (!t, !m) {
+  %p = linalg.matmul ins(%m, %m : !m, !m) outs(%n : !m) -> !m
   %r = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel"]}
       ins(%x : !t) outs(%y : !t) {
   ^body(%a: f32, %b: f32):
@@ -46,7 +48,7 @@ func.func @main(%x: !t, %y: !t) -> !t {
     %sum = vector.reduction <add>, %pair : vector<2xf32> into f32
     linalg.yield %sum : f32
   } -> !t
-  return %r : !t
+  return %r, %p : !t, !m
 }
 """
 
@@ -105,6 +107,11 @@ def test_another_backend_is_the_last_resort_and_is_not_taken_for_right(run, vulk
     assert "cannot be its own reference" in cpu["cause"]
     assert (vulkan["status"], vulkan["error_ratio"]) == ("pass", None)
     assert "the outputs of llvm-cpu" in vulkan["reference"]
+    lossy = "--flag=--iree-global-opt-demote-contraction-inputs-operations=all"
+    differing = run(VECTORS, lossy, backend="vulkan").result
+    assert differing["status"] == "inconclusive"
+    assert "either may be wrong" in differing["cause"]
+    assert run(VECTORS, lossy, "--against=cpu", backend="vulkan").result["status"] == "mismatch"
 
 
 def test_deep_nesting_is_refused(run):

@@ -83,7 +83,9 @@ def test_torch_ops(numerics):
     }
     assert "Div/tolerated" in numerics("list", "torch_ops").out
     assert numerics("run", "torch_ops/generated/Div/off", "--backend=cpu").status == 1
-    assert "the suite's expected values" in numerics("show", "Div/off").text
+    shown = numerics("show", "Div/off").text
+    assert "the suite's expected values" in shown
+    assert "those values differ from, and the outputs agree with, the file itself" in shown
 
 
 def test_a_config_chooses_the_backend(numerics):
