@@ -90,6 +90,15 @@ def test_constants_of_each_type(element, values):
     assert read(function(f"%r = {literal}", result=own), X)[0].tolist() == values
 
 
+def test_resources_of_a_real_weights_size():
+    weights = torch.arange(2.0**19)
+    own, digits = f"!torch.vtensor<[{len(weights)}],f32>", weights.numpy().tobytes().hex()
+    literal = f"torch.vtensor.literal(dense_resource<w> : tensor<{len(weights)}xf32>) : {own}"
+    blobs = f'unused: "0x04000000{digits}", w: "0x04000000{digits}"'
+    resources = "{-# dialect_resources: {builtin: {" + blobs + "}} #-}"
+    assert read(function(f"%r = {literal}", result=own) + resources, X)[0].equal(weights)
+
+
 def test_a_product_is_summed_in_the_type_that_it_declares():
     half, wide = "!torch.vtensor<[1,1],f16>", "!torch.vtensor<[1,1],f32>"
     text = f"""func.func @main(%x: {half}) -> {wide} {{

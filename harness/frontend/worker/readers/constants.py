@@ -20,7 +20,8 @@ Archives = Sequence[tuple[str, str]]  # each one's scope and path
 
 _PARAMETER = re.compile(rf"#\w+\.parameter\.named<(?:({STRING})::)?({STRING})(,.*)?> : (.+)")
 _NAMED = re.compile(r"dense_resource<|#\w+\.parameter\.named<")
-_RESOURCE = re.compile(rf'({STRING}|[\w$.-]++): "0x')
+# It starts at a separator, or the search would begin again at each of a weight's digits.
+_RESOURCE = re.compile(rf'[{{,]\s*+({STRING}|[\w$.-]++)\s*:\s*"0x')
 _ALIGNMENT_DIGITS = 8  # a resource starts with its alignment
 
 
