@@ -68,7 +68,7 @@ def compare(cell, form, evaluator):
         print(f"left out: {own.cell_name}: {file.result.allowance}", flush=True)
         return None
     if not agrees:
-        why = file.result.cause or own.cause if is_direct else file.result.reference
+        why = file.result.cause or (own.cause if is_direct else file.result.reference)
         print(
             f"{own.cell_name}: {brief(own)}, but as a file {brief(file.result)}: {why}", flush=True
         )

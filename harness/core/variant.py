@@ -32,6 +32,9 @@ ALL_VARIANTS = VARIANTS | {
     f"{name} with f32-accum": Variant(f"{name} with f32-accum", storage, wide_sums=True)
     for name, storage in (("bf16", BFLOAT16), ("as-is", None))
 }
+# Those of a file that was read back. Its inputs are rounded already, so they stay as they are.
+WIDER_THAN_A_FILE = ("as-is with f32-accum", "as-is with f32-upcast")
+ALL_VARIANTS[WIDER_THAN_A_FILE[1]] = Variant(WIDER_THAN_A_FILE[1], None, upcast=True)
 # The more precise variants of each one, nearest first.
 WIDER = {
     "f16": ("f32-accum", "f32-upcast"),

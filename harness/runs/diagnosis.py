@@ -9,10 +9,10 @@ from harness.core.bundle import Bundle
 from harness.core.cell import Cell, canonical
 from harness.core.errors import CellError
 from harness.core.mlir_text import narrow_type_in
-from harness.core.number_types import FLOAT32
+from harness.core.number_types import FLOAT32, NumberType
 from harness.core.result import Result
 from harness.core.status import Status
-from harness.core.variant import ALL_VARIANTS, WIDER, Variant
+from harness.core.variant import ALL_VARIANTS, WIDER, WIDER_THAN_A_FILE, Variant
 from harness.frontend.cases import job_for
 from harness.importers.file_parts import read_back
 from harness.importers.paired import PairedCase
@@ -75,17 +75,18 @@ class Diagnostician:
         """A file has one variant. The wider ones are exported from the program that it reads as."""
         is_paired = isinstance(cell.case, PairedCase)
         others = OtherResults(backends=backends, is_exported_elsewhere=is_paired)
-        if not (bundle.read_from or is_paired) or _variant_of(cell, bundle).storage == FLOAT32:
+        if not (bundle.read_from or is_paired) or not _narrow_type(bundle):
             return others
         exported = read_back(cell, bundle)
         # If exporting it anew has mended it already, a wider variant that passes shows nothing.
         if not _alike(self._result(exported), self._result(cell)):
             return others
-        return replace(others, variants=self._wider(exported), is_exported_elsewhere=False)
+        variants = self._wider(exported, WIDER_THAN_A_FILE)
+        return replace(others, variants=variants, is_exported_elsewhere=False)
 
-    def _wider(self, cell: Cell) -> dict[str, Status]:
+    def _wider(self, cell: Cell, names: Sequence[str] = ()) -> dict[str, Status]:
         statuses = {}
-        for name in WIDER.get(cell.variant, ()):
+        for name in names or WIDER.get(cell.variant, ()):
             statuses[name] = self._result(replace(cell, variant=name)).status
             if statuses[name] is Status.PASS:
                 break
@@ -113,7 +114,11 @@ def _variant_of(cell: Cell, bundle: Bundle) -> Variant:
     """For a file that was read, returns the variant that its types amount to."""
     if not bundle.read_from:
         return ALL_VARIANTS[cell.variant]
-    return Variant(cell.variant, narrow_type_in(bundle.program.read_text("utf-8")) or FLOAT32)
+    return Variant(cell.variant, _narrow_type(bundle) or FLOAT32)
+
+
+def _narrow_type(bundle: Bundle) -> NumberType | None:
+    return narrow_type_in(bundle.program.read_text("utf-8"))
 
 
 def _is_far_better(wider: Result, narrow: Result) -> bool:

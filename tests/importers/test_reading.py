@@ -86,9 +86,9 @@ def test_expected_values_that_share_the_fault_do_not_hide_it(run, scripted):
 def test_the_cause_comes_from_wider_variants_of_the_program_read_back(run, scripted):
     scripted(Fault(r"(aten\.mm .*f16|call @layer)", error=0.1))
     result = run(LAYERS).result
-    assert (result["status"], result["cause_kind"]) == ("mismatch", "accumulation"), result[
-        "evidence"
-    ]
+    assert (result["status"], result["cause_kind"]) == ("mismatch", "accumulation")
+    scripted(Fault(r"aten\.mm|call @layer", error=3))
+    assert run(LAYERS).result["cause_kind"] == "miscompile"
 
 
 def test_bisecting_nodes_gives_the_line_of_the_file(run, numerics, scripted):

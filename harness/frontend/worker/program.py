@@ -203,7 +203,7 @@ class Program:
 
     def _as_stored(self, output: Tensor) -> Tensor:
         narrowed = self.variant.upcast and output.is_floating_point()
-        return output.to(self._storage) if narrowed else output
+        return output.to(self._storage or self.case.written_in) if narrowed else output
 
     def _stored(self, tensor: Tensor) -> Tensor:
         dtype = self._storage if self._storage and tensor.is_floating_point() else tensor.dtype
