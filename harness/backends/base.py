@@ -1,12 +1,25 @@
 """The interface that every backend implements."""
 
+import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.core.errors import CellError, UsageError
-from harness.iree import runtime
+from harness.iree import diagnostics, runtime
 from harness.iree.toolchain import Toolchain
+
+DEFAULT_TARGET = "default"  # whatever the compiler takes when it is given no target
+# How listing fails where the runtime lacks the driver, the machine its library, or that a card.
+_NO_CARD = re.compile(
+    r"no driver '.*' registered|library '.*' not available|hipErrorNoDevice"
+    r"|CUDA_ERROR_(NO_DEVICE|STUB_LIBRARY)"
+)
+
+
+class DriverFailure(UsageError):
+    """A GPU's driver is installed and does not work, so its cards are unknown."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +31,8 @@ class Device:
     driver: str | None = None
     max_buffer_bytes: int | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    uuid: str | None = None  # where the URI does not hold it
+    position: int = 0  # in the runtime's own list, where that is in another order
 
     def budget_env(self, gflop: float) -> Mapping[str, str]:
         """Returns environment variables that make the device enforce the work budget, if it can."""
@@ -37,6 +52,7 @@ class Target:
     flags: tuple[str, ...]
     device: Device | None
     why_no_device: str = ""
+    is_machine_at_fault: bool = False  # for the lack of a device
 
 
 class Backend(ABC):
@@ -44,37 +60,73 @@ class Backend(ABC):
     aliases: tuple[str, ...] = ()  # IREE's own names
     drivers: tuple[str, ...]  # the schemes of its device URIs
     remedy: str = ""  # how to get a device
+    driver_remedy = "Repair the driver"  # what to do about a DriverFailure
+    has_default_target = False  # whether it takes DEFAULT_TARGET
 
     @abstractmethod
     def devices(self, toolchain: Toolchain) -> Sequence[Device]:
         """Returns the devices on this machine, the preferred one first."""
 
     @abstractmethod
-    def target(
+    def targets(
         self, named: str | None, devices: Sequence[Device], toolchain: Toolchain, *, chosen: bool
-    ) -> Target:
-        """Resolves the target. `named` is X in `backend:X`; `chosen` means --device was given."""
+    ) -> list[Target]:
+        """Returns the possible targets, the best first. Not every release knows each.
+
+        `named` is X in `backend:X`; `chosen` means that --device was given.
+        """
+
+    def combined(self, flags: Sequence[str]) -> tuple[str, ...]:
+        """Returns the compiler's flags, given a target's followed by the user's."""
+        return tuple(flags)
 
     def thread_limit(self, threads: int) -> tuple[list[str], dict[str, str]]:
         """Returns the runtime flags and environment that limit a device's CPU threads."""
         return [], {}
 
     def chosen_device(self, uri: str, toolchain: Toolchain) -> Device:
-        devices = self.devices(toolchain)
-        path = uri.partition("://")[2] or "0"
-        for index, device in enumerate(devices):
-            if path == str(index) or bare_uuid(path) == bare_uuid(device.uri):
-                return device
-        present = "; ".join(f"{device.uri} ({device.name})" for device in devices)
+        devices, path = self.devices(toolchain), device_path(uri)
+        listed = sorted(devices, key=lambda device: device.position)
+        found = [device for index, device in enumerate(listed) if path == str(index)]
+        found = found or [device for device in listed if bare_uuid(uri) == uuid_of(device)]
+        found = found if path else list(devices[:1])
+        if len(found) == 1:
+            return found[0]
+        present = "; ".join(f"{device.uri} ({device.name})" for device in found or devices)
+        if found:
+            raise UsageError(f"several cards have the UUID of {uri}. Name one of: {present}.")
         raise UsageError(
             f"there is no device {uri}. " + (f"Present: {present}." if present else self.remedy)
         )
 
 
+def device_path(uri: str) -> str:
+    """Returns the index or UUID in a device's URI. As in IREE, the slashes are optional."""
+    return re.sub(r"^[^:]*:?/{0,2}", "", uri)
+
+
 def bare_uuid(uri: str) -> str:
     """Normalises a device UUID, which releases print with or without `GPU-` and dashes."""
-    return uri.rpartition("://")[2].lower().removeprefix("gpu-").replace("-", "")
+    return device_path(uri).lower().removeprefix("gpu-").replace("-", "")
 
 
-def listed_devices(driver: str, toolchain: Toolchain) -> list[runtime.ListedDevice]:
-    return runtime.parse_device_dump(runtime.query(toolchain, f"--dump_devices={driver}").output)
+def uuid_of(device: Device) -> str:
+    return device.uuid or bare_uuid(device.uri)
+
+
+def listed_devices(driver: str, toolchain: Toolchain) -> list[tuple[str, runtime.ListedDevice]]:
+    """Returns each card after a URI that selects it. Raises DriverFailure."""
+    answer = runtime.query(toolchain, f"--dump_devices={driver}")
+    if (answer.returncode or answer.timed_out) and not _NO_CARD.search(answer.output):
+        said = answer.signal or diagnostics.runtime_error_message(answer)
+        raise DriverFailure(
+            f"the {driver} driver is installed, but cannot list its cards "
+            f"({'no answer' if answer.timed_out else said})"
+        )
+    cards = runtime.parse_device_dump(answer.output)
+    counts = Counter(card.uri for card in cards)
+    # AMD cards without a serial number share a UUID, by which IREE would open the first.
+    return [
+        (card.uri if counts[card.uri] == 1 else f"{driver}://{index}", card)
+        for index, card in enumerate(cards)
+    ]

@@ -14,7 +14,7 @@ from harness.backends.conda import PrivateCopy
 from harness.core.errors import CellError
 from harness.core.status import Status
 from harness.emulator import build
-from harness.emulator.chips import CHIPS
+from harness.emulator.chips import ALL_CHIPS, CHIPS
 from harness.emulator.reports import report_in
 from harness.system import host, processes
 from harness.system.cache import cache_directory, locked
@@ -53,7 +53,7 @@ class EmulatedDevice(Device):
 
 
 def device(chip: str) -> Device:
-    if chip not in CHIPS:
+    if chip not in ALL_CHIPS:
         raise Unavailable(f"the emulator has only {', '.join(CHIPS)}")
     env = emulator().environment(chip)
     return EmulatedDevice("hip://0", f"emulated {chip}", "emulated", chip, _DRIVER, env=env)

@@ -19,16 +19,16 @@ class LlvmCpu(Backend):
     def chosen_device(self, uri: str, toolchain: Toolchain) -> Device:
         return Device(uri, host.cpu_name(), "hardware", driver=uri.partition(":")[0])
 
-    def target(
+    def targets(
         self, named: str | None, devices: Sequence[Device], toolchain: Toolchain, *, chosen: bool
-    ) -> Target:
+    ) -> list[Target]:
         if named not in (None, "host"):
             raise UsageError(
                 f"llvm-cpu compiles for the host and takes no target. For another CPU, "
                 f"add --flag=--iree-llvmcpu-target-cpu={named}."
             )
         flags = ("--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=host")
-        return Target("host", self.name, flags, next(iter(devices), None))
+        return [Target("host", self.name, flags, next(iter(devices), None))]
 
     def thread_limit(self, threads: int) -> tuple[list[str], dict[str, str]]:
         # Unlike the max-count flag, this one leaves threads unpinned, so cells do not share a core.

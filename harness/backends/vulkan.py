@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.backends import lavapipe
-from harness.backends.base import Backend, Device, Target, bare_uuid
+from harness.backends.base import DEFAULT_TARGET, Backend, Device, Target, bare_uuid
+from harness.backends.gpu_names import vulkan_targets
+from harness.backends.vulkan_target import derived_flag, with_options
 from harness.iree import runtime
-from harness.iree.spellings import gpu_target_key
 from harness.iree.toolchain import Toolchain
-from harness.system import processes
+from harness.system import host, processes
 
+_BACKEND_FLAG = "--iree-hal-target-backends=vulkan-spirv"
+# How a runtime that needs Vulkan 1.3 lists a device that it will not open. Older ones need 1.2.
+_REFUSED = "[below baseline]"
 _PREFERENCE = ("discrete", "integrated", "virtual", "other", "cpu")
 # The target used when no device is present: lavapipe on a CPU with AVX2.
 _GENERIC = {
@@ -37,6 +41,7 @@ class Vulkan(Backend):
     aliases = ("vulkan-spirv",)
     drivers = ("vulkan",)
     remedy = f"Run `numerics doctor --install-lavapipe`, or {lavapipe.BY_HAND}."
+    has_default_target = True
 
     def devices(self, toolchain: Toolchain) -> Sequence[Device]:
         found = _devices({}, toolchain)
@@ -46,65 +51,70 @@ class Vulkan(Backend):
             return _devices(env, toolchain)
         return found
 
-    def target(
+    def targets(
         self, named: str | None, devices: Sequence[Device], toolchain: Toolchain, *, chosen: bool
-    ) -> Target:
+    ) -> list[Target]:
         device = next((d for d in devices if isinstance(d, VulkanDevice)), None)
+        why_none = f"no Vulkan device that this IREE can use. {self.remedy}"
+        if named == DEFAULT_TARGET:  # a profile that asks nothing special of a device
+            return [Target(named, f"vulkan:{named}", (_BACKEND_FLAG,), device, why_none)]
         if named:
             # Code for another architecture runs, and silently gives wrong numbers.
-            fits = chosen and device is not None and device.executed_on == "hardware"
-            return Target(
-                named,
-                f"vulkan:{named}",
-                ("--iree-hal-target-backends=vulkan-spirv", f"--iree-vulkan-target={named}"),
-                device if fits else None,
-                f"{named} executes only on a GPU that --device names",
-            )
+            cards = (d for d in devices if d.executed_on == "hardware")
+            card = next((d for d in cards if chosen or named in vulkan_targets(d.name)), None)
+            why_none = f"no GPU here is known to be {named}; --device chooses one"
+            return [Target(named, f"vulkan:{named}", _flags_for(named), card, why_none)]
+        # The compiler tells the vendor by the target's name, so a derived one gets generic code.
+        known = vulkan_targets(device.name) if device else []
         name = device.architecture if device else "generic"
-        attribute = _target_attribute(name, device.properties if device else _GENERIC, toolchain)
-        flags = (f"--iree-hal-target-device={attribute}",)
-        return Target(name, self.name, flags, device, f"no Vulkan device. {self.remedy}")
+        derived = derived_flag(name, device.properties if device else _GENERIC, toolchain)
+        return [
+            *(Target(each, self.name, _flags_for(each), device) for each in known),
+            Target(name, self.name, (derived,), device, why_none),
+        ]
+
+    def combined(self, flags: Sequence[str]) -> tuple[str, ...]:
+        return tuple(with_options(flag, flags) for flag in flags)
 
     def thread_limit(self, threads: int) -> tuple[list[str], dict[str, str]]:
         return [], {"LP_NUM_THREADS": str(threads)}
 
 
+def _flags_for(target: str) -> tuple[str, ...]:
+    return _BACKEND_FLAG, f"--iree-vulkan-target={target}"
+
+
+def probe(env: Mapping[str, str]) -> list[dict[str, Any]]:
+    command = [*processes.python_module("harness.backends.vulkan_probe"), host.VULKAN_LOADER]
+    _, answered, rest = processes.run(command, timeout=60, env=env).output.partition("\ndevices:")
+    return list(json.loads(rest.split("\n")[0])) if answered else []
+
+
 def _devices(env: Mapping[str, str], toolchain: Toolchain) -> list[VulkanDevice]:
-    probe = processes.python_module("harness.backends.vulkan_probe")
-    _, answered, rest = processes.run(probe, timeout=60, env=env).output.partition("\ndevices:")
-    found = [p for p in json.loads(rest.split("\n")[0]) if p["usable"]] if answered else []
+    # Two drivers give one card the same UUID, by which IREE opens the first.
+    found: dict[str, dict[str, Any]] = {}
+    for properties in probe(env):
+        found.setdefault(properties["uuid"], properties)
     if not found:
         return []
-    listing = runtime.query(toolchain, "--list_devices=vulkan", env=env).output.split()
-    uris = {bare_uuid(uri): uri for uri in listing if uri.startswith("vulkan://")}
-    return [
-        VulkanDevice(
-            # Older runtimes leave lavapipe out of their list, but open it by its UUID.
-            uri=uris.get(properties["uuid"], f"vulkan://{properties['uuid']}"),
-            name=properties["name"],
-            executed_on="software" if properties["type"] == "cpu" else "hardware",
-            architecture="lavapipe" if "llvmpipe" in properties["name"] else "derived",
-            driver=properties["driver"],
-            max_buffer_bytes=properties["max_buffer_bytes"],
-            env=env,
-            properties=properties,
-        )
-        for properties in sorted(found, key=lambda p: _PREFERENCE.index(p["type"]))
-    ]
-
-
-def _target_attribute(name: str, device: Mapping[str, Any], toolchain: Toolchain) -> str:
-    sizes = [min(size, 2**31 - 1) for size in device["max_workgroup_sizes"]]
-    counts = [min(count, 2**31 - 1) for count in device["max_workgroup_counts"]]
-    limits = (
-        f"compute = {'|'.join(device['compute'])}, storage = {'|'.join(device['storage'])}, "
-        f"subgroup = {'|'.join(device['subgroup']) or 'none'}, "
-        f"subgroup_size_choices = [{device['subgroup_size']}], "
-        f"max_workgroup_sizes = {sizes}, "
-        f"max_thread_count_per_workgroup = {device['max_threads']}, "
-        f"max_workgroup_memory_bytes = {device['max_workgroup_memory_bytes']}, "
-        f"max_workgroup_counts = {counts}"
-    )
-    gpu = f'#iree_gpu.target<arch = "{name}", features = "spirv:v1.5,cap:Shader", wgp = <{limits}>>'
-    executable = f'"vulkan-spirv", "vulkan-spirv-fb", {{{gpu_target_key(toolchain)} = {gpu}}}'
-    return f'#hal.device.target<"vulkan", [#hal.executable.target<{executable}>]> : !hal.device'
+    dump = runtime.query(toolchain, "--dump_devices=vulkan", env=env).output
+    listed = runtime.parse_device_dump(dump)
+    uuids, devices = [bare_uuid(own.uri) for own in listed], []
+    for uuid, properties in sorted(found.items(), key=lambda p: _PREFERENCE.index(p[1]["type"])):
+        # Older runtimes leave lavapipe out of their list, but open it by its UUID.
+        position = uuids.index(uuid) if uuid in uuids else len(listed)
+        own = listed[position] if uuid in uuids else None
+        if properties["usable"] and not (own and own.name.endswith(_REFUSED)):
+            device = VulkanDevice(
+                uri=own.uri if own else f"vulkan://{uuid}",
+                name=properties["name"],
+                executed_on="software" if properties["type"] == "cpu" else "hardware",
+                architecture="lavapipe" if "llvmpipe" in properties["name"] else "derived",
+                driver=properties["driver"],
+                max_buffer_bytes=properties["max_buffer_bytes"],
+                env=env,
+                position=position,
+                properties=properties,
+            )
+            devices.append(device)
+    return devices

@@ -1,15 +1,15 @@
 """Prints each Vulkan device's properties as JSON.
 
 IREE's tools do not report the limits that a target needs. This runs as a child process, because
-a broken driver can crash whatever loads it.
+a broken driver can crash whatever loads it. Its argument is the loader's library. Reproducers carry
+a copy, so it imports only the standard library.
 """
 
 import ctypes
 import json
 import struct
+import sys
 from typing import Any
-
-from harness.system.host import VULKAN_LOADER
 
 _API_1_2 = 1 << 22 | 2 << 12
 _DEVICE_TYPES = {1: "integrated", 2: "discrete", 3: "virtual", 4: "cpu"}
@@ -67,9 +67,9 @@ def _describe(vulkan: ctypes.CDLL, device: ctypes.c_void_p) -> dict[str, Any]:
     }
 
 
-def _devices() -> list[dict[str, Any]]:
+def _devices(loader: str) -> list[dict[str, Any]]:
     try:
-        vulkan = ctypes.CDLL(VULKAN_LOADER)
+        vulkan = ctypes.CDLL(loader)
     except OSError:
         return []
     (application,), (request,) = _chain(0), _chain(_INSTANCE_CREATE_INFO)
@@ -85,4 +85,4 @@ def _devices() -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    print("\ndevices:", json.dumps(_devices()), flush=True)
+    print("\ndevices:", json.dumps(_devices(sys.argv[1])), flush=True)

@@ -104,6 +104,9 @@ class Frozen:
             first, second = (evaluator.evaluate(cell).result for _ in range(2))
         except UsageError as error:
             return Seen.UNKNOWN, str(error)
+        then, now = example.executed_on, first.executed_on
+        if then and now and then != now:
+            return Seen.UNKNOWN, f"its device is {now}, and that of the frozen fault is {then}"
         if self.fault.seen_in(first) != self.fault.seen_in(second):
             return Seen.UNKNOWN, f"flaky: {describe(first)}, and then {describe(second)}"
         return self.fault.seen_in(first), describe(first)

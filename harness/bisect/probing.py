@@ -1,7 +1,7 @@
 """Evaluates a search's probes in parallel, caches their results and logs progress."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from harness.bisect.fault import Fault, Seen, can_be_judged, describe
@@ -49,6 +49,7 @@ class Prober:
         self.jobs = jobs
         self.say = say
         self._known: dict[str, Result] = {}
+        self._places: dict[str, str] = {}  # by backend: hardware, software or emulated
 
     @property
     def count(self) -> int:
@@ -67,10 +68,25 @@ class Prober:
         for cell, result in in_parallel([*new.values()], self._evaluate, self.evaluator, self.jobs):
             self._known[_key(cell)] = result
             self.say(f"[{self.count}] {label(cell)}: {describe(result)}")
+        self._keep_to_one_place(new, label)
         results = [self._known[_key(cell)] for cell in cells]
         if not can_skip and (lost := next((r for r in results if r.is_machine_fault), None)):
             raise NoAnswer(f"The search stops, since {lost.cause}.")
         return results
+
+    def _keep_to_one_place(self, cells: dict[str, Cell], label: Callable[[Cell], str]) -> None:
+        """Sets aside probes that ran elsewhere, as where one release does not find the card."""
+        places = {
+            key: device.executed_on
+            for key, cell in cells.items()
+            if self._known[key].status is not Status.UNSUPPORTED
+            and (device := self.evaluator.prepare(cell).target.device)
+        }
+        for key, place in sorted(places.items(), key=lambda item: item[1] != "hardware"):
+            if place != (first := self._places.setdefault(cells[key].backend, place)):
+                cause = f"its device is {place}, and that of the other probes is {first}"
+                self._known[key] = replace(self._known[key], status=Status.UNSUPPORTED, cause=cause)
+                self.say(f"{label(cells[key])} is set aside: {cause}")
 
     def _evaluate(self, cell: Cell) -> Result:
         find_toolchain(cell.toolchain)  # a release that cannot be fetched stops the search

@@ -11,7 +11,7 @@ from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.core.status import Status
-from harness.emulator.chips import CHIPS
+from harness.emulator.chips import ALL_CHIPS, CHIPS
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline.evaluator import Evaluator
 from harness.reporting.text import brief, counted, one_line, table_lines
@@ -59,9 +59,9 @@ def _backends_of_cards(request: Request) -> list[str]:
     chips = sorted({device.architecture for device in devices if device.executed_on == "hardware"})
     if not chips:
         raise UsageError(f"there is no AMD GPU here to compare the emulator with. {rocm.remedy}")
-    if not set(chips) & set(CHIPS):
+    if not set(chips) & set(ALL_CHIPS):
         raise UsageError(f"the emulator has no {', '.join(chips)}. It has {', '.join(CHIPS)}.")
-    return [f"rocm:{chip}" for chip in chips if chip in CHIPS]
+    return [f"rocm:{chip}" for chip in chips if chip in ALL_CHIPS]
 
 
 def _check_devices(request: Request, card: Evaluator, emulator: Evaluator) -> None:

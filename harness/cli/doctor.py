@@ -1,15 +1,18 @@
 """Tests each backend on this machine, and says how to install what is missing."""
 
 import argparse
+import contextlib
 import platform
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 from harness.backends import emulated, lavapipe
+from harness.backends.base import DriverFailure
 from harness.backends.conda import PrivateCopy
 from harness.backends.registry import BACKENDS, parse_backend
 from harness.core.cell import Cell
+from harness.core.errors import UsageError
 from harness.core.status import Status
 from harness.frontend.builder import installed_version
 from harness.frontend.catalogue import catalogue
@@ -51,8 +54,8 @@ def main(arguments: argparse.Namespace) -> int:
     with planning.open_evaluator(replace(request, devices=()), concurrent=1) as evaluator:
         print(f"cache     {evaluator.cache.root}\n", flush=True)
         cells = [Cell(case, "f16", backend.name, toolchain=request.iree) for backend in BACKENDS]
-        statuses = [_try(cell, evaluator) for cell in cells]
-    return 1 if any(status.failed for status in statuses) else 0
+        works = [_check(cell, evaluator) for cell in cells]
+    return 0 if all(works) else 1
 
 
 def _announce(need: str, copy: PrivateCopy) -> None:
@@ -60,7 +63,21 @@ def _announce(need: str, copy: PrivateCopy) -> None:
     print(f"{need}: installing {what} in {copy.directory}", file=sys.stderr)
 
 
-def _try(cell: Cell, evaluator: Evaluator) -> Status:
+def _check(cell: Cell, evaluator: Evaluator) -> bool:
+    """Prints what a backend can do. Returns False if something is broken, not merely absent."""
+    try:
+        lines, works, has_executed = _try(cell, evaluator)
+    except UsageError as error:  # such as a card that this release cannot compile for
+        lines, works, has_executed = [str(error)], False, False
+    with contextlib.suppress(DriverFailure):  # which is among the lines already
+        for device in parse_backend(cell.backend)[0].devices(find_toolchain(cell.toolchain)):
+            if device is not emulated.ANY_CHIP or has_executed:
+                lines.append(f"--device {device.uri}: {device.name}, {device.driver}")
+    print(f"{cell.backend:<10}" + "\n          ".join(lines), flush=True)
+    return works
+
+
+def _try(cell: Cell, evaluator: Evaluator) -> tuple[list[str], bool, bool]:
     prepared, result = evaluator.prepare(cell), evaluator.evaluate(cell).result
     if result.status is Status.PASS and result.executed_on == "emulated":
         lines = [f"compiles for {result.target} and executes, emulated", prepared.backend.remedy]
@@ -71,11 +88,8 @@ def _try(cell: Cell, evaluator: Evaluator) -> Status:
         lines += _emulator_remedy(prepared.target.name) if cell.backend == "rocm" else []
     else:
         lines = [f"a small matmul gives {result.status}: {result.cause}"]
-    for device in prepared.backend.devices(prepared.toolchain):
-        if device is not emulated.ANY_CHIP or result.executed_on:
-            lines.append(f"--device {device.uri}: {device.name}, {device.driver}")
-    print(f"{cell.backend:<10}" + "\n          ".join(lines), flush=True)
-    return result.status
+    works = not (result.status.failed or result.is_machine_fault)
+    return lines, works, result.executed_on is not None
 
 
 def _emulator_remedy(chip: str) -> list[str]:

@@ -56,7 +56,7 @@ def read_config(path: Path) -> Config:
         tuple(flag for flag in runtime if flag not in (*tolerances, *devices)),
         tuple(tolerances),
         # A GPU driver's bare name leaves the choice to the backend, which may only compile here.
-        tuple(uri for uri in uris if "://" in uri or uri.startswith("local-")),
+        tuple(uri for uri in uris if ":" in uri or uri.startswith("local-")),
         {
             listing: frozenset(
                 Path(name.strip().replace("\\", "/")).parts for name in getattr(file, listing)

@@ -138,6 +138,12 @@ def _without_side_effects(flags: Sequence[str]) -> list[str]:
     return [flag for flag in flags if not has_side_effects(flag)]
 
 
+def accepts(flags: Sequence[str], toolchain: Toolchain, cache: Cache, settings: Settings) -> bool:
+    """Whether this release knows the target that the flags name."""
+    trial = compile_text(TRIVIAL_PROGRAM, flags, toolchain, cache, settings)
+    return not diagnostics.usage_error_in(trial.finished.output) and not trial.finished.signal
+
+
 def check_request(
     backend: str, flags: Sequence[str], toolchain: Toolchain, cache: Cache, settings: Settings
 ) -> None:

@@ -24,6 +24,7 @@ from harness.pipeline.preparation import Prepared
 from harness.pipeline.steps import CellSteps, local_steps
 from harness.system import step_log
 from harness.system.cache import Cache, key_of
+from harness.system.faults import MachineFault
 from harness.verdict.judge import Verdict, judge
 
 _DEMOTE_F64 = "--iree-input-demote-f64-to-f32"
@@ -110,7 +111,11 @@ class Evaluator:
                 raise compiled.failure
             outcome.update(code_hash=code_hash(compiled.module))
         device = prepared.target.device
-        if (reason := self.why_not_execute(prepared, bundle)) or device is None:
+        reason = self.why_not_execute(prepared, bundle)
+        if prepared.target.is_machine_at_fault and not reason:
+            outcome.stage = Stage.EXECUTE
+            raise MachineFault(prepared.target.why_no_device)
+        if reason or device is None:
             raise CellError(Status.COMPILED, reason or prepared.target.why_no_device)
 
         with _stage(Stage.EXECUTE, cell, outcome):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from harness.backends.base import Device, bare_uuid
+from harness.backends.base import Device, DriverFailure, uuid_of
 from harness.backends.registry import backend_of_device, parse_backend
 from harness.core.cell import Settings
 from harness.core.errors import UsageError
@@ -37,7 +37,7 @@ def is_gpu(device: Device) -> bool:
 
 def card_of(device: Device) -> str:
     """Returns an ID for the physical card that does not depend on the driver or device index."""
-    uuid = bare_uuid(device.uri)
+    uuid = uuid_of(device)
     if device.uri.startswith("vulkan"):
         # AMD's Vulkan drivers derive the UUID from the PCI address, and HIP from the serial number.
         with contextlib.suppress(ValueError, struct.error, OSError):
@@ -77,7 +77,10 @@ def permitted(device: Device, toolchain: Toolchain) -> Device | str:
 
 @cache
 def _listed(backend: str, toolchain: Toolchain, _settings: tuple[str, ...]) -> tuple[Device, ...]:
-    return tuple(parse_backend(backend)[0].devices(toolchain))
+    try:
+        return tuple(parse_backend(backend)[0].devices(toolchain))
+    except DriverFailure:
+        return ()
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from harness.backends.base import Backend, Device, Target
+from harness.backends.base import Backend, Device, DriverFailure, Target
 from harness.backends.registry import backend_of_device, parse_backend
 from harness.core.cell import Cell, Settings
 from harness.core.errors import UsageError
@@ -52,15 +52,34 @@ class Preparer:
             toolchain = replace(toolchain, launcher=self._settings.launcher)
             self._once(toolchain, lambda: _check_launcher(toolchain))
         chosen = [uri for uri in self._settings.devices if backend_of_device(uri) is backend]
-        devices = self._once(
-            (backend.name, toolchain), lambda: self._devices(backend, chosen, toolchain)
+        target = self._once(
+            (backend.name, named, toolchain),
+            lambda: self._target(backend, named, chosen, toolchain),
         )
-        target = backend.target(named, devices, toolchain, chosen=bool(chosen))
-        # A build without this backend lacks its flags too. Drop them, and let it report the error.
-        own = filter(None, (respell(flag, toolchain.compiler_flags) for flag in target.flags))
-        every = (*own, "--mlir-print-op-on-diagnostic=false", *users)
+        every = backend.combined([*_flags_of(target, toolchain), *users])
         compiler.check_request(cell.backend, every, toolchain, self._cache, self._settings)
         return Prepared(toolchain, backend, launcher.labelled(target, self._settings), every)
+
+    def _target(
+        self, backend: Backend, named: str | None, chosen: list[str], toolchain: Toolchain
+    ) -> Target:
+        try:
+            devices = self._once(
+                (backend.name, toolchain), lambda: self._devices(backend, chosen, toolchain)
+            )
+        except DriverFailure as failure:
+            why = f"{failure}. {backend.driver_remedy}"
+            if chosen:
+                raise UsageError(why) from None
+            target = backend.targets(named, (), toolchain, chosen=False)[0]
+            return replace(target, why_no_device=why, is_machine_at_fault=True)
+        *better, last = backend.targets(named, devices, toolchain, chosen=bool(chosen))
+        for target in better:
+            if compiler.accepts(
+                _flags_of(target, toolchain), toolchain, self._cache, self._settings
+            ):
+                return target
+        return last
 
     def _devices(
         self, backend: Backend, chosen: list[str], toolchain: Toolchain
@@ -69,6 +88,12 @@ class Preparer:
             return ()
         picked = [backend.chosen_device(uri, toolchain) for uri in chosen]
         return picked or backend.devices(toolchain)
+
+
+def _flags_of(target: Target, toolchain: Toolchain) -> list[str]:
+    # A build without this backend lacks its flags too. Drop them, and let it report the error.
+    own = filter(None, (respell(flag, toolchain.compiler_flags) for flag in target.flags))
+    return [*own, "--mlir-print-op-on-diagnostic=false"]
 
 
 def _check_launcher(toolchain: Toolchain) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from harness.backends.base import DEFAULT_TARGET
 from harness.backends.registry import parse_backend
 from harness.core.cell import NO_CASE, Case, Cell
 from harness.core.errors import UsageError
@@ -101,12 +102,18 @@ def _configured(
         for config in serving:
             own = replace(
                 own,
-                backends=(name if parse_backend(name)[1] else config.backend,),
+                backends=(name if parse_backend(name)[1] else _with_target(config.backend),),
                 flags=_merged_flags(config.flags, request.flags),
                 runtime_flags=_merged_flags(config.runtime_flags, request.runtime_flags),
             )
         found += [(cell, next(iter(serving), None)) for cell in templates(own)]
     return found
+
+
+def _with_target(name: str) -> str:
+    """A config's lists hold for what its flags compile: with no target, the compiler's default."""
+    backend, target = parse_backend(name)
+    return f"{name}:{DEFAULT_TARGET}" if backend.has_default_target and not target else name
 
 
 def _merged_flags(configs: Sequence[str], users: Sequence[str]) -> tuple[str, ...]:

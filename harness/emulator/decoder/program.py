@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.emulator.chips import CHIPS, is_rdna
+from harness.emulator.chips import ALL_CHIPS, is_rdna
 from harness.emulator.decoder import launch
 from harness.emulator.decoder.code_object import CodeObject, Kernel
 from harness.emulator.decoder.decoding import decode
@@ -81,7 +81,7 @@ class _Program:
     def _kernel(self, kernel: Kernel) -> bytes:
         refusal, entry, mode, arguments, registers = "", 0, 0, [], []
         try:
-            if self._code.chip not in CHIPS:
+            if self._code.chip not in ALL_CHIPS:
                 raise Unknown(f"the chip {self._code.chip}")
             if self._code.has_relocations:
                 raise Unknown("a code object with relocations")

@@ -33,7 +33,8 @@ class WorkerTarget:
         """Returns `prepare(cell)` with this worker's target and compiler flags."""
         here, bare = prepare(cell), prepare(replace(cell, flags=(), runtime_flags=()))
         users = here.compiler_flags[len(bare.compiler_flags) :]
-        return replace(here, target=self.target, compiler_flags=(*self.compiler_flags, *users))
+        every = here.backend.combined([*self.compiler_flags, *users])
+        return replace(here, target=self.target, compiler_flags=every)
 
 
 @dataclass(frozen=True)
