@@ -1,6 +1,6 @@
 """Finds what broke a cell. With no kind, it runs every search that applies.
 
-The kinds: flags, versions, nodes, dispatches and shapes. `step` is for `git bisect run`.
+The kinds: flags, versions, nodes, passes, dispatches and shapes. `step` is for `git bisect run`.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from rich.text import Text
@@ -18,6 +18,7 @@ from harness.bisect.dispatches import bisect_dispatches
 from harness.bisect.flags import bisect_flags
 from harness.bisect.nodes import bisect_nodes
 from harness.bisect.overview import bisect_all
+from harness.bisect.passes import bisect_passes
 from harness.bisect.probing import Answer, Command, NoAnswer, Prober
 from harness.bisect.shapes import bisect_shapes
 from harness.bisect.versions import bisect_versions, releases_between
@@ -32,7 +33,7 @@ from harness.runs import planning, store
 from harness.runs.request import Request, make_request
 from harness.system import host
 
-KINDS = ("flags", "versions", "nodes", "dispatches", "shapes")
+KINDS = ("flags", "versions", "nodes", "passes", "dispatches", "shapes")
 _OWN_OPTIONS = {"old": "versions", "new": "versions", "freeze": "versions", "upcast": "nodes"}
 _OWN_OPTIONS |= {"nightlies": "versions"}
 
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--freeze", metavar="DIR", help="versions: prepare for `git bisect run`")
     text = "nodes: find the fewest operations that need f32 for the cell to pass"
     own.add_argument("--upcast", action="store_true", help=text)
-    text = "dispatches: an empty directory for the extracted dispatch"
+    text = "passes, dispatches: an empty directory for the IR and the extracted dispatch"
     own.add_argument("--out", metavar="DIR", help=text)
 
 
@@ -97,7 +98,9 @@ def _search(
         new = arguments.new or find_toolchain(cell.toolchain).version
         return releases_between(arguments.old, new, nightlies=arguments.nightlies)
 
-    directory = partial(_make_directory, request)
+    directory = cache(
+        partial(_make_directory, request, "passes" if kind == "passes" else "dispatch")
+    )
     if kind is None:
         return bisect_all(cells, prober, versions, directory)
     if arguments.freeze:
@@ -106,6 +109,9 @@ def _search(
         "flags": partial(bisect_flags, cells, prober),
         "versions": lambda: bisect_versions(cells, prober, versions(cells[0])),
         "nodes": partial(bisect_nodes, cells, prober, upcast=arguments.upcast),
+        "passes": lambda: bisect_passes(
+            cells, prober, directory, lambda cell: bisect_dispatches([cell], prober, directory)
+        ),
         "dispatches": partial(bisect_dispatches, cells, prober, directory),
         "shapes": partial(bisect_shapes, cells, prober),
     }
@@ -125,11 +131,11 @@ def _freeze(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) ->
     )
 
 
-def _make_directory(request: Request) -> Path:
+def _make_directory(request: Request, prefix: str) -> Path:
     if request.out:
         Path(request.out).mkdir(parents=True, exist_ok=True)
         return Path(request.out)
-    name = datetime.now().strftime("dispatch-%Y%m%d-%H%M%S")
+    name = datetime.now().strftime(f"{prefix}-%Y%m%d-%H%M%S")
     return store.unused_directory(Path(store.REPORTS, name))
 
 

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -235,8 +236,12 @@ def run(
     timeout: float,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    log: Path | None = None,
 ) -> Finished:
-    """Runs a command. Raises MachineFault if it failed for lack of memory or disk space."""
+    """Runs a command. Raises MachineFault if it failed for lack of memory or disk space.
+
+    With `log`, that file gets all of the output.
+    """
     started = time.monotonic()
     try:
         child = Child(command, env=env, cwd=cwd)
@@ -245,6 +250,9 @@ def run(
             raise MachineFault(shortage) from None
         return Finished(127, f"error: cannot start {command[0]}: {error.strerror}", 0.0, False)
     with child.limited_to(timeout):
+        if log:
+            with log.open("wb") as file:
+                shutil.copyfileobj(child.output, file)
         output = _read_head_and_tail(child.output)
         child.wait()
     if status := child.end():

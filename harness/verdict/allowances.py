@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.core.expected import Bound
 from harness.verdict.blocks import rms
+from harness.verdict.checks import times
 from harness.verdict.comparison import Comparison
 from harness.verdict.limits import RMS_LIMIT
 
@@ -29,5 +30,6 @@ def allowance_of(c: Comparison, bound: Bound | None) -> str | None:
     if c.expected.stand_in:
         return "the stated tolerance, since there is no program to measure rounding errors on"
     if total.spread > 2 * max(total.yardstick, total.rounding):
-        return c.expected.allowance or "correct code may round at other places than PyTorch does"
+        why = c.expected.allowance or "correct code may round at other places than PyTorch does"
+        return f"{why}, which costs {times(error / own)} PyTorch's error" if own else why
     return f"PyTorch's own error in {name} is smaller than its roundings usually make it"

@@ -3,6 +3,8 @@
 import itertools
 import math
 import operator
+import re
+from dataclasses import replace
 
 import pytest
 import torch
@@ -12,11 +14,13 @@ from hypothesis import strategies as st
 from iree.compiler import ir
 
 from harness.frontend.worker.lockstep import Lockstep
+from harness.frontend.worker.outputs import expected_of
 from harness.frontend.worker.readers.dialects import HANDLERS
 from harness.frontend.worker.readers.errors import Undefined, Unreadable
 from harness.frontend.worker.readers.interpreter import Interpreter
 from harness.frontend.worker.readers.linalg import reductions
 from harness.frontend.worker.readers.linalg.affine import Index
+from harness.verdict.judge import judge
 
 NAMES = {torch.float64: "f64", torch.float32: "f32", torch.bool: "i1"}
 CONTEXT = ir.Context()
@@ -287,3 +291,28 @@ def test_a_branch_guards_what_is_undefined_at_other_points():
 def test_what_has_no_right_answer_gets_no_reference(body, error, reason):
     with pytest.raises(error, match=reason):
         evaluated(f"{body}\nreturn %r", "$a", drawn(2, 2))
+
+
+@pytest.mark.parametrize(("accumulator", "status"), [("f16", "pass"), ("f32", "mismatch")])
+@pytest.mark.parametrize("draw", [torch.randn, torch.rand], ids=["any signs", "stalling"])
+def test_only_a_file_that_asks_for_a_sum_in_f16_may_have_its_error(draw, accumulator, status):
+    own = f"tensor<8x8x{accumulator}>"
+    text = f"""func.func @main(%a: tensor<8x4096xf16>, %b: tensor<4096x8xf16>) -> tensor<8x8xf16> {{
+        %zero = arith.constant dense<0.0> : {own}
+        %p = linalg.matmul ins(%a, %b : tensor<8x4096xf16>, tensor<4096x8xf16>)
+            outs(%zero : {own}) -> {own}
+        {"%q = arith.truncf %p : tensor<8x8xf32> to tensor<8x8xf16>" * (accumulator == "f32")}
+        return {"%q" if accumulator == "f32" else "%p"} : tensor<8x8xf16>\n}}"""
+    a, b = draw(2, 8, 4096, generator=torch.Generator().manual_seed(0)).half()
+    with Lockstep(4, {}) as lockstep:
+        (output,) = Interpreter(text, "file.mlir", HANDLERS).call("main", [a, b.T])
+    facts, expected = lockstep.survey.facts, expected_of(lockstep, output, "output", None)
+    expected = replace(expected, trials=facts.trials, allowance=facts.allowance, fused=facts.fused)
+
+    in_sequence = (a[:, None] * b).numpy().cumsum(-1)[..., -1]
+    verdict = judge([(in_sequence, expected)])
+    assert verdict.status == status
+    if status == "pass":
+        cost = r"at file.mlir:3 asks for a sum of 4,096 terms in f16, which costs [\d,]+×"
+        assert re.search(cost, verdict.allowance)
+        assert judge([(in_sequence[::-1] / 2, expected)]).status == "mismatch"

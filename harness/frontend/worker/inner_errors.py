@@ -14,7 +14,8 @@ from torch._ops import OpOverload
 
 from harness.core import summation
 from harness.frontend.worker import operations
-from harness.frontend.worker.dtypes import NARROW
+from harness.frontend.worker.accumulation import terms_in_sequence
+from harness.frontend.worker.dtypes import BY_DTYPE, NARROW
 from harness.frontend.worker.lanes import REFERENCE, Lanes
 from harness.frontend.worker.op_call import OpCall, is_floating
 from harness.frontend.worker.operations import Arguments
@@ -24,18 +25,34 @@ from harness.frontend.worker.survey import Survey
 # The chance that is ruled out when a result is smaller than its terms suggest.
 _UNLIKELY = 1e-4
 _SAMPLED_SUMS, _SHORT_SUM = 4, 32
+# A sum that is off by more has stalled, and is about as far off each time. The verdict's margin for
+# chance is then not needed, and would only make the output too uncertain to judge.
+_STALLED = 0.03
 _ROWS_FOR_A_COLUMN_MEAN = 8
 
 
 def sum_errors(op: OpOverload, arguments: Arguments, result: Tensor) -> dict[str, float]:
-    """Returns the relative error of a float32 sum in sequence, for each operand that is summed."""
-    errors = {}
+    """Returns the relative error of a sum in sequence, for each operand that is summed.
+
+    PyTorch's operations add in float32, beside which a narrow result's own rounding is large.
+    """
+    asked = terms_in_sequence() if result.is_floating_point() else 0
+    if not (asked > 1 and result.dtype in BY_DTYPE) and result.dtype != torch.float32:
+        return {}
+    kind, errors = BY_DTYPE[result.dtype], {}
+    if asked > 1 and operations.name_of(op) == "add":
+        return {"self": summation.typical_error(asked, kind)}
     for name, terms in operations.sums(op, arguments, result).items():
-        errors[name] = summation.typical_error(terms)
+        errors[name] = summation.typical_error(terms := asked or terms, kind)
         if terms >= _SHORT_SUM and arguments[name].numel():
             sample = _sample_of_sums(op, arguments, name, int(terms))
-            errors[name] = max(errors[name], summation.measured_error(sample.numpy()))
+            measured = summation.measured_error(sample.numpy(), kind)
+            errors[name] = max(errors[name], min(measured, max(_STALLED, measured / 3)))
     return errors
+
+
+def narrow_sum(dtype: torch.dtype) -> str:
+    return f"asks for a sum of {terms_in_sequence():,} terms in {BY_DTYPE[dtype].mlir}"
 
 
 def _sample_of_sums(op: OpOverload, arguments: Arguments, name: str, terms: int) -> Tensor:

@@ -41,6 +41,7 @@ from harness.frontend.worker.dtypes import to_numpy
 from harness.frontend.worker.program import Program
 from harness.frontend.worker.readers.job import write_reference
 from harness.frontend.worker.readers.parts import write_graph, write_part
+from harness.frontend.worker.readers.phases import write_outputs
 from harness.frontend.worker.readers.program import case_of
 from harness.frontend.worker.recorder import Recorder
 from harness.frontend.worker.reference import evaluate
@@ -213,6 +214,7 @@ def _of_a_bundle(write: Callable[[Job, Path], None], job: Job) -> _Output:
 _JOBS: dict[str, Callable[[Job], _Output]] = {
     "list": _list,
     "tensors": _tensors,
+    "evaluate": partial(_of_a_bundle, write_outputs),
     "read": partial(_of_a_bundle, write_reference),
     "nodes": partial(_of_a_bundle, write_graph),
     "cut": partial(_of_a_bundle, write_part),

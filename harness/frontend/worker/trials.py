@@ -7,7 +7,7 @@ from torch import Tensor
 
 from harness.frontend.worker import inner_errors, operations, rounding
 from harness.frontend.worker.choices import NEAR_TIE, upset_rows, with_rows_median
-from harness.frontend.worker.dtypes import NARROW
+from harness.frontend.worker.dtypes import BY_DTYPE, NARROW
 from harness.frontend.worker.lanes import REFERENCE, Lanes
 from harness.frontend.worker.op_call import OpCall, is_floating, tensors_in
 from harness.frontend.worker.rounding import rms
@@ -28,8 +28,7 @@ class Trials:
         if lanes.count == 1:
             return []
         op, arguments, _, (result, *_) = call
-        is_float32 = result.dtype == torch.float32
-        sum_errors = inner_errors.sum_errors(op, arguments, result) if is_float32 else {}
+        sum_errors = inner_errors.sum_errors(op, arguments, result)
         operand_errors, allowance = _operand_errors(call, sum_errors)
         errors = [
             self._own_error(call, real, reference, survey)
@@ -123,8 +122,10 @@ class Trials:
 def _operand_errors(call: OpCall, of_sums: dict[str, float]) -> tuple[dict[str, float], str | None]:
     """Returns the relative error to give each operand, and what that allows a kernel to do."""
     op, dtype = call.op, call.real[0].dtype
+    if of_sums and dtype in NARROW:
+        return of_sums, inner_errors.narrow_sum(dtype)
     if of_sums:
-        return of_sums, "may add its terms one after another in f32"
+        return of_sums, f"may add its terms one after another in {BY_DTYPE[dtype].mlir}"
     if dtype == torch.float32 and operations.is_approximated(op):
         errors = (
             {"self": rounding.APPROXIMATION_ERROR} if is_floating(call.arguments["self"]) else {}

@@ -51,7 +51,10 @@ def _attention(op: ir.Operation, operands: list[Any], frame: Frame) -> list[Any]
         if not is_given(scale) and torch.compiler.is_exporting():
             q, scale = q * scale, 1.0
         mask = mask.to(q.dtype) if mask is not None and mask.is_floating_point() else mask
-        result = F.scaled_dot_product_attention(q, k, v, mask, scale=float(scale))
+        # PyTorch takes it apart unless the heads are contiguous and of one size.
+        width, widest = v.shape[-1], max(q.shape[-1], v.shape[-1])
+        q, k, v = (_widened(each, widest).contiguous() for each in (q, k, v))
+        result = F.scaled_dot_product_attention(q, k, v, mask, scale=float(scale))[..., :width]
     else:
         wide = dtype_of(block.arguments[0].type)
         scores = rearranged((q * scale).to(wide) @ k.to(wide).mT, batch + queries + keys, space)
@@ -65,6 +68,10 @@ def _attention(op: ir.Operation, operands: list[Any], frame: Frame) -> list[Any]
         result = torch._safe_softmax(scores, -1).to(v.dtype).to(wide) @ v.to(wide)
     result = rearranged(result.to(dtype_of(op.result.type)), batch + queries + columns, space)
     return [written(operands[-1], maps[-1], space, result)]
+
+
+def _widened(heads: Tensor, width: int) -> Tensor:
+    return F.pad(heads, (0, width - heads.shape[-1])) if heads.shape[-1] < width else heads
 
 
 HANDLERS: dict[str, Handler] = {

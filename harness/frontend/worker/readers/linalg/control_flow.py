@@ -1,6 +1,7 @@
 """The `scf` and `cf` dialects. Where a condition differs from point to point, both ways are run."""
 
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -25,9 +26,11 @@ MAX_ITERATIONS = 20_000  # of one loop
 _Item = TypeVar("_Item")
 
 
-def limited(iterations: Iterable[_Item]) -> Iterator[_Item]:
-    for count, each in enumerate(iterations):
-        if count == MAX_ITERATIONS:
+def limited(iterations: Iterable[_Item], total: int = 0) -> Iterator[_Item]:
+    """Refuses a loop that is too long, and at its start if its length or `total` shows that."""
+    total = operator.length_hint(iterations, total)
+    for count, each in enumerate(iterations, 1):
+        if max(count, total) > MAX_ITERATIONS:
             raise Unreadable(f"it takes over {MAX_ITERATIONS:,} iterations, one after another")
         yield each
 

@@ -123,7 +123,8 @@ class Loops:
         if len(set(nest.kept)) > 1:
             raise Unreadable("its outputs depend on each other, and are reduced along other loops")
         held: list[Any] = starts
-        for point in limited(itertools.product(*(space[loop] for loop in reduced))):
+        points = itertools.product(*(space[loop] for loop in reduced))
+        for point in limited(points, size_of(space, reduced)):
             own = space
             for loop, position in zip(reduced, point, strict=True):
                 own = with_range(own, loop, range(position, position + 1))
