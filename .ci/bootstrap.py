@@ -42,7 +42,12 @@ def install():
     say(f"installing PyTorch, IREE and the harness in {VENV}; the first time takes a minute or two")
     pip = [BIN / "python", "-m", "pip", "install", "--quiet", "--constraint", CONSTRAINTS]
     answer = subprocess.run(
-        [*map(str, pip), "--no-compile", "--editable", ".[cluster,dev,lavapipe,models]"],
+        [
+            *map(str, pip),
+            "--no-compile",
+            "--editable",
+            ".[cluster,dev,lavapipe,models,onnx,stablehlo]",
+        ],
         cwd=ROOT,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -14,8 +14,8 @@ def _repeatable(group: Any, option: str, metavar: str, text: str, name: str | No
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     text = (
-        "a catalogue name, glob or tag, FILE.py[::FUNCTION], FILE.pt2, FILE.mlir, or a directory "
-        "of iree-test-suites"
+        "a catalogue name, glob or tag, FILE.py[::FUNCTION], FILE.pt2, FILE.mlir, FILE.onnx, or a "
+        "directory of iree-test-suites"
     )
     parser.add_argument("selectors", nargs="*", metavar="SELECTOR", help=text)
     _repeatable(parser, "--suite", "NAME", "smoke, reported, full or any tag; narrows selectors")
@@ -40,7 +40,9 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
     )
     cells.add_argument("--iree", metavar="VERSION|DIR", help=text)
 
-    files = parser.add_argument_group("for FILE.mlir, or a directory of iree-test-suites")
+    files = parser.add_argument_group(
+        "for FILE.mlir, FILE.onnx, or a directory of iree-test-suites"
+    )
     text = "one for each argument: a .npy, .npz, .safetensors or .pt, or 2x3xf16=@raw.bin"
     _repeatable(files, "--input", "TENSOR", f"{text} (default: generated)")
     text = "one for each result and then each updated argument, as for --input"

@@ -10,6 +10,7 @@ from harness.core.expected import Expected
 
 LOWERED_FILE = "lowered.mlir"  # in a bundle: the program as linalg, if that is what was read
 REFUSAL_FILE = "refusal.json"  # in place of a bundle: why the program could not be read
+NODE_COMMENT = "  // node "  # in MLIR from an ONNX model, before the name of the line's node
 PART_FILE, PART_VALUES_FILE = "part.mlir", "values.json"
 _KEPT = ("entry", "module", "calls", "parameters", "flags", "output_names")
 

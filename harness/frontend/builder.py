@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from harness.core import extras
 from harness.core.cell import Settings
 from harness.core.errors import CellError, UsageError
 from harness.core.status import Status
@@ -125,7 +126,8 @@ class Builder:
 
 @cache
 def _worker_identity() -> str:
-    libraries = [installed_version(name) for name in ("torch", "iree-base-compiler", "numpy")]
+    optional = (name for names in extras.PACKAGES.values() for name in names)
+    libraries = list(map(installed_version, ("torch", "iree-base-compiler", "numpy", *optional)))
     return key_of(code_hashes("frontend", "core"), libraries, sys.version, sys.prefix)
 
 

@@ -18,7 +18,7 @@ from harness.core.number_types import is_floating, mlir_name
 from harness.core.reading import copy_of
 from harness.core.status import Status
 from harness.frontend.builder import installed_version
-from harness.importers import fitting, stand_in, torch_ops
+from harness.importers import fitting, onnx_models, stand_in, torch_ops
 from harness.importers.description import Description, Tolerance
 from harness.importers.parameters import copy_archives, spell_archive
 from harness.importers.sequence import sequence_of
@@ -93,7 +93,9 @@ def _read(specs: Sequence[TensorSpec], tools: BuildTools) -> list[Tensor]:
 def _write(
     d: Description, release: str | None, seed: int, tools: BuildTools, directory: Path
 ) -> None:
-    mlir, module = read_module(d.program, release, tools.scratch)
+    is_model = onnx_models.is_model(d.program)
+    program = onnx_models.imported(d.program, release, tools) if is_model else d.program
+    mlir, module = read_module(program, release, tools.scratch)
     if reason := _why_only_compiled(d, module):
         Bundle.write(
             directory,

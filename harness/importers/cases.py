@@ -8,7 +8,7 @@ from harness.core.cell import BuildTools, Case, Cell, Listing
 from harness.core.errors import CellError, UsageError
 from harness.core.status import Status
 from harness.frontend.catalogue import in_catalogue
-from harness.importers import bundles, onnx_ops, reading, torch_ops
+from harness.importers import bundles, onnx_models, onnx_ops, reading, torch_ops
 from harness.importers.config import Config
 from harness.importers.description import Description
 from harness.importers.parameters import parse_archive, spell_archive
@@ -83,7 +83,8 @@ class MlirCase(Case):
         return [*words, "--backend", cell.backend]
 
     def source_of(self, error: CellError) -> str | None:
-        line = error.program_line
+        # A model has no lines: this one is of the MLIR that it was imported as.
+        line = not onnx_models.is_model(self.mlir_file) and error.program_line
         return f"{relative_to_cwd(self.mlir_file)}:{line}" if line else error.source
 
     def reference_cell(self, cell: Cell) -> Cell:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.importers.onnx_models import data_files
 from harness.importers.tensor_spec import TensorSpec
 
 
@@ -49,4 +50,9 @@ class Description:
     @property
     def files(self) -> list[Path]:
         tensors = [spec.path for spec in (*self.inputs, *self.expected) if spec.path]
-        return [self.program, *tensors, *(path for _, path in self.parameters)]
+        return [
+            self.program,
+            *data_files(self.program),
+            *tensors,
+            *(path for _, path in self.parameters),
+        ]

@@ -7,17 +7,18 @@ from pathlib import Path
 from harness.core.cell import MAX_CASES
 from harness.core.errors import UsageError, suggestion
 from harness.frontend.catalogue import in_catalogue
-from harness.importers import onnx_ops, torch_ops
+from harness.importers import onnx_models, onnx_ops, torch_ops
 from harness.importers.cases import MlirCase, SuiteCase
 from harness.system.files import id_of_path
 
 MANIFESTS = (torch_ops.MANIFEST, onnx_ops.MANIFEST)
+FILE_SUFFIXES = (*onnx_ops.PROGRAM_SUFFIXES, onnx_models.SUFFIX)
 
 
 def is_mlir_selector(selector: str) -> bool:
     """Returns whether it selects MLIR cases. A catalogue name wins over a directory: use ./NAME."""
     path = Path(selector.partition("::")[0]).expanduser()
-    if path.suffix.lower() in onnx_ops.PROGRAM_SUFFIXES or path.name in MANIFESTS:
+    if path.suffix.lower() in FILE_SUFFIXES or path.name in MANIFESTS:
         return True
     return bool(selector) and os.path.isdir(path) and not in_catalogue(selector)  # noqa: PTH112
 

@@ -20,7 +20,7 @@ from harness.core.errors import CellError
 from harness.core.mlir_text import without_locations
 from harness.core.reading import LOWERED_FILE, REFUSAL_FILE, copy_of
 from harness.core.status import Status
-from harness.importers import bundles
+from harness.importers import bundles, onnx_models
 from harness.importers.description import Description
 from harness.iree import parser
 from harness.iree.toolchain import find_toolchain
@@ -45,7 +45,8 @@ def build(d: Description, release: str | None, seed: int, tools: BuildTools) -> 
 
     def read(own: Description) -> Bundle:
         bare = Bundle.open(bundles.build(own, release, seed, tools))
-        return Bundle.open(with_own_reference(bare, d.program.name, release, tools))
+        model = str(onnx_models.packed(d.program, tools)) if onnx_models.is_model(d.program) else ""
+        return Bundle.open(with_own_reference(bare, d.program.name, release, tools, model))
 
     found = read(replace(d, expected=()))
     if d.expected:
@@ -57,16 +58,23 @@ def build(d: Description, release: str | None, seed: int, tools: BuildTools) -> 
     return found.directory
 
 
-def with_own_reference(bundle: Bundle, name: str, release: str | None, tools: BuildTools) -> Path:
-    """Returns the directory of a copy of the bundle. `name` is the file's, for messages."""
+def with_own_reference(
+    bundle: Bundle, name: str, release: str | None, tools: BuildTools, model: str = ""
+) -> Path:
+    """Returns the directory of a copy of the bundle. `name` is the file's, for messages.
+
+    `model` is the ONNX model that the program was imported from, which is then read in its place.
+    """
     if not bundle.outputs or tools.compile_only:
         return bundle.directory
-    first = partial(_first_that_reads, bundle, name, release, tools)
+    first = partial(_first_that_reads, bundle, name, release, tools, model)
     return _TRIED.setdefault(tools, Once()).get(bundle.directory, first)
 
 
-def _first_that_reads(bundle: Bundle, name: str, release: str | None, tools: BuildTools) -> Path:
-    job = {"kind": "read", "bundle": str(bundle.directory), "name": name}
+def _first_that_reads(
+    bundle: Bundle, name: str, release: str | None, tools: BuildTools, model: str
+) -> Path:
+    job = {"kind": "read", "bundle": str(bundle.directory), "name": name, "model": model}
     try:
         return _read(job | {"lowered": "", "reference": _DIRECT}, tools)
     except CellError as error:

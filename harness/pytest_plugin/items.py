@@ -15,8 +15,7 @@ from harness.frontend.catalogue import read_catalogue_file
 from harness.frontend.declared import declared
 from harness.frontend.sweep import is_plain
 from harness.importers.cases import MlirCase
-from harness.importers.discovery import MANIFESTS
-from harness.importers.onnx_ops import PROGRAM_SUFFIXES
+from harness.importers.discovery import FILE_SUFFIXES, MANIFESTS
 from harness.pytest_plugin.cells import Cells
 from harness.runs.planning import cells_of
 from harness.runs.selection import case_in_file, mlir_cases
@@ -115,7 +114,7 @@ def _sweep(argnames: Any, argvalues: Any, **_: Any) -> list[tuple[dict[str, Any]
 
 
 def is_mlir_file(path: Path, session: pytest.Session) -> bool:
-    is_program = path.suffix.lower() in PROGRAM_SUFFIXES
+    is_program = path.suffix.lower() in FILE_SUFFIXES
     return path.name in MANIFESTS or (is_program and session.isinitpath(path))
 
 

@@ -1,5 +1,6 @@
 """Plans the cells of MLIR cases. They have one variant, and in a suite may have a config."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 from harness.backends.base import DEFAULT_TARGET
 from harness.backends.registry import parse_backend
 from harness.core.cell import NO_CASE, Case, Cell
-from harness.core.errors import UsageError
+from harness.core.errors import CellError, UsageError
 from harness.importers.cases import VARIANT, MlirCase, SuiteCase
 from harness.importers.config import Config, read_config
+from harness.importers.onnx_models import is_model
 from harness.importers.signature import read_module
 from harness.pipeline.evaluator import Evaluator
 from harness.runs.request import Request
@@ -48,7 +50,8 @@ def check_files(cells: Sequence[Cell], evaluator: Evaluator) -> None:
         case = cell.case
         fails_per_cell = isinstance(case, SuiteCase) and (len(first) > 1 or case.listings)
         if isinstance(case, MlirCase) and not fails_per_cell:
-            case.read_files(cell.seed, evaluator.builder)
+            with contextlib.suppress(CellError):  # IREE's importer failed, which is a result
+                case.read_files(cell.seed, evaluator.builder)
 
 
 def _check_against(request: Request, evaluator: Evaluator) -> None:
@@ -69,7 +72,8 @@ def _serves(own: str, asked: str) -> bool:
 
 def _for_program(case: Case, request: Request, evaluator: Evaluator) -> Request:
     """Restricts the request to the backend that the file was compiled for, if it has one."""
-    path = Path(case.file)
+    if is_model(path := Path(case.file)):
+        return request
     own = read_module(path, request.iree, evaluator.cache.scratch)[1].executable_backend
     if own is None:
         return request

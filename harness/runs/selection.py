@@ -74,8 +74,8 @@ def python_cases(selector: str, declared_in: DeclaredIn) -> list[Case]:
         )
         raise UsageError(
             f"'{selector}' selects no case.{near} A selector is a name, glob or tag that "
-            "`numerics list` shows, FILE.py[::FUNCTION], FILE.pt2, FILE.mlir, or a directory of "
-            "iree-test-suites."
+            "`numerics list` shows, FILE.py[::FUNCTION], FILE.pt2, FILE.mlir, FILE.onnx, or a "
+            "directory of iree-test-suites."
         )
     return cases
 

@@ -11,6 +11,8 @@ from torch._ops import OpOverload
 
 Arguments = Mapping[str, Any]
 
+FOREIGN = "foreign"  # starts the namespace of an operation from readers/foreign.py
+
 _MOVES = frozenset(
     """_to_copy _unsafe_index _unsafe_index_put cat clone constant_pad_nd copy diag_embed
     diagonal_scatter embedding fill flip full full_like gather im2col index index_copy index_fill
@@ -144,6 +146,8 @@ def is_product(op: OpOverload) -> bool:
 def sums(op: OpOverload, arguments: Arguments, result: Tensor) -> dict[str, float]:
     """Returns the number of terms in one sum, for each operand that the operation reduces."""
     name = name_of(op)
+    if op.namespace.startswith(FOREIGN) and "terms" in arguments:
+        return {next(iter(arguments)): arguments["terms"]}
     if name in _PRODUCTS:
         return {_PRODUCTS[name]: arguments[_PRODUCTS[name]].shape[-1]}
     if name == "convolution":

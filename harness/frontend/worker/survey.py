@@ -74,6 +74,8 @@ class Survey:
 
 
 def operation_name(op: OpOverload) -> str:
+    if op.namespace.startswith(operations.FOREIGN):
+        return op._overloadname.replace("__", ".")
     name = operations.name_of(op).removeprefix("native_").lstrip("_")
     return "attention" if operations.is_attention(op) else name
 

@@ -40,7 +40,7 @@ def tags_of(
     every = _marks(operands, lanes) if moves else marks
     is_cast = operations.name_of(op) == "_to_copy" and every & _GROUPED and not every & DUPLICATED
     if moves and not marks and not is_cast:
-        return _moved(call, choices) if operands else _everywhere(0)
+        return _moved(call, index, choices) if operands else _everywhere(0)
 
     bits = every & (COMPUTED | AFTER_TIE) | COMPUTED * (not moves and is_floating(real))
     if not every & _GROUPED:
@@ -79,7 +79,7 @@ def _evaluated(call: OpCall, index: int, lanes: Lanes, replaced: Any) -> Tensor:
     return call.repeat(call.on_lane(lanes, REFERENCE, replaced))[index]
 
 
-def _moved(call: OpCall, choices: Choices) -> Tensor:
+def _moved(call: OpCall, index: int, choices: Choices) -> Tensor:
     """Moves the operands' tags as the operation moves their data."""
     lanes = choices.lanes
 
@@ -93,4 +93,4 @@ def _moved(call: OpCall, choices: Choices) -> Tensor:
         return tree_map_only(Tensor, lambda t: lanes.tags(t).double(), value)
 
     moved = operations.call(call.op, {name: as_tags(name, v) for name, v in call.arguments.items()})
-    return choices.mark_duplicates(call.op, call.arguments, tensors_in(moved)[0].int())
+    return choices.mark_duplicates(call.op, call.arguments, tensors_in(moved)[index].int())

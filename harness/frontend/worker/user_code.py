@@ -65,6 +65,12 @@ def current_line() -> str | None:
     return f"{Path(lines[-1][0]).name}:{lines[-1][1]}" if lines else None
 
 
+def current_place(operation: str) -> str:
+    """Says where an operation of a file or a saved graph is, for a message."""
+    module, line = current_module({}), current_line()
+    return operation + f" in {module}" * bool(module) + f" at {line}" * bool(line)
+
+
 def current_module(paths: Mapping[int, str]) -> str:
     """Returns the path of the innermost module whose `forward` is running. `paths` is by id."""
     if _overrides:

@@ -1,4 +1,7 @@
-"""The error for whatever a reader does not cover. A reader never guesses."""
+"""The errors for whatever a reader does not cover. A reader never guesses."""
+
+import contextlib
+from collections.abc import Iterator
 
 from harness.core.errors import CellError
 from harness.core.status import Status
@@ -15,3 +18,26 @@ class Unreadable(CellError):
 
 class Undefined(Unreadable):
     """For these inputs MLIR gives the program no meaning: it reads out of bounds, for example."""
+
+
+class Undecided(CellError):
+    """The file has no one right answer, so no other reference can stand in."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Status.INCONCLUSIVE, reason)
+
+
+@contextlib.contextmanager
+def unreadable_at(operation: str, line: int | None = None) -> Iterator[None]:
+    """Turns whatever goes wrong in reading an operation into an Unreadable that names it."""
+    try:
+        yield
+    except Unreadable as error:
+        if error.operation:
+            raise
+        raise type(error)(error.reason, operation, line) from error
+    except CellError:
+        raise
+    except Exception as error:
+        reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
+        raise Unreadable(reason, operation, line) from error

@@ -14,9 +14,8 @@ from typing import Any
 from iree.compiler import ir
 from torch import Tensor
 
-from harness.core.errors import CellError
 from harness.frontend.worker.readers.constants import Archives, Constants
-from harness.frontend.worker.readers.errors import Unreadable
+from harness.frontend.worker.readers.errors import Unreadable, unreadable_at
 from harness.frontend.worker.readers.types import dims_of
 from harness.frontend.worker.user_code import override_origin
 
@@ -159,7 +158,7 @@ class Frame:
 
     def _evaluate(self, step: _Step, *, is_terminator: bool = False) -> list[Any]:
         op, interpreter = step.op, self.interpreter
-        try:
+        with unreadable_at(step.name, step.line):
             operands = [self.value(value) for value in step.operands]
             only_yields = is_terminator and not len(op.successors) and not len(op.regions)
             if only_yields and step.name not in interpreter.handlers:
@@ -171,15 +170,6 @@ class Frame:
             if not is_terminator:
                 _check(step, results)
             return results
-        except Unreadable as error:
-            if error.operation:
-                raise
-            raise type(error)(error.reason, step.name, step.line) from error
-        except CellError:
-            raise
-        except Exception as error:
-            reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
-            raise Unreadable(reason, step.name, step.line) from error
 
 
 def parse(text: str) -> ir.Module:
@@ -218,6 +208,8 @@ def line_of(op: ir.Operation) -> int | None:
 def _step(op: ir.Operation) -> _Step:
     results = list(op.results)
     dims = [dims_of(result.type) for result in results]
+    if name_of(op).startswith("onnx."):  # the importer writes an unknown shape as a scalar's
+        dims = [own or None for own in dims]
     if any(math.prod(size or 1 for size in own or ()) > MAX_ELEMENTS for own in dims):
         reason = f"its result is over the limit of {MAX_ELEMENTS:,} elements"
         raise Unreadable(reason, name_of(op), line_of(op))

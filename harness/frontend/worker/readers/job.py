@@ -13,7 +13,8 @@ from harness.core.reading import LOWERED_FILE, REFUSAL_FILE, copy_of
 from harness.core.status import Status
 from harness.core.variant import ALL_VARIANTS
 from harness.frontend.worker.program import Program
-from harness.frontend.worker.readers.program import case_of
+from harness.frontend.worker.readers import foreign
+from harness.frontend.worker.readers.program import case_of, case_of_model
 from harness.frontend.worker.reference import evaluate
 from harness.frontend.worker.user_code import as_cell_error
 from harness.system.faults import resource_error_in
@@ -25,8 +26,11 @@ def write_reference(job: dict[str, Any], directory: Path) -> None:
     lowered = Path(job["lowered"]) if job["lowered"] else None
     try:
         with as_cell_error(Status.UNSUPPORTED):
-            program = Program(case_of(bundle, job["name"], lowered), ALL_VARIANTS["as-is"])
-            outputs, facts = evaluate(program)
+            if job.get("model") and not lowered:
+                case = case_of_model(bundle, job["name"], Path(job["model"]))
+            else:
+                case = case_of(bundle, job["name"], lowered)
+            outputs, facts = evaluate(Program(case, ALL_VARIANTS["as-is"]))
     except CellError as error:
         if resource_error_in(error.cause):
             raise
@@ -41,7 +45,8 @@ def write_reference(job: dict[str, Any], directory: Path) -> None:
         for index, (output, name, declared) in enumerate(named)
     ]
     read_from = LOWERED_FILE if lowered else bundle.program.name
-    copy_of(bundle, directory, outputs, facts, reference=job["reference"], read_from=read_from)
+    reference = ", with ".join([job["reference"], *sorted(foreign.sources_used)])
+    copy_of(bundle, directory, outputs, facts, reference=reference, read_from=read_from)
     if lowered:
         shutil.copyfile(lowered, directory / LOWERED_FILE)
 

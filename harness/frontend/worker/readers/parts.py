@@ -18,7 +18,7 @@ from harness.core.bundle import Bundle
 from harness.core.graph import NODE_MARK, NODES_FILE, NUMBERED_FILE, Node, Part
 from harness.core.mlir_text import without_locations
 from harness.core.mlir_types import DYNAMIC_SIZE, parse_type
-from harness.core.reading import PART_FILE, PART_VALUES_FILE
+from harness.core.reading import NODE_COMMENT, PART_FILE, PART_VALUES_FILE
 from harness.frontend.worker.readers.errors import Unreadable
 from harness.frontend.worker.readers.interpreter import (
     line_of,
@@ -93,17 +93,20 @@ class _Function:
 
 
 def write_graph(job: dict[str, Any], directory: Path) -> None:
-    function = _Function(Bundle.open(Path(job["bundle"])))
+    function = _Function(bundle := Bundle.open(Path(job["bundle"])))
+    lines = bundle.program.read_text("utf-8").split("\n")
     effects = [op for op in function.body if not len(op.results) and "bind_" not in op.name]
     outputs = set(function.read_by([function.terminator, *effects]))
     nodes = []
     for index, (place, name) in enumerate(function.nodes.items()):
         op = function.body[place]
+        line = line_of(op) or 1
+        in_model = lines[line - 1].partition(NODE_COMMENT)[2]  # a model has names, and no lines
         node = Node(
             name=name,
             op=name_of(op),
-            module="",
-            source=f"{job['name']}:{line_of(op) or 1}",
+            module=in_model,
+            source=job["name"] if in_model else f"{job['name']}:{line}",
             reads=function.read_by([op]),
             results=len(op.results),
             size=sum(map(_elements, [*op.operands, *op.results])),

@@ -44,6 +44,19 @@ def case_of(bundle: Bundle, name: str, lowered: Path | None = None) -> LoadedCas
     )
 
 
+def case_of_model(bundle: Bundle, name: str, path: Path) -> LoadedCase:
+    """Reads the ONNX model that the bundle's program was imported from."""
+    from harness.frontend.worker.readers.onnx.model import Model
+
+    model = Model(path)
+
+    def function(*inputs: Tensor) -> list[Tensor]:
+        return [_result(value, "tensor") for value in model(*inputs)]
+
+    inputs = tuple(_from_numpy(bundle.input(n)) for n in range(len(bundle.inputs)))
+    return LoadedCase(function, inputs, None, Path(name), (name, 1))
+
+
 def _from_numpy(array: Array) -> Tensor:
     dtype = getattr(torch, array.dtype.name)
     bits = np.array(array).view(f"int{8 * array.itemsize}")

@@ -1,0 +1,1 @@
+"""Evaluates ONNX, as a model or as the ONNX dialect, with `onnx.reference` for kernels."""

@@ -1,0 +1,1 @@
+"""Evaluates StableHLO, with its reference interpreter from jaxlib for kernels."""
