@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import json
 import os
@@ -19,7 +20,7 @@ from harness.cli.main import main
 from harness.iree import compiler, releases
 from harness.iree.toolchain import SUBSTITUTES, Toolchain, find_toolchain
 from harness.system import host
-from harness.system.cache import cache_directory
+from harness.system.cache import cache_directory, key_of
 from harness.system.files import shipped
 from tests.scripted import ScriptedToolchain
 from tests.toolchains import reusing_modules
@@ -52,16 +53,19 @@ def require(condition, what):
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory, worker_id):
-    """An empty cache, shared by all workers. Only fetched releases outlive the session."""
+    """An empty cache, shared by all workers.
+
+    What takes long to make outlives the session: releases, the emulator, and compiled modules.
+    """
     base = tmp_path_factory.getbasetemp()
     directory = (base if worker_id == "master" else base.parent) / "cache"
-    fetched = cache_directory() / "toolchains"
-    fetched.mkdir(parents=True, exist_ok=True)
     directory.mkdir(exist_ok=True)
-    try:
-        (directory / "toolchains").symlink_to(fetched)
-    except FileExistsError:
-        assert (directory / "toolchains").is_dir()
+    kept = {name: cache_directory() / name for name in ("toolchains", "emulator")}
+    kept["compiled"] = Path(__file__).parents[1] / ".pytest_cache" / key_of(host.cpu_identity())
+    for name, place in kept.items():
+        place.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # another worker was first
+            (directory / name).symlink_to(place)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NUMERICS_CACHE", str(directory))
         patch.setenv("NUMERICS_CACHE_GB", "inf")

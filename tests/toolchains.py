@@ -16,7 +16,7 @@ _COMPILE_ONCE = """real_once() {
     case "$*" in *-dump-*|*print-ir*|--*) "$TOOL" "$@"; return;; esac
     for module; do :; done
     kept="$KEPT/$({
-        echo "$TOOL"; cat "$1"
+        echo "$BUILD"; cat "$1"
         for word; do [ "$word" = "$1" ] || [ "$word" = "$module" ] || echo "$word"; done
     } | sed 's#filename=/.*/#filename=#' | sha256sum | cut -c1-32)"
     [ -e "$kept" ] && cp "$kept" "$module" && return
@@ -33,7 +33,8 @@ def build_tree(directory, *, compiler="", runtime="", release=None, reuses_modul
     for tool, script in ((real.compiler, compiler), (real.runtime, runtime)):
         start, end = f"REAL={shlex.quote(str(tool))}\n", 'exec "$REAL" "$@"'
         if tool == real.compiler and reuses_modules:
-            start += f"TOOL=$REAL REAL=real_once KEPT={shlex.quote(str(kept))}\n{_COMPILE_ONCE}"
+            start += f"TOOL=$REAL REAL=real_once KEPT={shlex.quote(str(kept))}\n"
+            start += f"BUILD={key_of(real.fingerprint)}\n{_COMPILE_ONCE}"
             end = '"$REAL" "$@"'
         path = directory / "tools" / tool.name
         path.write_text(f"#!/bin/sh\n{start}{script}\n{end}\n")
