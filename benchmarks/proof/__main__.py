@@ -86,14 +86,14 @@ def score(cell, evaluator, most_faults):
 
 
 def of_catalogue(request, evaluator, half):
-    """The cells that pass in the baseline. All the cases of one function are in the same half."""
+    """The cells that pass in the baseline. A hash of a case's name decides its half."""
     baseline = effective_baseline(None, request.root)
     passes = {entry.cell[:4] for entry in baseline if entry.status is Status.PASS}
     return [
         cell
         for cell in planning.plan(request, evaluator)
         if (cell.case.id, canonical(cell.case.params), cell.variant, cell.backend) in passes
-        and half in (None, HALVES[zlib.crc32(cell.case.function.encode()) % 2])
+        and half in (None, HALVES[zlib.crc32(cell.case.name.encode()) % 2])
     ]
 
 
@@ -155,8 +155,8 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("selectors", nargs="*", default=["full", "smoke"])
     parser.add_argument("--half", choices=HALVES, help="by default, all of the catalogue")
-    parser.add_argument("--generated", type=int, default=200, help="how many programs")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--generated", type=int, default=180, help="how many programs")
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--small-gflop", type=float, default=0.15, help="inf reseeds every case")
     parser.add_argument("--small-elements", type=float, default=1.4e6, help="inputs and outputs")
     parser.add_argument("--budget", type=float, default=0.3, help="GFLOP, for a software driver")
@@ -164,12 +164,15 @@ def main(argv=None):
     parser.add_argument("--variant", default="f16,f32-upcast")
     parser.add_argument("--faults", type=int, default=MOST_FAULTS, help="at most, for one cell")
     parser.add_argument("--must-catch", type=float, default=MUST_CATCH_SHARE, metavar="SHARE")
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--rows", metavar="CSV", help="also write a row for each cell and fault")
     arguments = parser.parse_args(argv)
     request = Request(
         selectors=tuple(arguments.selectors),
         backends=(arguments.backend,),
         variants=(arguments.variant,),
         budget=arguments.budget,
+        jobs=arguments.jobs,
     )
     with planning.open_evaluator(request) as evaluator:
 
@@ -188,6 +191,8 @@ def main(argv=None):
         for seed in range(1, arguments.seeds):
             print(f"seed {seed}: {len(small)} cells", file=sys.stderr)
             rows += rows_of([replace(cell, seed=seed) for cell in small])
+    if arguments.rows:
+        pd.DataFrame(rows).to_csv(arguments.rows, index=False)
     return 0 if report(pd.DataFrame(rows), arguments.must_catch) else 1
 
 

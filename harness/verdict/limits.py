@@ -112,7 +112,7 @@ class _Limits:
 
         In attention one rounding can shift a whole row, so rows vary widely by chance, and
         PyTorch's own rows show how widely. A matmul rounds only once or twice, so it gets no
-        allowance.
+        allowance, and a chain of single roundings gets one only while it errs much as PyTorch does.
         """
         c = self._c
         rounds_inside = c.expected.fused or not BY_NAME[c.dtype.name].is_narrow
@@ -123,7 +123,8 @@ class _Limits:
         own = np.sqrt(row.own * row.elements)
         most = overall**2 * math.exp(ROW_SIGMAS * self._sigma_of_rows)
         excess = np.clip(seen / np.where(own > 0, own, 1.0), overall, most)
-        return np.where((overall <= RMS_LIMIT) & (inherits | rounds_inside), excess, 1.0)
+        is_sound = overall <= (RMS_LIMIT if rounds_inside else RMS_LIMIT / 2)
+        return np.where(is_sound & (inherits | rounds_inside), excess, 1.0)
 
     @cached_property
     def _sigma_of_rows(self) -> float:

@@ -1,4 +1,4 @@
-"""A sample of the proof: real outputs of the smoke suite, as they are and with faults injected."""
+"""A sample of the proof: real outputs of the smoke suite and of generated programs, with faults."""
 
 from benchmarks.proof.__main__ import main
 
@@ -7,9 +7,10 @@ def test_the_faults_are_caught_and_no_correct_cell_fails(capsys):
     options = [
         "--backend=llvm-cpu",
         "--variant=f16",
+        "--generated=3",
         "--seeds=1",
         "--faults=8",
         "--must-catch=0.95",
     ]
     assert main(["smoke", *options]) == 0, capsys.readouterr().out
-    assert "12 cases" in capsys.readouterr().out
+    assert "16 cases" in capsys.readouterr().out
