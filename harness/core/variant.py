@@ -13,6 +13,10 @@ class Variant:
     upcast: bool = False  # the whole program computes in float32
     wide_sums: bool = False  # only operations that sum compute in float32
 
+    @property
+    def is_wide(self) -> bool:
+        return self.upcast or self.storage == FLOAT32
+
 
 VARIANTS = {
     variant.name: variant

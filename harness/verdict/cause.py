@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from harness.core.bundle import Facts
-from harness.core.number_types import FLOAT16, FLOAT32
+from harness.core.number_types import FLOAT16
 from harness.core.status import Status
 from harness.core.variant import ALL_VARIANTS, Variant
 from harness.verdict.checks import times
@@ -77,9 +77,8 @@ def _likeliest(
         return "scale", f"a constant scale: the output is {pattern.scale:.5g} × the reference"
     if pattern.offset is not None:
         return "offset", f"a constant offset of {pattern.offset:.4g} from the reference"
-    is_wide = variant.upcast or variant.storage == FLOAT32
-    in_f32 = [status for name, status in others.variants.items() if ALL_VARIANTS[name].upcast]
-    persists = is_wide or (not fixed_by and Status.MISMATCH in in_f32)
+    in_f32 = [status for name, status in others.variants.items() if ALL_VARIANTS[name].is_wide]
+    persists = variant.is_wide or (not fixed_by and Status.MISMATCH in in_f32)
     if pattern.region:
         what = "NaN or infinity in" if pattern.not_finite else "a wrong region:"
         also = ", still wrong in f32" if persists else ""

@@ -80,3 +80,11 @@ def test_another_backend_is_evidence():
     cause = cause_of(OTHER, OtherResults(backends={"vulkan": Status.PASS}))
     assert cause.line.endswith("right on vulkan")
     assert "on vulkan: pass" in cause.evidence
+
+
+@pytest.mark.parametrize(
+    ("wider", "kind"),
+    [("f32-upcast", "miscompile"), ("f32", "miscompile"), ("f32-accum", "unknown")],
+)
+def test_only_a_variant_that_is_f32_throughout_shows_a_miscompile(wider, kind):
+    assert cause_of(OTHER, OtherResults(Status.PASS, {wider: Status.MISMATCH})).kind == kind
