@@ -91,6 +91,11 @@ HANDLERS: dict[str, Handler] = {
     "torch.prim.layout": _of_operands(lambda _tensor: 0),
     "torch.prim.min.int": _of_operands(min),
     "torch.prim.max.int": _of_operands(max),
+    # Between passes, an operation is wrapped with a second region that infers its type.
+    **dict.fromkeys(
+        ("torch.shape.calculate", "torch.dtype.calculate"),
+        lambda op, _operands, frame: frame.run(op.regions[0], []),
+    ),
     "torch_c.from_builtin_tensor": _retyped,
     "torch_c.to_builtin_tensor": _retyped,
     "torch_c.from_i1": _of_operands(bool),
