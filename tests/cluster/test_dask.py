@@ -1,9 +1,7 @@
-"""Real schedulers and workers. Each takes seconds to start, so a test asks much of its cluster."""
+"""A real scheduler and workers. The tests share them, and the last one ends the scheduler."""
 
-import contextlib
 import functools
 import json
-import shlex
 import shutil
 import socket
 import subprocess
@@ -19,7 +17,6 @@ from harness.runs.store import RunWriter
 from tests.cli.test_engine import SPEC
 from tests.cluster.comparing import findings
 from tests.system.test_processes import eventually, is_running
-from tests.test_docs import ROOT, blocks
 from tests.toolchains import build_tree, gpu_listing, miscompiling, when
 
 CASE = "smoke_slot_write"
@@ -50,11 +47,15 @@ CASES = """
 """
 
 
+def test_the_commands_of_the_docs(numerics, cluster):
+    assert numerics(*cluster.documented_run, "--out=o").status == 0
+    assert Path("o/results.jsonl").read_text().count('"machine": "first", "status": "pass"') == 2
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     numerics, cluster, monkeypatch
 ):
-    for name in ("one", "two"):
-        cluster.add_worker(name, "--no-nanny")
+    cluster.add_worker("two", "--no-nanny")
     log = cluster.directory / "built"
     file = numerics.write(CASES.format(log=str(log)))
     Path("helper.py").write_text("def double(x):\n    return x + x")
@@ -65,20 +66,24 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     Path("given.mlir").write_text(DOUBLING)
     np.save("twice.npy", np.arange(5, dtype=np.float32) * 2)
     words = ["run", file, CASE, "given.mlir", "--input=data é/x.npy", "--expected=twice.npy"]
-    words += ["--backend=llvm-cpu,rocm:gfx90a", "--variant=f16,f32"]
-    tree = build_tree(numerics.directory / "build", compiler=miscompiling("aten.cos", "aten.sin"))
+    words += ["--backend=llvm-cpu,rocm:gfx90a", "--variant=f32-accum"]
+    never_run = when("*gfx90a*", 'for module; do :; done; echo none > "$module"; exit')
+    tree = build_tree(
+        numerics.directory / "build",
+        compiler=f"{never_run}\n{miscompiling('aten.cos', 'aten.sin')}",
+    )
     words += [f"--iree={tree}", "--flag=--iree-preprocessing-transform-spec-filename=spec.mlir"]
     lines = Path("there/results.jsonl")
 
     add = RunWriter.add
 
     def add_and_kill_half_way(writer, *reported):
-        if len(writer.results) == 10 and "two" in cluster.processes:
+        if len(writer.results) == 6 and "two" in cluster.processes:
             cluster.kill("two")
         return add(writer, *reported)
 
     monkeypatch.setattr(RunWriter, "add", add_and_kill_half_way)
-    cluster.wait_for("one", "two")
+    cluster.wait_for("two")
     there = numerics(*words, "--scheduler", cluster.address, "--out=there", "-v")
     here = numerics(*words, "--out=here")
 
@@ -86,26 +91,25 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_a_local_run(
     assert (there.status, there.out.replace("there", "here")) == (1, here.out)
     statuses = {result["status"] for result in findings(Path("there"))}
     assert statuses == {"pass", "compiled", "mismatch", "compile-error", "case-error"}
-    assert "worker one: smoke_slot_write[llvm-cpu-f" in there.err
+    assert "worker first: smoke_slot_write[llvm-cpu-f" in there.err
     workers = json.loads(Path("there/run.json").read_text())["workers"]
-    assert {w["name"]: w["lost"] for w in workers} == {"one": False, "two": True}
+    assert {w["name"]: w["lost"] for w in workers} == {"first": False, "two": True}
     # A worker cannot find the data by its relative path unless it was sent.
     assert any(cluster.directory.glob("*/cache/transfers/*/**/data é/x.npy"))
     assert str(cluster.directory) in log.read_text()
 
     stored = lines.read_text()
     assert numerics(*words, "--scheduler", cluster.address, "--out=there", "--resume").status == 1
-    assert lines.read_text().split("\n")[:12] == stored.split("\n")[:12]
+    assert lines.read_text().split("\n")[:8] == stored.split("\n")[:8]
 
 
 def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypatch):
     script, pid = cluster.directory / "script", cluster.directory / "pid"
     tree = build_tree(Path("build"), runtime='eval "$RUNTIME_SCRIPT"')
     card = gpu_listing("hip", ["aa"]) + when("*--device=hip*", f". {script}")
-    shared = {"NUMERICS_CACHE": str(cluster.directory / "cache")}
-    cluster.add_worker("plain", "--no-nanny", **shared)
+    shared = {"NUMERICS_CACHE": str(cluster.directory / "first/cache")}
     cluster.add_worker("gpu", RUNTIME_SCRIPT=card, **shared)
-    cluster.wait_for("plain", "gpu")
+    cluster.wait_for("gpu")
     Path("given.mlir").write_text(DOUBLING)  # so that no worker spends seconds on torch
     words = ["given.mlir", "--input=5xf32=1", "--expected=5xf32=2", "--variant=as-is"]
     words += ["--iree", str(tree), "--scheduler", cluster.address]
@@ -136,8 +140,7 @@ def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypat
         assert eventually(pid.exists)
         return run, int(pid.read_text())
 
-    gpu_log = cluster.directory / "gpu/log"
-    assert eventually(lambda: gpu_log.read_text().count("Registered to") == 4)
+    assert eventually(lambda: cluster.log("gpu").count("Registered to") == 4)
     run, child = hanging("killed")
     run.kill()
     run.communicate()
@@ -171,21 +174,6 @@ def test_devices_deaths_interruptions_and_strangers(numerics, cluster, monkeypat
     assert "the scheduler has gone" in said
     assert "--resume" in said
     assert eventually(lambda: not is_running(child))
-
-
-def test_the_commands_of_the_docs(numerics):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = str(free.getsockname()[1])
-    (block,) = blocks(ROOT / "docs/many-machines.md", "console")
-    lines = block.replace("\\\n", "").replace("8786", port).splitlines()
-    *servers, run = (shlex.split(line)[1:] for line in lines)
-    with contextlib.ExitStack() as stack:
-        for words in servers:
-            server = stack.enter_context(subprocess.Popen([sys.executable, "-m", *words]))
-            stack.callback(server.terminate)
-        assert eventually(lambda: numerics(*run[1:], "--out=o").status != 2)
-    assert Path("o/results.jsonl").read_text().count('"machine": "first", "status": "pass"') == 2
 
 
 def test_refusals(numerics, monkeypatch):

@@ -17,7 +17,7 @@ CASES = """
     def random():
         return torch.rand_like, (torch.ones(2),)
 """
-CELLS = ["my_cases.py", "--set=n=2,3", "--backend=llvm-cpu,rocm", "--variant=f16"]
+CELLS = ["my_cases.py", "--set=n=2,3", "--backend=llvm-cpu,rocm:gfx90a", "--variant=f16"]
 FEW = ["smoke_slot_write", "smoke_linear", "--backend=llvm-cpu", "--variant=f16"]
 
 
@@ -25,7 +25,7 @@ def record(directory):
     return json.loads(Path(directory, "run.json").read_text())
 
 
-def test_three_merged_shards_are_the_run_itself(numerics):
+def test_three_merged_shards_are_the_run_itself(numerics, scripted):
     numerics.write(CASES)
     whole = numerics("run", *CELLS, "--out=whole")
     shards = [numerics("run", *CELLS, f"--shard={i}/3", f"--out=s{i}") for i in (1, 2, 3)]
@@ -44,7 +44,7 @@ def test_three_merged_shards_are_the_run_itself(numerics):
 
 
 @pytest.fixture
-def shards(numerics):
+def shards(numerics, scripted):
     """The third has no case."""
     for index in (1, 2, 3):
         assert numerics("run", *FEW, f"--shard={index}/3", f"--out=s{index}").status == 0
