@@ -15,7 +15,7 @@ from harness.core.errors import CellError, UsageError
 from harness.core.status import Status
 from harness.frontend.declared import DECLARED_FILE, Declared
 from harness.frontend.environment import CaseEnvironment
-from harness.frontend.workers import Identity, Worker, idle_worker
+from harness.frontend.workers import Identity, Worker, idle_worker, start_workers
 from harness.system import step_log
 from harness.system.cache import Cache, key_of
 from harness.system.faults import MachineFault
@@ -43,7 +43,10 @@ class Builder:
         self.scratch, self.compile_only = cache.scratch, settings.compile_only
         self._once = Once[Path]()
 
-    def declared_in(self, path: Path) -> dict[str, Declared]:
+    def declared_in(self, path: Path, workers: int = 0) -> dict[str, Declared]:
+        """`workers` are started meanwhile, for the jobs that will call the file's cases."""
+        if str(path.resolve()) not in self._environment.pure_files:
+            start_workers(workers)
         try:
             listing = self.run_job({"kind": "list", "file": str(path.resolve())}, READ_SECONDS)
         except MachineFault:

@@ -122,6 +122,12 @@ class Worker:
 _idle: list[Worker] = []
 
 
+def start_workers(count: int) -> None:
+    """Has that many load torch at once. The first to be lent is the one that started first."""
+    for _ in range(count - len(_idle)):
+        _idle.insert(0, Worker())
+
+
 @contextlib.contextmanager
 def idle_worker() -> Iterator[Worker]:
     """Lends a worker for one job."""

@@ -99,7 +99,9 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     has_files = any(map(is_mlir_selector, request.selectors))
     # Listing a case file imports torch, which takes seconds, so check the options first.
     templates = [] if has_files else cell_templates(request, evaluator)
-    programs, files = selection.select(request, evaluator.builder.declared_in)
+    workers = min(job_count(request), len({(cell.variant, cell.seed) for cell in templates}))
+    declared_in = partial(evaluator.builder.declared_in, workers=workers)
+    programs, files = selection.select(request, declared_in)
     programs = selection.swept(programs, sweeps, evaluator.builder.declared_in)
     fixed = {case.fixed_variant or "" for case in (*programs, *files)}
     if request.asks_for_variants and all(fixed) and fixed != set(variants_of(request)):
