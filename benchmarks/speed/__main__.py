@@ -78,7 +78,9 @@ def scale(directory):
     yield f"MB for {name}", ten[1], beside, one[1]
 
 
-PARTS = {part.__name__: part for part in (warm, cold, start, judging, scale)}
+PARTS = {part.__name__: part for part in (warm, start, judging, cold, scale)}
+# The others take half an hour.
+USUAL = ("warm", "start", "judging")
 
 
 def main():
@@ -90,7 +92,7 @@ def main():
     rows = []
     with tempfile.TemporaryDirectory() as directory:
         os.environ["NUMERICS_CACHE"] = str(Path(directory) / "cache")
-        for name in parser.parse_args().parts or PARTS:
+        for name in parser.parse_args().parts or USUAL:
             for what, figure, beside, other in PARTS[name](Path(directory)):
                 rows.append(
                     (what, f"{figure:.3g}", beside, f"{other:.3g}", f"{figure / other:.2f}")

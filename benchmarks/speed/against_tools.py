@@ -55,7 +55,7 @@ def cold(directory):
         yield f"round {number}, less export too", one.whole - one.torch, "limit", one.limit
         yield f"round {number}, the tools alone on all cores", one.alone, "limit", one.limit
     serial = by_hand(Request(), middle.results, directory)
-    yield "the serial script, on those cells", serial, "cold", middle.whole
+    yield "the serial script, on those cells", serial.wall, "cold", middle.whole
 
 
 def cold_round(directory, name):
@@ -118,14 +118,16 @@ def reruns(directory, name, *selectors):
     empty_the_cache()
     first, results = once(0)
     made = entries()
-    seconds = [once(number)[0].wall for number in (1, 2)]
+    before = once(1)[0]
     serial = by_hand(Request(selectors, backends=("llvm-cpu",)), results, directory)
-    rerun = statistics.median(seconds + [once(number)[0].wall for number in (3, 4, 5)])
-    yield f"{name}: the serial script, {len(results)} llvm-cpu cells", serial, "a rerun", rerun
-    yield f"{name}: the serial script", serial, "the first run", first.wall
+    later = [before, once(2)[0], once(3)[0]]
+    script = f"{name}: the serial script on {len(results)} cells"
+    yield script, serial.wall, "the first run", first.wall
+    yield script, serial.wall, "a rerun", statistics.median(one.wall for one in later)
+    yield f"{script}, CPU time", serial.cpu, "a rerun", statistics.median(one.cpu for one in later)
     for what, kind in {"references": "bundles", "compilations": "modules"}.items():
         again = entries()[kind] - made[kind]
-        yield f"{name}: {what} in five reruns", len(again), "the first run", len(made[kind])
+        yield f"{name}: {what} in three reruns", len(again), "the first run", len(made[kind])
 
 
 def entries():
@@ -142,7 +144,7 @@ def empty_the_cache():
 
 
 def by_hand(request, results, directory):
-    """The script's seconds. Its statuses are shown beside those of the harness's results."""
+    """The script's time. Its statuses are shown beside those of the harness's results."""
     with planning.open_evaluator(request) as evaluator:
         cells = [(cell, evaluator.prepare(cell)) for cell in planning.plan(request, evaluator)]
     listing = [
@@ -162,4 +164,4 @@ def by_hand(request, results, directory):
     statuses = collections.Counter(json.loads(script.out))
     own = collections.Counter(result.status.value for result in results)
     print(f"the script: {dict(statuses)}; the harness: {dict(own)}", file=sys.stderr)
-    return script.wall
+    return script
