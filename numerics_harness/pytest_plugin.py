@@ -24,6 +24,9 @@ _LISTS = {
     "flag": "a flag for iree-compile, written --numerics-flag=--iree-...",
     "preset": "a named set of iree-compile flags",
     "device": "the device for its backend, such as hip://1",
+    "updates": "in-place or returned: how an updated tensor leaves the function",
+    "weights": "constants or parameters: how weights reach the compiler",
+    "decompositions": "minimal or turbine: the operations that are decomposed in export",
     "input": "a tensor for each argument of the MLIR files",
     "expected": "an expected tensor for each result of the MLIR files",
     "parameters": "a parameter archive for the MLIR files, as [SCOPE=]FILE",
@@ -83,7 +86,7 @@ def _note_clash(
 
 
 def _options(config: pytest.Config) -> dict[str, Any]:
-    fields = {name: name if name in ("expected", "parameters") else f"{name}s" for name in _LISTS}
+    fields = {name: name if name == "expected" else name.removesuffix("s") + "s" for name in _LISTS}
     lists = {field: config.getoption(f"--numerics-{name}") for name, field in fields.items()}
     singles = (*_SINGLES, "launcher_emulates")
     return lists | {name: config.getoption(f"numerics_{name}") for name in singles}

@@ -23,8 +23,9 @@ _HEADER = """# Accepted results. `numerics golden update` rewrites this file: it
 # `reason` and `link` that you edit, but not comments.
 """
 
-# A case id, its parameters, a variant, a target family, and compiler and runtime flags.
-CellKey = tuple[str, str, str, str, tuple[str, ...], tuple[str, ...]]
+# A case id, its parameters, a variant, a target family, compiler and runtime flags, and export
+# options.
+CellKey = tuple[str, str, str, str, tuple[str, ...], tuple[str, ...], tuple[str, ...]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,7 @@ class Entry:
     target: str
     flags: tuple[str, ...] = ()
     runtime_flags: tuple[str, ...] = ()
+    export_options: tuple[str, ...] = ()
     executed_on: str | None = None
     status: Status
     signature: str | None = None
@@ -54,7 +56,8 @@ class Entry:
 
     @property
     def cell(self) -> CellKey:
-        return self.case_id, self.params, self.variant, self.target, self.flags, self.runtime_flags
+        options = self.flags, self.runtime_flags, self.export_options
+        return self.case_id, self.params, self.variant, self.target, *options
 
     @classmethod
     def of(cls, result: Result, seeds: Sequence[Result] = ()) -> "Entry":
@@ -69,6 +72,7 @@ class Entry:
             target=result.family,
             flags=result.flags,
             runtime_flags=result.runtime_flags,
+            export_options=result.export_options,
             executed_on=result.executed_on,
             status=result.status,
             signature=result.signature,

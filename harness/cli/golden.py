@@ -9,6 +9,7 @@ from harness.baselines import update
 from harness.baselines.file import Baseline, Entry, baseline_file
 from harness.cli import options, terminal
 from harness.core.errors import UsageError
+from harness.core.export_options import EXPORT_OPTIONS
 from harness.dashboard.site import publish
 from harness.reporting.text import brief, counted, one_line
 from harness.runs import runner, store
@@ -18,7 +19,7 @@ from harness.system.files import relative_to_cwd
 
 _CELL_OPTIONS = (
     *("suites", "sets", "backends", "variants", "seeds", "iree", "devices", "compile_only"),
-    *("flags", "flagfiles", "presets", "each_flag", "runtime_flags"),
+    *("flags", "flagfiles", "presets", "each_flag", "runtime_flags", *EXPORT_OPTIONS),
 )
 
 

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from harness.core.cell import REQUIREMENTS, Settings
+from harness.core.export_options import EXPORT_OPTIONS
 from harness.core.variant import VARIANTS
 
 
@@ -39,6 +40,9 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
         "another index for them), or a build directory"
     )
     cells.add_argument("--iree", metavar="VERSION|DIR", help=text)
+
+    for name, (values, text) in EXPORT_OPTIONS.items():
+        _repeatable(cells, f"--{name}", "|".join(values), text, name)
 
     files = parser.add_argument_group(
         "for FILE.mlir, FILE.onnx, or a directory of iree-test-suites"

@@ -13,6 +13,7 @@ import numpy as np
 
 from harness.core.calls import Call, plain_call
 from harness.core.expected import Array, Bound, Expected
+from harness.core.export_options import IN_PLACE, RETURNED
 from harness.core.number_types import BY_NAME, mlir_name
 
 BUNDLE_FORMAT = 2
@@ -99,6 +100,7 @@ class Bundle:
     parameters: tuple[tuple[str, str], ...] = ()  # (scope, file name) of each parameter archive
     calls: tuple[Call, ...] = ()  # none stands for one plain call of `entry`
     module: str = "module"  # its name in the MLIR
+    weights: str | None = None  # constants or parameters, if the harness exported any
     held: tuple[int, ...] = ()  # the inputs that the PyTorch program holds itself, as buffers
     input_stems: tuple[str, ...] = ()  # the names of the inputs' files, if they are not numbered
     output_kind: str | None = None  # the first output of each step: image or logits
@@ -118,6 +120,13 @@ class Bundle:
     @property
     def sequence(self) -> tuple[Call, ...]:
         return self.calls or (plain_call(self.entry, len(self.inputs), len(self.outputs)),)
+
+    @property
+    def updates(self) -> str | None:
+        """How updated tensors leave the compiled functions, if there are any."""
+        if any(call.overwritten or call.reads_state for call in self.calls):
+            return IN_PLACE
+        return RETURNED if any(call.updates for call in self.calls) else None
 
     def input_path(self, index: int) -> Path:
         stem = self.input_stems[index] if self.input_stems else f"input_{index}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 from harness.core.errors import CellError
+from harness.core.export_options import with_choice
 
 REQUIREMENTS = ("executed", "hardware")
 MAX_CASES = 10_000
@@ -48,6 +49,7 @@ class Case:
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
     _: KW_ONLY
     overridden: tuple[str, ...] = ()  # the parameters that --set changed
+    export_options: tuple[str, ...] = ()  # those that were given, as --weights=parameters
     tags: tuple[str, ...] = ()
     about: str = ""
     also_on: tuple[str, ...] = ()  # backends to run on in addition to the defaults
@@ -70,7 +72,8 @@ class Case:
 
     def bundle_key(self, cell: "Cell") -> tuple[object, ...]:
         """Returns a key that is equal for cells that share a bundle."""
-        return self.file, self.function, canonical(self.params), cell.variant, cell.seed
+        program = self.file, self.function, canonical(self.params), self.export_options
+        return *program, cell.variant, cell.seed
 
     def fingerprint(self) -> str | None:
         """Returns a hash of the files that define the case."""
@@ -91,6 +94,9 @@ class Case:
     def for_worker(self) -> "Case":
         """Returns a copy for a worker that has the bundle but not the case's source files."""
         return self
+
+    def with_export_option(self, name: str, value: str) -> Self:
+        return replace(self, export_options=with_choice(self.export_options, name, value))
 
     def with_params(self, values: Mapping[str, Any]) -> Self:
         overridden = tuple(dict.fromkeys((*self.overridden, *values)))
@@ -119,6 +125,7 @@ class Cell:
     def label(self) -> str:
         """The name, plus the details that distinguish it from other cells in the run."""
         details = [f"{name}={as_literal(self.case.params[name])}" for name in self.case.overridden]
+        details += self.case.export_options
         others = {"seed": self.seed, "IREE": self.toolchain, "flags:": self.flag_trial}
         details += [f"{name} {value}" for name, value in others.items() if value]
         return self.name + f" ({', '.join(details)})" * bool(details)

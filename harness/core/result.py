@@ -51,6 +51,9 @@ class Result:
     flags: tuple[str, ...] = ()
     runtime_flags: tuple[str, ...] = ()
     flag_trial: str | None = None
+    export_options: tuple[str, ...] = ()
+    updates: str | None = None
+    weights: str | None = None
     case_hash: str | None = None
     bundle_hash: str | None = None
     program_hash: str | None = None
@@ -117,8 +120,9 @@ class Result:
 
     @property
     def overrides(self) -> str:
-        """The parameters that --set changed, in brackets."""
-        changed = ",".join(f"{name}={as_literal(self.params[name])}" for name in self.overridden)
+        """The parameters that --set changed, and the export options, in brackets."""
+        swept = (f"{name}={as_literal(self.params[name])}" for name in self.overridden)
+        changed = ",".join([*swept, *(word.removeprefix("--") for word in self.export_options)])
         return f"({changed})" * bool(changed)
 
     @property

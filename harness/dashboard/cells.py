@@ -57,7 +57,8 @@ def case_slug(series: Series) -> str:
 def cell_slug(series: Series) -> str:
     line, host = series.first, series.last.run.machine.hosts[0]
     cell = line.case_id, canonical(line.params), line.variant, line.family, line.flags
-    return f"cell-{key_of(cell, line.runtime_flags, series.device, host)[:10]}"
+    key = key_of(cell, line.runtime_flags, series.device, host, *line.export_options)
+    return f"cell-{key[:10]}"
 
 
 def flags_of(series: Series) -> str:

@@ -28,7 +28,7 @@ class PythonCase(Case):
         words = words if self.function else [file]
         for name in self.overridden:
             words += ["--set", f"{name}={as_literal(self.params[name])}"]
-        return [*words, "--backend", cell.backend, "--variant", cell.variant]
+        return [*words, *self.export_options, "--backend", cell.backend, "--variant", cell.variant]
 
     def source_of(self, error: CellError) -> str | None:
         return error.source and relative_to_cwd(Path(self.file).parent / error.source)
@@ -42,7 +42,8 @@ class PartCase(PythonCase):
 
     def build(self, cell: Cell, tools: BuildTools) -> Path:
         graph = tools.run_job(job_for("graph", cell))
-        return tools.run_job({"kind": "part", "graph": str(graph), "part": vars(self.part)})
+        job = {"kind": "part", "graph": str(graph), "part": vars(self.part)}
+        return tools.run_job(job | {"export_options": self.export_options})
 
     def bundle_key(self, cell: Cell) -> tuple[object, ...]:
         return *super().bundle_key(cell), self.part
@@ -51,5 +52,10 @@ class PartCase(PythonCase):
 def job_for(kind: str, cell: Cell) -> dict[str, Any]:
     """Returns a job for the PyTorch worker. `kind` is a key of `_JOBS` in worker/jobs.py."""
     case = cell.case
-    program = {"file": case.file, "function": case.function, "params": dict(case.params)}
+    program: dict[str, Any] = {
+        "file": case.file,
+        "function": case.function,
+        "params": dict(case.params),
+    }
+    program["export_options"] = case.export_options
     return {"kind": kind, **program, "variant": cell.variant, "seed": cell.seed}

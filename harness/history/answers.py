@@ -22,7 +22,7 @@ class _File(msgspec.Struct):
 
 def answer_key(result: Result) -> str:
     cell = result.case_id, canonical(result.params), result.family, result.variant
-    return " ".join([*cell, *result.flags, *result.runtime_flags])
+    return " ".join([*cell, *result.flags, *result.runtime_flags, *result.export_options])
 
 
 def read_answers(directory: Path) -> dict[str, list[str]]:

@@ -71,7 +71,8 @@ def flag_tables(cells: Sequence[Series]) -> list[FlagTable]:
 
 def _case(series: Series) -> object:
     line = series.first
-    return series.place, line.case_id, canonical(line.params), line.variant, line.runtime_flags
+    case = line.case_id, canonical(line.params), line.export_options
+    return series.place, case, line.variant, line.runtime_flags
 
 
 def _effect(control: Series, trial: Series) -> Effect | None:

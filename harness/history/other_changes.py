@@ -41,6 +41,7 @@ def _redefinition(old: Series, new: Series) -> Iterator[str]:
         yield f"target {old.first.family} → {new.first.family}"
     yield from _flags("flag", old.first.flags, new.first.flags)
     yield from _flags("runtime flag", old.first.runtime_flags, new.first.runtime_flags)
+    yield from _flags("export option", old.first.export_options, new.first.export_options)
     both = old.first.params, new.first.params
     for name in sorted({*both[0], *both[1]}):
         a, b = (as_literal(params[name]) if name in params else "unset" for params in both)

@@ -114,7 +114,8 @@ class _SeriesBuilder:
 
     def _series_of(self, run: PastRun, result: Result) -> Series:
         cell = result.case_id, _sorted_json(result.params), result.variant, result.family
-        peers = self._by_key.setdefault((run.machine, cell, result.flags, result.runtime_flags), [])
+        options = result.flags, result.runtime_flags, result.export_options
+        peers = self._by_key.setdefault((run.machine, cell, options), [])
         # A cell that did not execute belongs to the device that would have executed it.
         where = result if result.device else run.record.backends.get(result.backend, _NO_DEVICE)
         for series in peers:

@@ -64,6 +64,8 @@ class Evaluator:
             outcome.update(
                 build_seconds=self._build_seconds[cell.bundle_key],
                 bundle_hash=bundle.content_hash,
+                updates=bundle.updates,
+                weights=bundle.weights,
                 program_hash=bundle.program_hash[:16],
                 reference=None if bundle.why_no_reference else bundle.reference,
             )
@@ -240,6 +242,7 @@ def _blank_result(cell: Cell, prepared: Prepared) -> Result:
         flags=cell.flags,
         runtime_flags=cell.runtime_flags,
         flag_trial=cell.flag_trial,
+        export_options=cell.case.export_options,
         case_hash=(cell.case.fingerprint() or "")[:16] or None,
         expected_failure=cell.case.expected_failure,
         status=Status.UNSUPPORTED,

@@ -12,7 +12,7 @@ from harness.core.errors import UsageError
 from harness.frontend.cases import PythonCase
 from harness.frontend.pickling import pickled_case
 from harness.pytest_plugin.session import Session
-from harness.runs import planning
+from harness.runs import planning, selection
 from harness.runs.request import make_request
 from numerics_harness.pytest_plugin import session_providers
 
@@ -49,5 +49,5 @@ def check(
         call = f"#{len(session.reported) + 1}" if session.reported else ""
         test = session.test
         case = PythonCase(test.name + call, test.case_id + call, str(file), "program")
-        for cell in planning.cells_of([case], templates):
+        for cell in planning.cells_of(selection.with_export_options([case], request), templates):
             session.conclude(session.report(cell, [], command=test.command))

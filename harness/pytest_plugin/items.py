@@ -11,6 +11,7 @@ import pytest
 
 from harness.core.cell import Case, Cell, as_literal
 from harness.core.errors import UsageError
+from harness.core.export_options import choices_in
 from harness.frontend.catalogue import read_catalogue_file
 from harness.frontend.declared import declared
 from harness.frontend.sweep import is_plain
@@ -18,7 +19,7 @@ from harness.importers.cases import MlirCase
 from harness.importers.discovery import FILE_SUFFIXES, MANIFESTS
 from harness.pytest_plugin.cells import Cells
 from harness.runs.planning import cells_of
-from harness.runs.selection import case_in_file, mlir_cases
+from harness.runs.selection import case_in_file, mlir_cases, with_export_options
 from harness.system.files import shipped
 
 _PROPERTIES = (
@@ -61,9 +62,11 @@ class CellItem(pytest.Item):
 def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Iterator[CellItem]:
     for tag in case.tags:
         parent.config.addinivalue_line("markers", f"{tag}: cases with this tag")
-    peers = cells.of_mlir(case) if isinstance(case, MlirCase) else cells_of([case], cells.templates)
+    cases = with_export_options([case], cells.session.request)
+    peers = cells.of_mlir(case) if isinstance(case, MlirCase) else cells_of(cases, cells.templates)
     for cell in peers:
         swept = "".join(f"-{as_literal(case.params[key])}" for key in case.overridden)
+        swept += "".join(f"-{value}" for value in choices_in(cell.case.export_options).values())
         name = f"{case.name}[{cell.backend}-{cell.variant}{swept}]"
         # Pass the id explicitly, so that it is parsed as when --lf reads it back.
         nodeid = f"{parent.nodeid}::{name}"

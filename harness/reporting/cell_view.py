@@ -65,9 +65,11 @@ def labelled(rows: list[tuple[str, str]]) -> Iterator[Text]:
 
 def _setting(result: Result) -> list[tuple[str, str]]:
     device = f"{result.device} ({result.executed_on}, {result.driver})" if result.device else ""
+    exported = {"updates": result.updates, "weights": result.weights}
     return [
         ("parameters", ", ".join(f"{name}={value}" for name, value in result.params.items())),
         ("compiled", f"for {result.target} by IREE {result.iree}, with seed {result.seed}"),
+        ("exported", ", ".join(f"{name}: {how}" for name, how in exported.items() if how)),
         ("executed on", device),
         ("flags", " ".join([*result.flags, *result.runtime_flags])),
         ("reference", other_reference(result) or ""),

@@ -8,6 +8,7 @@ from dataclasses import replace
 from harness.core.bundle import Bundle
 from harness.core.cell import Cell, canonical
 from harness.core.errors import CellError
+from harness.core.export_options import IN_PLACE, RETURNED
 from harness.core.mlir_text import narrow_type_in
 from harness.core.number_types import FLOAT32, NumberType
 from harness.core.result import Result
@@ -17,10 +18,12 @@ from harness.frontend.cases import job_for
 from harness.importers.file_parts import read_back
 from harness.importers.paired import PairedCase
 from harness.pipeline.evaluator import Evaluator, Outcome, judge_bundle
-from harness.verdict.cause import OtherResults, infer_cause
+from harness.verdict.cause import OtherResults, infer_cause, returned_evidence
 
 _WAS_JUDGED = (Status.PASS, Status.MISMATCH)
+_BROKE = (Status.COMPILE_ERROR, Status.RUN_ERROR, Status.CRASH)
 _FAR_BETTER = 10
+_OVERWRITES = "torch.overwrite.tensor.contents"
 
 
 class Diagnostician:
@@ -45,6 +48,13 @@ class Diagnostician:
             variant = _variant_of(cell, outcome.bundle)
             cause = infer_cause(outcome.verdict, variant, outcome.bundle.facts, cross_checks)
             outcome.update(cause=cause.line, cause_kind=cause.kind, evidence=cause.evidence)
+        elif (
+            outcome.result.status in _BROKE
+            and outcome.bundle
+            and not outcome.result.is_machine_fault
+        ):
+            more = returned_evidence(self._when_returned(cell, outcome.bundle))
+            outcome.update(evidence=(*outcome.result.evidence, *more))
         return outcome
 
     def _cross_check(self, cell: Cell, bundle: Bundle) -> OtherResults:
@@ -57,6 +67,8 @@ class Diagnostician:
         backends = {name: self._result(peer).status for name, peer in judged.items()}
         if not cell.case.has_graph:
             return self._of_a_file(cell, bundle, backends)
+        if (returned := self._when_returned(cell, bundle)) is Status.PASS:
+            return OtherResults(backends=backends, when_returned=returned)
         # If any backend passes, the export is correct.
         exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
 
@@ -69,12 +81,23 @@ class Diagnostician:
             variants = self._wider(tried)
         wider = {name: self._result(replace(tried, variant=name)) for name in variants}
         far_better = (name for name in wider if _is_far_better(wider[name], self._result(tried)))
-        return OtherResults(exported, variants, backends, proxy_backend, next(far_better, None))
+        improved_by = next(far_better, None)
+        return OtherResults(exported, variants, backends, proxy_backend, improved_by, returned)
+
+    def _when_returned(self, cell: Cell, bundle: Bundle) -> Status | None:
+        """Returns the status with the updates returned, if the harness exported them in place."""
+        if not cell.case.has_graph or bundle.updates != IN_PLACE:
+            return None
+        case = cell.case.with_export_option("updates", RETURNED)
+        return self._result(replace(cell, case=case)).status
 
     def _of_a_file(self, cell: Cell, bundle: Bundle, backends: dict[str, Status]) -> OtherResults:
         """A file has one variant. The wider ones are exported from the program that it reads as."""
         is_paired = isinstance(cell.case, PairedCase)
         others = OtherResults(backends=backends, is_exported_elsewhere=is_paired)
+        if bundle.read_from and not is_paired and _OVERWRITES in bundle.program.read_text("utf-8"):
+            # What it reads as has the same operations, but returns its updates.
+            others = replace(others, when_returned=self._result(read_back(cell, bundle)).status)
         if not (bundle.read_from or is_paired) or not _narrow_type(bundle):
             return others
         exported = read_back(cell, bundle)

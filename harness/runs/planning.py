@@ -103,6 +103,12 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     declared_in = partial(evaluator.builder.declared_in, workers=workers)
     programs, files = selection.select(request, declared_in)
     programs = selection.swept(programs, sweeps, evaluator.builder.declared_in)
+    programs = selection.with_export_options(programs, request)
+    if request.asks_for_export and not any(case.has_graph for case in programs):
+        raise UsageError(
+            f"MLIR is compiled as it is written, and --{min(request.export_choices)} is for "
+            "what the harness exports. Drop it."
+        )
     fixed = {case.fixed_variant or "" for case in (*programs, *files)}
     if request.asks_for_variants and all(fixed) and fixed != set(variants_of(request)):
         raise UsageError(

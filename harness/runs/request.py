@@ -8,6 +8,8 @@ from typing import Any
 
 from harness.core.cell import REQUIREMENTS, Settings
 from harness.core.errors import UsageError, suggestion
+from harness.core.export_options import EXPORT_OPTIONS, TURBINE
+from harness.frontend.builder import installed_version
 from harness.importers.config import read_config
 from harness.system.files import project_root, read_toml
 
@@ -24,6 +26,9 @@ class Request:
     presets: tuple[str, ...] = ()
     each_flag: bool = False
     runtime_flags: tuple[str, ...] = ()
+    updates: tuple[str, ...] = ()
+    weights: tuple[str, ...] = ()
+    decompositions: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     launcher: str | None = None
     launcher_emulates: bool = False
@@ -49,6 +54,7 @@ class Request:
     configs: tuple[str, ...] = ()
 
     asks_for_variants: bool = False  # given as an option, not taken from the project's settings
+    asks_for_export: bool = False  # likewise, any of the export options
     root: Path = field(default_factory=Path.cwd)  # of the user's project
     own_presets: Mapping[str, Any] = field(default_factory=dict)
     default_out: str | None = None  # `out` from pyproject.toml; later runs get -2, -3, ...
@@ -57,10 +63,21 @@ class Request:
     def named_backends(self) -> list[str]:
         return [name.strip() for text in self.backends for name in text.split(",")]
 
+    @property
+    def export_choices(self) -> dict[str, list[str]]:
+        """The values of each export option that was given."""
+        given = {
+            name: ",".join(getattr(self, name)).split(",")
+            for name in EXPORT_OPTIONS
+            if getattr(self, name)
+        }
+        return {name: [*dict.fromkeys(map(str.strip, values))] for name, values in given.items()}
+
 
 # The keys of [tool.numerics], and the fields that they fill.
 _LISTS = {"backend": "backends", "variant": "variants", "flag": "flags", "flagfile": "flagfiles"}
 _LISTS |= {"preset": "presets", "runtime-flag": "runtime_flags", "device": "devices"}
+_LISTS |= {name.removesuffix("s"): name for name in EXPORT_OPTIONS}
 _TEXTS = {"iree": "iree", "baseline": "baseline", "require": "require", "out": "default_out"}
 _TEXTS |= {"launcher": "launcher"}
 _SWITCHES = {"launcher-emulates": "launcher_emulates"}
@@ -79,10 +96,14 @@ def make_request(options: Mapping[str, Any], start: Path) -> Request:
     request = replace(Request(root=root, **_project_settings(root)), **given)
     devices = [uri for name in request.configs for uri in read_config(Path(name)).devices]
     request = replace(
-        request, devices=request.devices or tuple(devices), asks_for_variants="variants" in given
+        request,
+        devices=request.devices or tuple(devices),
+        asks_for_variants="variants" in given,
+        asks_for_export=any(name in given for name in EXPORT_OPTIONS),
     )
     if request.require not in (None, *REQUIREMENTS):
         raise UsageError(f"require must be executed or hardware, not '{request.require}'.")
+    _check_export_choices(request)
     if request.require and request.compile_only:
         raise UsageError("--require can never be met with --compile-only. Drop one of them.")
     if request.launcher_emulates and not request.launcher:
@@ -94,6 +115,18 @@ def make_request(options: Mapping[str, Any], start: Path) -> Request:
     if request.jobs is not None and (request.jobs < 1 or request.jobs % 1):
         raise UsageError("--jobs must be a whole number, 1 or more.")
     return request
+
+
+def _check_export_choices(request: Request) -> None:
+    for name, values in request.export_choices.items():
+        known = EXPORT_OPTIONS[name][0]
+        for value in (value for value in values if value not in known):
+            near = suggestion(value, known)
+            raise UsageError(f"--{name} must be {' or '.join(known)}, not '{value}'.{near}")
+        if TURBINE in values and not installed_version("iree-turbine"):
+            raise UsageError(
+                f"--{name} {TURBINE} needs the extra `turbine`. Run `pip install iree-turbine`."
+            )
 
 
 def _project_settings(root: Path) -> dict[str, Any]:
@@ -129,7 +162,8 @@ def _project_settings(root: Path) -> dict[str, Any]:
                 raise UsageError(f"{where} must be a number.")
             settings[key] = value
         else:
-            known = [*_LISTS, *_TEXTS, *_SWITCHES, *_NUMBERS, "presets"]
+            lists = (name if name in EXPORT_OPTIONS else key for key, name in _LISTS.items())
+            known = [*lists, *_TEXTS, *_SWITCHES, *_NUMBERS, "presets"]
             raise UsageError(
                 f"{where} is no setting.{suggestion(key, known)} The settings: {', '.join(known)}."
             )

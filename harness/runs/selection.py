@@ -119,6 +119,17 @@ def id_in_file(path: Path, name: str) -> str:
     return f"{id_of_path(path)}::{name}"
 
 
+def with_export_options(cases: Sequence[Case], request: Request) -> list[Case]:
+    """Returns each case that the harness exports at every combination of the export options."""
+    found = list(cases)
+    for name, values in request.export_choices.items():
+        each = (
+            [c.with_export_option(name, v) for v in values] if c.has_graph else [c] for c in found
+        )
+        found = list(itertools.chain.from_iterable(each))
+    return found
+
+
 def swept(
     cases: Sequence[Case], sweeps: Mapping[str, list[Any]], declared_in: DeclaredIn
 ) -> list[Case]:

@@ -58,14 +58,15 @@ class Run:
 
 def result_key(result: Result) -> tuple[object, ...]:
     """Returns a key that identifies the result's cell within a run."""
-    cell = (result.variant, result.backend, result.flags, result.seed)
+    cell = (result.variant, result.backend, result.flags, result.seed, *result.export_options)
     return result.case_id, canonical(result.params), *cell
 
 
 def cell_key(cell: Cell) -> tuple[object, ...]:
     """Returns the `result_key` of this cell's result."""
     case = cell.case
-    return case.id, canonical(case.params), cell.variant, cell.backend, cell.flags, cell.seed
+    rest = (cell.variant, cell.backend, cell.flags, cell.seed, *case.export_options)
+    return case.id, canonical(case.params), *rest
 
 
 def open_run(path: Path) -> Run:

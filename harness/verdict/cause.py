@@ -12,6 +12,7 @@ from harness.verdict.judge import Verdict
 
 # A relative error that float32's rounding does not explain, however long the sums.
 _BEYOND_FLOAT32 = 1e-3
+_RIGHT_IF_RETURNED = "right when the update is returned"
 # A wrong region is off by about its own size; one that lost precision is nearly right.
 _GROSS = 0.2
 _EXACT_CHECKS = ("exactness", "repeats")
@@ -26,6 +27,7 @@ class OtherResults:
     backends: Mapping[str, Status] = field(default_factory=dict)
     variants_on: str | None = None  # set if the variants ran on another backend with the same error
     improved_by: str | None = None  # a variant that also fails, but with far less error
+    when_returned: Status | None = None  # if it updates in place: with `--updates returned`
     is_exported_elsewhere: bool = False  # the user's own MLIR, which may differ from the program
 
 
@@ -43,6 +45,7 @@ def infer_cause(verdict: Verdict, variant: Variant, facts: Facts, others: OtherR
         evidence.append(f"the wrong elements lie in {verdict.pattern.region}")
     if others.exported_graph is Status.PASS:
         evidence.append("the exported graph is right when PyTorch evaluates it")
+    evidence += returned_evidence(others.when_returned)
     if others.variants_on:
         line += f" (tried on {others.variants_on}, which has the same error)"
     there = f" on {others.variants_on}" if others.variants_on else ""
@@ -52,6 +55,12 @@ def infer_cause(verdict: Verdict, variant: Variant, facts: Facts, others: OtherR
     if others.is_exported_elsewhere and not elsewhere:
         line += "; the MLIR or its parameters may differ from the PyTorch program"
     return Cause(kind, f"{line}; right on {elsewhere[0]}" if elsewhere else line, tuple(evidence))
+
+
+def returned_evidence(status: Status | None) -> list[str]:
+    if status is Status.PASS:
+        return [f"{_RIGHT_IF_RETURNED}, with --updates returned"]
+    return [f"when the update is returned: {status}"] if status else []
 
 
 def _likeliest(
@@ -64,6 +73,8 @@ def _likeliest(
         return "export", "a fault of export: the exported graph already differs from the program"
     if verdict.check == "structure":
         return "structure", symptom
+    if others.when_returned is Status.PASS:
+        return "in-place", f"the update in place: {symptom}; {_RIGHT_IF_RETURNED}"
     fixed_by = next((v for v, status in others.variants.items() if status is Status.PASS), None)
     wider = fixed_by or others.improved_by
     if wider and (narrow := _narrow_cause(verdict, variant, facts, wider)):

@@ -36,14 +36,14 @@ def test_a_state_that_is_not_fed_back_is_wrong_from_the_second_step(numerics, mo
                 total += x
             return program, (harness.per_step(torch.randn(3, 8)),), {"total": torch.randn(8)}
     """)
-    assert numerics.run(file).result["status"] == "pass"
+    assert numerics.run(file, "--updates=returned").result["status"] == "pass"
     source = driver.source
 
     def stale(bundle):  # each step is given the state that the first one started with
         return source(replace(bundle, calls=[replace(c, updates=()) for c in bundle.calls]))
 
     monkeypatch.setattr(driver, "source", stale)
-    result = numerics.run(file).result
+    result = numerics.run(file, "--updates=returned").result
     assert result["status"] == "mismatch"
     assert "the exported graph is right when PyTorch evaluates it" in result["evidence"]
     assert result["signature"] == "; ".join(

@@ -1,10 +1,11 @@
 """Describes a program's steps as a bundle's inputs and calls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from harness.core.calls import Call
+from harness.core.calls import Call, compacted
+from harness.frontend.worker import in_place
 from harness.frontend.worker.program import Program, Slot
 
 
@@ -32,3 +33,25 @@ def layout_of(program: Program) -> Layout:
         first += count
     held = tuple(index for (slot, _), index in places.items() if not slot.is_input)
     return Layout([slot.at(step) for slot, step in places], tuple(calls), held)
+
+
+def as_exported(program: Program) -> Layout:
+    """Returns the calls of the module that `export.to_mlir` gives, which may update in place."""
+    pure, calls = layout_of(program), []
+    overwritten, in_globals = in_place.overwritten(program), in_place.in_globals(program).values()
+    for call in pure.calls:
+        updates = dict(zip(program.updated, call.updates, strict=True))
+        given = dict(zip(program.arguments, call.arguments, strict=True))
+        not_returned = {updates[slot][1] for slot in overwritten}
+        calls.append(
+            replace(
+                call,
+                arguments=tuple(given[slot] for slot in given if slot not in in_globals),
+                results=tuple(index for index in call.results if index not in not_returned),
+                updates=tuple(updates[slot] for slot in updates if slot not in in_globals),
+            )
+        )
+        if state := tuple(updates[slot][1] for slot in in_globals):
+            calls.append(Call(in_place.READER, (), state, reads_state=True))
+    renumbered, inputs, _ = compacted(calls)
+    return Layout([pure.inputs[index] for index in inputs], renumbered, ())

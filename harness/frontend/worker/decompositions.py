@@ -1,4 +1,4 @@
-"""Decomposes only the operations that IREE's torch dialect lacks."""
+"""Chooses decompositions: for the operations that IREE's torch dialect lacks, or turbine's."""
 
 from functools import cache
 from typing import Any
@@ -9,7 +9,19 @@ from torch import fx
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
+from harness.core.errors import CellError
+from harness.core.status import Status
+
 _FUNCTIONAL_BATCH_NORM = torch.ops.aten._native_batch_norm_legit_no_training.default
+
+
+def of_turbine() -> dict[OpOverload, Any]:
+    try:
+        from iree.turbine.aot.decompositions import current_aot_decompositions
+    except ImportError as error:
+        cause = f"iree-turbine does not import ({error}). Run `pip install --upgrade iree-turbine`"
+        raise CellError(Status.UNSUPPORTED, cause) from None
+    return dict(current_aot_decompositions())
 
 
 def restore_batch_norms(graph: fx.Graph) -> None:

@@ -13,8 +13,9 @@ from iree.compiler.extras import fx_importer
 from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
 
+from harness.core.export_options import TURBINE
 from harness.core.status import Status
-from harness.frontend.worker import decompositions, parameters, widening
+from harness.frontend.worker import decompositions, in_place, parameters, widening
 from harness.frontend.worker.loading import LoadedCase
 from harness.frontend.worker.program import Program
 from harness.frontend.worker.user_code import as_cell_error, current_module, user_lines
@@ -69,8 +70,9 @@ def module_of(node: fx.Node) -> str:
 def export(program: Program) -> ExportedProgram:
     arguments = tuple(slot.stored for slot in program.arguments)
     shapes = tuple(dict.fromkeys(slot.dynamic, Dim.DYNAMIC) or None for slot in program.arguments)
+    table = decompositions.of_turbine() if _follows_turbine(program) else None
     with as_cell_error(Status.EXPORT_ERROR, "torch.export: "):
-        exported = _export(_Pure(program), arguments, (shapes,) if any(shapes) else None)
+        exported = _export(_Pure(program), arguments, (shapes,) if any(shapes) else None, table)
     decompositions.restore_batch_norms(exported.graph)
     for node in list(exported.graph.nodes):
         if node.target in _ASSERTIONS:
@@ -84,9 +86,18 @@ def export(program: Program) -> ExportedProgram:
     return exported
 
 
-def _export(module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any) -> ExportedProgram:
+def _follows_turbine(program: Program) -> bool:
+    return program.export_options.get("decompositions") == TURBINE
+
+
+def _export(
+    module: nn.Module, arguments: tuple[Tensor, ...], shapes: Any, table: Any = None
+) -> ExportedProgram:
+    """Exports, with the decompositions in `table` or else with as few as IREE needs."""
     with torch.no_grad(), torch.fx.traceback.preserve_node_meta():
         exported = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
+        if table:
+            return exported.run_decompositions(table)
         if any(map(_has_side_effects, exported.graph.nodes)):
             # An empty table decomposes little, but rewrites updates in place as pure operations.
             exported = exported.run_decompositions({})
@@ -112,18 +123,29 @@ def _locate(node: fx.Node, case: LoadedCase) -> None:
     node.meta["stack_trace"] = "".join(frames)
 
 
-def to_mlir(exported: ExportedProgram) -> str:
+def to_mlir(program: Program, exported: ExportedProgram) -> str:
     """Returns MLIR text, which every release can parse, with each operation's Python line.
 
-    Large weights are left out: `parameters.write_archive` writes those.
+    Weights may be left out: `parameters.write_archive` writes those.
     """
+    archived = parameters.archived(program, exported)
     with as_cell_error(Status.EXPORT_ERROR, "IREE's importer: "):
-        context = ir.Context()
-        context.enable_multithreading(False)
-        hooks = parameters.LoadingFromArchive(parameters.large_weights(exported))
-        importer = fx_importer.FxImporter(context=context, hooks=hooks)
-        importer.import_frozen_program(exported)
-        return str(importer.module_op.get_asm(enable_debug_info=True, assume_verified=True))
+        importer, main = _imported(exported, archived)
+    with main.location:
+        if updates_in_place := in_place.overwritten(program):
+            in_place.rewrite(importer.module.body, main, program, archived)
+        if updates_in_place or _follows_turbine(program):
+            # Turbine's functions all have this, which changes how dynamic sizes are lowered.
+            main.attributes["torch.assume_strict_symbolic_shapes"] = ir.UnitAttr.get()
+    return str(importer.module_op.get_asm(enable_debug_info=True, assume_verified=True))
+
+
+def _imported(exported: ExportedProgram, archived: dict[str, Tensor]) -> tuple[Any, ir.Operation]:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    hooks = parameters.LoadingFromArchive(archived)
+    importer = fx_importer.FxImporter(context=context, hooks=hooks)
+    return importer, importer.import_frozen_program(exported)
 
 
 def warm_up() -> None:
@@ -133,4 +155,4 @@ def warm_up() -> None:
         def forward(self, x: Tensor) -> Tensor:
             return x.clone().add_(1) @ x.T
 
-    to_mlir(_export(Update(), (torch.ones(3, 2),), ({0: Dim.DYNAMIC},)))
+    _imported(_export(Update(), (torch.ones(3, 2),), ({0: Dim.DYNAMIC},)), {})

@@ -85,7 +85,7 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
     saved = _Saved(steps, inputs, weights, dynamic_dims)
     torch.save(saved, directory / _STEPS_FILE, pickle_protocol=pickle.HIGHEST_PROTOCOL)
     (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
-    (directory / NUMBERED_FILE).write_text(export.to_mlir(exported), "utf-8")
+    (directory / NUMBERED_FILE).write_text(export.to_mlir(program, exported), "utf-8")
 
 
 def placeholders(

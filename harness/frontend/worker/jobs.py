@@ -98,15 +98,16 @@ def _list(job: Job) -> _Output:
 
 
 def _program(job: Job) -> Program:
+    options = job.get("export_options", ())
     if "part" in job:
         case = graph.case_of_part(Path(job["graph"]), Part(**job["part"]))
-        return Program(case, ALL_VARIANTS["as-is"])  # the graph has its variant's casts
+        return Program(case, ALL_VARIANTS["as-is"], options)  # the graph has its variant's casts
     if job["file"].endswith(".mlir"):  # a bundle's program, and `function` is the user's file
         bundle = Bundle.open(Path(job["file"]).parent)
         lowered = bundle.directory / LOWERED_FILE if bundle.read_from == LOWERED_FILE else None
         return Program(case_of(bundle, job["function"], lowered), ALL_VARIANTS[job["variant"]])
     loaded = loading.load_case(Path(job["file"]), job["function"], job["params"], job["seed"])
-    return Program(loaded, ALL_VARIANTS[job["variant"]])
+    return Program(loaded, ALL_VARIANTS[job["variant"]], options)
 
 
 def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
@@ -137,20 +138,25 @@ def _exporting(write: Callable[[Job, Program, ExportedProgram, Path], None], job
     except CellError:
         evaluate(program)  # a program that can have no reference is unsupported, not a failure
         raise
+    digest.add(program.export_options)
     identity.add_exported(program, exported, digest)
     return _Output(Identity(str(digest), str(result)), partial(write, job, program, exported))
 
 
 def _bundle(job: Job, program: Program, exported: ExportedProgram, directory: Path) -> None:
     expected = evaluate(program)
-    archives = parameters.write_archive(parameters.large_weights(exported), directory)
+    archived = parameters.archived(program, exported)
+    details = {
+        "parameters": parameters.write_archive(archived, directory),
+        "weights": parameters.kind_of(exported, archived),
+    }
     # With the client's paths, the program has the same hash on every machine of a cluster.
-    mlir = export.to_mlir(exported).replace(job["root"], "")
-    _write_bundle(program, expected, directory, mlir, archives)
+    mlir = export.to_mlir(program, exported).replace(job["root"], "")
+    _write_bundle(program, expected, directory, mlir, calls.as_exported(program), **details)
 
 
 def _reference(program: Program, directory: Path) -> None:
-    _write_bundle(program, evaluate(program), directory, "", ())
+    _write_bundle(program, evaluate(program), directory, "", calls.layout_of(program))
 
 
 def _graph(_job: Job, program: Program, exported: ExportedProgram, directory: Path) -> None:
@@ -172,10 +178,11 @@ def _write_bundle(
     expected: tuple[list[Expected], Facts],
     directory: Path,
     mlir: str,
-    archives: tuple[tuple[str, str], ...],
+    layout: calls.Layout,
+    **details: Any,
 ) -> None:
     outputs, facts = expected
-    layout, case = calls.layout_of(program), program.case
+    case = program.case
     Bundle.write(
         directory,
         mlir,
@@ -184,10 +191,10 @@ def _write_bundle(
         facts,
         case.bound,
         reference=case.reference,
-        parameters=archives,
         calls=layout.calls,
         held=layout.held,
         output_kind=case.output_kind,
+        **details,
     )
 
 

@@ -9,7 +9,7 @@ import copy
 import dataclasses
 import gc
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tre
 from torch.utils.weak import WeakIdKeyDictionary
 
 from harness.core.errors import CellError
+from harness.core.export_options import choices_in
 from harness.core.status import Status
 from harness.core.variant import Variant
 from harness.frontend.declare import dynamic_dims, is_per_step
@@ -41,6 +42,7 @@ class Slot:
     later: tuple[Tensor, ...] | None = None  # a per_step input's values after the first step
     used: bool = False
     updated: bool = False
+    resized: bool = False  # by its update
 
     @property
     def dynamic(self) -> set[int]:
@@ -60,8 +62,11 @@ class Evaluation:
 
 
 class Program:
-    def __init__(self, case: LoadedCase, variant: Variant) -> None:
+    def __init__(
+        self, case: LoadedCase, variant: Variant, export_options: Iterable[str] = ()
+    ) -> None:
         self.case = case
+        self.export_options = choices_in(export_options)
         self.variant = variant
         self._storage = getattr(torch, str(variant.storage.torch)) if variant.storage else None
         # The worker called gc.freeze(), so every listed object came from the case. This finds

@@ -59,6 +59,7 @@ def evaluations(program: Program, lockstep: Lockstep) -> Iterator[tuple[Evaluati
             evaluation = program.evaluate(partial(start_of, step))
             for slot, final in evaluation.final.items() if step == 0 else ():
                 slot.updated = slot in evaluation.rebound or lockstep.was_written(final)
+                slot.resized = final.shape != slot.stored.shape
             outputs = program.outputs_of(evaluation)
         if _generator_states() != generators:
             raise RANDOM
