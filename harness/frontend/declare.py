@@ -32,7 +32,7 @@ def case(
     reason: str | None = None,
     output: str | None = None,
     mlir: _Path | None = None,
-    entry: str | None = None,
+    entry: str | Iterable[str] | None = None,
     parameters: _Path | Iterable[_Path] = (),
     variant: str | None = None,
 ) -> Callable[[_Function], _Function]: ...
@@ -46,7 +46,7 @@ def case(
     reason: str | None = None,
     output: str | None = None,
     mlir: _Path | None = None,
-    entry: str | None = None,
+    entry: str | Iterable[str] | None = None,
     parameters: _Path | Iterable[_Path] = (),
     variant: str | None = None,
 ) -> Any:
@@ -59,7 +59,8 @@ def case(
 
     With `mlir`, that file's function `entry` is compiled in place of the program, which stays the
     reference. `parameters` are its archives, each as [SCOPE=]FILE, and `variant` says which
-    precision it was exported in (by default as-is).
+    precision it was exported in (by default as-is). Such a case may return a list of programs with
+    their inputs, which are called in turn on shared state; `entry` then lists a function for each.
     """
     if not (0 <= atol < float("inf") and 0 <= rtol < float("inf")):
         raise ValueError("atol and rtol must be finite and not negative")
@@ -82,16 +83,22 @@ def case(
 
 
 def _paired(
-    mlir: _Path | None, entry: str | None, archives: _Path | Iterable[_Path], variant: str | None
+    mlir: _Path | None,
+    entry: str | Iterable[str] | None,
+    archives: _Path | Iterable[_Path],
+    variant: str | None,
 ) -> dict[str, Any] | None:
     if mlir is None:
         if entry or archives or variant:
             raise ValueError("entry, parameters and variant describe an MLIR file: add mlir='...'")
         return None
+    functions = list(filter(None, [entry] if isinstance(entry, str) else entry or ()))
+    if not all(isinstance(name, str) for name in functions):
+        raise TypeError("entry is the name of a function in the MLIR, or a list of such names")
     several = [archives] if isinstance(archives, str | os.PathLike) else archives
     return {
         "mlir": os.fspath(mlir),
-        "entry": entry,
+        "entry": functions,
         "parameters": [os.fspath(archive) for archive in several],
         "variant": variant or "as-is",
     }

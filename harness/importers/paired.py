@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness.core.bundle import Bundle
-from harness.core.calls import compacted
+from harness.core.bundle import EAGER, Bundle
 from harness.core.cell import BuildTools, Cell
 from harness.core.errors import CellError, UsageError
 from harness.core.status import Status
@@ -16,13 +15,15 @@ from harness.importers.signature import read_module
 from harness.iree.toolchain import find_toolchain
 from harness.system.files import relative_to_cwd
 
+_STATE_UNSEEN = "; globals are not read back, and are judged only by what later calls return"
+
 
 @dataclass(frozen=True, kw_only=True)
 class PairedCase(PythonCase):
     has_graph = False
 
     mlir: str  # paths are relative to the case file
-    entry: str | None
+    entry: tuple[str, ...]  # a function for each of the program's, or at most one for all
     parameters: tuple[str, ...]
 
     @property
@@ -58,25 +59,21 @@ class PairedCase(PythonCase):
 def _write(case: PairedCase, cell: Cell, reference: Bundle, scratch: Path, directory: Path) -> None:
     program, archives = case.program, case.archives
     mlir, module = read_module(program, cell.toolchain, scratch)
-    signature = module.entry(case.entry, program)
-    where = f"@{signature.name} of {relative_to_cwd(program)}"
     if missing := [scope for scope in module.scopes if scope not in dict(archives)]:
         wanted = spell_archive(missing[0], "FILE.irpa")
-        raise UsageError(f"{where} reads parameters. Give the case parameters='{wanted}'.")
-    fitted = [
-        pairing.fitted(call, reference, signature, module, where, cell.variant)
-        for call in reference.calls
-    ]
-    calls, inputs, outputs = compacted(fitted)
+        shown = relative_to_cwd(program)
+        raise UsageError(f"{shown} reads parameters. Give the case parameters='{wanted}'.")
+    paired = pairing.paired(reference, module, case.entry, program, cell.variant)
     Bundle.write(
         directory,
         mlir,
-        [reference.input(index) for index in inputs],
-        [reference.expected(index) for index in outputs],
+        paired.inputs,
+        paired.outputs,
         reference.facts,
         reference.bound,
-        entry=signature.name,
-        calls=calls,
+        entry=paired.calls[0].function,
+        calls=paired.calls,
+        reference=EAGER + _STATE_UNSEEN * paired.hides_state,
         module=module.name,
         parameters=copy_archives(archives, directory, find_toolchain(cell.toolchain)),
         output_kind=reference.output_kind,

@@ -110,7 +110,7 @@ def case_in_file(path: Path, name: str, declared: Declared) -> Case:
         about=about,
         fixed_variant=variant_named(paired["variant"]).name,
         mlir=paired["mlir"],
-        entry=paired["entry"],
+        entry=tuple(paired["entry"]),
         parameters=tuple(paired["parameters"]),
     )
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.importers import programs
+from tests.importers.test_state import STATEFUL
 
 PAIRED = """
     @harness.case(mlir="out/model.mlir", entry="main", parameters="model=out/w.irpa", variant="f32")
@@ -73,12 +74,36 @@ def test_state_is_fed_back_through_the_shipped_file(numerics):
     assert numerics.run(file).result["status"] == "mismatch"
 
 
+def test_a_function_must_not_overwrite_what_the_program_leaves_alone(numerics):
+    Path("state.mlir").write_text(STATEFUL)
+    file = numerics.write("""
+        @harness.case(mlir="state.mlir", entry=["fill", "add"], variant="f16")
+        def calls(updates=True):
+            last, total = torch.zeros(3), torch.randn(3)
+            def fill(x, total):
+                last.copy_(x)
+                total.copy_(-x)
+            def add(total):
+                return (total if updates else total.clone()).add_(last, alpha=2)
+            return [(fill, (torch.randn(3), total)), (add, (total,))]
+    """)
+    right, wrong = numerics.run(file, "--set=updates=True,False").results
+    assert right["status"] == "pass"
+    assert "globals are not read back" in right["reference"]
+    assert [(o["name"], o["status"]) for o in wrong["outputs"]] == [
+        ("step 0's updated total", "pass"),
+        ("step 1's output 0", "pass"),
+        ("step 1's argument 0", "mismatch"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
         ('"f32"', '"f16"', "takes (2x3xf32), but in the variant f16 the program's inputs are"),
         ("x * weight if", "(x, x + 1) if", "returns (2x3xf32), but"),
         ('parameters="model=out/w.irpa", ', "", "parameters='model=FILE.irpa'"),
+        ('"main"', '["main", "main"]', "`entry` names 2 functions, but the case returns 1"),
         ('"main"', '"mian"', "no public function 'mian'"),
         ("model.mlir", "absent.mlir", "absent.mlir"),
     ],

@@ -1,6 +1,6 @@
 """Describes a program's steps as a bundle's inputs and calls."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from torch import Tensor
 
@@ -17,22 +17,28 @@ class Layout:
 
 
 def layout_of(program: Program) -> Layout:
-    """Returns a call for each step, which takes all the state and returns what it updates."""
-    places: dict[tuple[Slot, int], int] = {}
-    calls, first = [], 0
-    for step in range(program.step_count):
-        given = {
-            slot: places.setdefault((slot, step if slot.later else 0), len(places))
-            for slot in program.arguments
-        }
-        updates = enumerate(program.updated, first + program.returned_count)
-        count = program.returned_count + len(program.updated) + program.stored_count
+    """Returns a call for each step, which takes all its state and returns what it updates.
+
+    In place of a function's name, each call has the number of its stage.
+    """
+    state = {id(slot.original) for stage in program.stages for slot in stage.updated}
+    places: dict[object, int] = {}
+    inputs, calls, passed, first = [], [], set(), 0
+    for stage, step in program.steps:
+        given: dict[Slot, int] = {}
+        for slot in stage.arguments + [s for s in stage.constants if id(s.original) in state]:
+            key = id(slot.original) if slot.later is None else (slot, step)
+            if (index := places.setdefault(key, len(places))) == len(inputs):
+                inputs.append(slot.at(step))
+            given[slot] = index
+        passed |= {index for slot, index in given.items() if slot.is_input}
+        updates = enumerate(stage.updated, first + stage.returned_count)
+        count = stage.returned_count + len(stage.updated) + stage.stored_count
         results = tuple(range(first, first + count))
         pairs = tuple((given[slot], output) for output, slot in updates)
-        calls.append(Call("main", tuple(given.values()), results, pairs))
+        calls.append(Call(str(program.stages.index(stage)), tuple(given.values()), results, pairs))
         first += count
-    held = tuple(index for (slot, _), index in places.items() if not slot.is_input)
-    return Layout([slot.at(step) for slot, step in places], tuple(calls), held)
+    return Layout(inputs, tuple(calls), tuple(n for n in range(len(inputs)) if n not in passed))
 
 
 def as_exported(program: Program) -> Layout:
@@ -44,8 +50,8 @@ def as_exported(program: Program) -> Layout:
         given = dict(zip(program.arguments, call.arguments, strict=True))
         not_returned = {updates[slot][1] for slot in overwritten}
         calls.append(
-            replace(
-                call,
+            Call(
+                "main",
                 arguments=tuple(given[slot] for slot in given if slot not in in_globals),
                 results=tuple(index for index in call.results if index not in not_returned),
                 updates=tuple(updates[slot] for slot in updates if slot not in in_globals),

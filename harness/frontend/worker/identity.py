@@ -51,7 +51,7 @@ def add_eager(program: Program, digest: Digest) -> Digest:
         digest.add(len(evaluation.returned), [*map(trace.describe, outputs)])
         for output in outputs:
             result.add_tensor(output)
-    for slot in [*program.arguments, *program.constants]:
+    for slot in (s for stage in program.stages for s in [*stage.arguments, *stage.constants]):
         digest.add(slot.name, slot.is_input, slot.updated, slot.later is None)
         for tensor in [slot.stored, *(slot.later or ())]:
             digest.add_tensor(tensor)

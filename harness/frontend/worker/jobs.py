@@ -113,15 +113,16 @@ def _program(job: Job) -> Program:
 def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
     """Returns the program after one eager run, with the digests of that run and of its result."""
     program, digest = _program(job), identity.Digest(job["root"])
+    steps = [(stage.case, step) for stage, step in program.steps]
     with contextlib.suppress(step_state.NewState):
         result = identity.add_eager(program, digest)
-        if program.step_count > 1:
-            step_state.refuse_state_in_python(program.case, program.step_count)
+        if len(steps) > 1:
+            step_state.refuse_state_in_python(steps)
         return program, digest, result
-    case, variant, steps = program.case, program.variant, program.step_count
+    case, variant = program.case, program.variant
     del program  # or its tensors would be taken for the case's
-    step_state.allocate(case, steps)
-    program = Program(case, variant)
+    step_state.allocate(steps)
+    program = Program(case, variant, job.get("export_options", ()))
     return program, digest, identity.add_eager(program, digest)
 
 

@@ -7,7 +7,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -20,7 +20,7 @@ from harness.core.bundle import EAGER
 from harness.core.errors import CellError
 from harness.core.expected import Bound
 from harness.core.status import Status
-from harness.frontend.declare import declaration_of
+from harness.frontend.declare import MAX_STEPS, Declaration, declaration_of
 from harness.frontend.declared import Declared, declared, named_parameters
 from harness.frontend.pickling import PICKLE_FILE
 from harness.frontend.worker import saved
@@ -40,6 +40,7 @@ class LoadedCase:
     output_kind: str | None = None
     reference: str = EAGER
     written_in: torch.dtype | None = None  # a saved graph's float type, which a variant replaces
+    later: tuple["LoadedCase", ...] = ()  # the functions that are called after this one
 
 
 def ignore_bytecode() -> None:
@@ -106,12 +107,16 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
         returned = function(**arguments)
 
     code = inspect.unwrap(function).__code__
-    if problem := _wrong_return(returned):
-        source = f"{code.co_filename}:{code.co_firstlineno}"
+    source = f"{code.co_filename}:{code.co_firstlineno}"
+    is_list = isinstance(returned, list | tuple) and returned and not _wrong_return(returned[0])
+    returned, *later = calls = returned if is_list else [returned]
+    if problem := next(filter(None, map(_wrong_return, calls)), None):
         raise CellError(Status.CASE_ERROR, f"{name} {problem}. {_HOW_TO_RETURN}", source=source)
+    if later and (problem := _wrong_calls(len(calls), declaration)):
+        raise CellError(Status.CASE_ERROR, f"{name} returned {problem}", source=source)
     has_bound = declaration.atol or declaration.rtol
     inputs, keywords = _arguments(returned)
-    return LoadedCase(
+    case = LoadedCase(
         returned[0],
         inputs,
         Bound(declaration.atol, declaration.rtol, declaration.reason or "") if has_bound else None,
@@ -120,6 +125,15 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
         keywords,
         declaration.output,
     )
+    stages = ((call[0], *_arguments(call)) for call in later)
+    others = (replace(case, function=f, inputs=given, keywords=named) for f, given, named in stages)
+    return replace(case, later=tuple(others))
+
+
+def _wrong_calls(count: int, declaration: Declaration) -> str | None:
+    if not declaration.paired:
+        return "several calls, which only your own export can make. Name it with mlir='...'"
+    return f"{count} calls, over the limit of {MAX_STEPS}" if count > MAX_STEPS else None
 
 
 def _unpickled(path: Path) -> LoadedCase:

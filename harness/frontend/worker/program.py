@@ -77,22 +77,45 @@ class Program:
         for module in self._modules:
             with contextlib.suppress(NotImplementedError):  # a saved graph has one mode
                 module.eval()
+        self._alive = [value for value in alive if type(value) in (Tensor, nn.Parameter)]
+        self._cast: dict[int, Tensor] = {}
+        self._later: list[Program] = []
+        self._make_slots()
+        # For each tensor that an evaluation started from, its slot's place among those used.
+        self.slot_numbers = WeakIdKeyDictionary()
+        self.returned_count = self.stored_count = 0  # in the last evaluation
+        self._later = [self._stage(later) for later in case.later]
+
+    def _make_slots(self) -> None:
         inputs = [leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor)]
-        others = [value for value in alive if type(value) in (Tensor, nn.Parameter)]
         names = self._names(inputs)
         self._slots: dict[int, Slot] = {}
-        for index, tensor in enumerate([*inputs, *others]):
+        for index, tensor in enumerate([*inputs, *self._alive]):
             if id(tensor) not in self._slots and tensor.layout == torch.strided:
+                if id(tensor) not in self._cast:
+                    self._cast[id(tensor)] = self._stored(tensor)
                 name = names.get(id(tensor), "captured tensor")
-                slot = Slot(name, tensor, self._stored(tensor), index < len(inputs))
+                slot = Slot(name, tensor, self._cast[id(tensor)], index < len(inputs))
                 if slot.is_input and is_per_step(tensor):
                     first, *rest = (values.clone() for values in slot.stored)
                     slot.stored, slot.later = first, tuple(rest)
                 self._slots[id(tensor)] = slot
         self._used: list[Slot] = [slot for slot in self._slots.values() if slot.is_input]
-        # For each tensor that an evaluation started from, its slot's place among those used.
-        self.slot_numbers = WeakIdKeyDictionary()
-        self.returned_count = self.stored_count = 0  # in the last evaluation
+
+    def _stage(self, case: LoadedCase) -> "Program":
+        twin = copy.copy(self)
+        twin.case = case
+        twin._make_slots()
+        return twin
+
+    @property
+    def stages(self) -> list["Program"]:
+        """The functions that are called in turn on shared tensors, such as prefill and decode."""
+        return [self, *self._later]
+
+    @property
+    def steps(self) -> list[tuple["Program", int]]:
+        return [(stage, step) for stage in self.stages for step in range(stage.step_count)]
 
     @property
     def _given(self) -> tuple[tuple[Any, ...], Mapping[str, Any]]:

@@ -32,12 +32,13 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
     lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE, program.module_paths)
     expected = []
     for step, (evaluation, outputs) in enumerate(evaluations(program, lockstep)):
+        stage, _ = program.steps[step]
         labels: list[tuple[str, Tensor | None]] = [
             *((f"output {index}", None) for index in range(len(evaluation.returned))),
-            *((f"updated {slot.name}", None if step else slot.stored) for slot in program.updated),
+            *((f"updated {slot.name}", None if step else slot.stored) for slot in stage.updated),
             *((f"stored tensor {index}", None) for index in range(len(evaluation.stored))),
         ]
-        prefix = f"step {step}'s " * (program.step_count > 1)
+        prefix = f"step {step}'s " * (len(program.steps) > 1)
         for output, (name, before) in zip(outputs, labels, strict=True):
             expected.append(expected_of(lockstep, output, prefix + name, before))
     return expected, lockstep.survey.facts
@@ -45,31 +46,33 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
 
 def evaluations(program: Program, lockstep: Lockstep) -> Iterator[tuple[Evaluation, list[Tensor]]]:
     """Yields each step's evaluation and outputs, feeding updated tensors into the next step."""
-    carried: dict[Slot, Tensor] = {}
+    carried: dict[int, Tensor] = {}  # by the id of the user's tensor
 
     def start_of(step: int, slot: Slot) -> Tensor:
-        if slot in carried:
-            return carried[slot].clone()  # clones its lanes too
+        if id(slot.original) in carried:
+            return carried[id(slot.original)].clone()  # clones its lanes too
         with _disable_current_modes():
             return slot.at(step).clone()
 
     generators = _generator_states()
-    for step in range(program.step_count):
+    for stage, step in program.steps:
         with as_cell_error(Status.CASE_ERROR), lockstep:
-            evaluation = program.evaluate(partial(start_of, step))
+            evaluation = stage.evaluate(partial(start_of, step))
             for slot, final in evaluation.final.items() if step == 0 else ():
                 slot.updated = slot in evaluation.rebound or lockstep.was_written(final)
                 slot.resized = final.shape != slot.stored.shape
-            outputs = program.outputs_of(evaluation)
+            outputs = stage.outputs_of(evaluation)
         if _generator_states() != generators:
             raise RANDOM
-        _check_outputs(program, evaluation, outputs)
-        updates = zip(program.updated, outputs[len(evaluation.returned) :], strict=False)
-        carried = {slot: tensor for slot, tensor in updates if slot.later is None}
+        _check_outputs(stage, evaluation, outputs, len(program.steps))
+        updates = zip(stage.updated, outputs[len(evaluation.returned) :], strict=False)
+        carried |= {id(slot.original): new for slot, new in updates if slot.later is None}
         yield evaluation, outputs
 
 
-def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tensor]) -> None:
+def _check_outputs(
+    program: Program, evaluation: Evaluation, outputs: list[Tensor], steps: int
+) -> None:
     if not any(output.numel() for output in outputs):
         cause = "the program returns no elements and updates none, so there is nothing to judge"
         raise CellError(Status.CASE_ERROR, cause)
@@ -77,7 +80,7 @@ def _check_outputs(program: Program, evaluation: Evaluation, outputs: list[Tenso
         if tensor.dtype not in BY_DTYPE:
             raise CellError(Status.UNSUPPORTED, f"{tensor.dtype} cannot be an input or an output")
     grows = any(evaluation.final[slot].shape != slot.stored.shape for slot in program.updated)
-    if program.step_count > 1 and (evaluation.stored or grows):
+    if steps > 1 and (evaluation.stored or grows):
         raise NewState
 
 

@@ -25,6 +25,7 @@ _IN_PYTHON = (
     "the program's steps differ by more than its tensors, as when a position is counted in Python, "
     "so one compiled function cannot serve them. Keep all state in tensors, allocated in the case"
 )
+Steps = Sequence[tuple[LoadedCase, int]]  # each function that is called, with its own step
 
 
 class NewState(CellError):
@@ -35,26 +36,27 @@ class NewState(CellError):
         super().__init__(Status.UNSUPPORTED, cause)
 
 
-def allocate(case: LoadedCase, steps: int) -> None:
+def allocate(steps: Steps) -> None:
     """Changes the case's own objects, and checks that every step then gives what it gave."""
-    calls = _Calls(case)
+    calls = _Calls(steps)
     with as_cell_error(Status.CASE_ERROR):
-        wanted = calls.each(calls.as_written, steps)
+        wanted = calls.each(calls.as_written)
         _allocate(calls)
-        actual = calls.each(calls.as_compiled, steps)
+        actual = calls.each(calls.as_compiled)
     _require_same(actual, wanted)
 
 
-def refuse_state_in_python(case: LoadedCase, steps: int) -> None:
-    calls = _Calls(case)
+def refuse_state_in_python(steps: Steps) -> None:
+    calls = _Calls(steps)
     before = python_state.numbers_held_by(calls.roots)
     try:
         with calls.undone():
-            calls.as_written(0)
+            for first in (n for n, (_, step) in enumerate(steps) if step == 0):
+                calls.as_written(first)
             if python_state.numbers_held_by(calls.roots) == before:
                 return
-        wanted = calls.each(calls.as_written, steps)
-        actual = calls.each(calls.as_compiled, steps)
+        wanted = calls.each(calls.as_written)
+        actual = calls.each(calls.as_compiled)
     except RuntimeError:  # it may need the variant's casts to run at all
         return
     _require_same(actual, wanted)
@@ -90,33 +92,36 @@ def _allocate(calls: "_Calls") -> None:
 class _Calls:
     """Calls the program as it is written, on the case's own objects."""
 
-    def __init__(self, case: LoadedCase) -> None:
-        self._case, self.roots = case, (case.function, case.inputs, case.keywords)
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self.roots = [(c.function, c.inputs, c.keywords) for c, step in steps if step == 0]
         self._given = python_state.tensors_held_by(self.roots)
 
     def new_tensors(self) -> list[Tensor]:
         given = set(map(id, self._given))
         return [t for t in python_state.tensors_held_by(self.roots) if id(t) not in given]
 
-    def each(self, call: Callable[[int], list[Tensor]], steps: int) -> list[Tensor]:
+    def each(self, call: Callable[[int], list[Tensor]]) -> list[Tensor]:
         """Returns the outputs of all steps, then the state that they leave."""
         with self.undone():
-            outputs = [output for step in range(steps) for output in call(step)]
+            outputs = [output for step in range(len(self._steps)) for output in call(step)]
             return outputs + [tensor.clone() for tensor in self.new_tensors()]
 
     def as_written(self, step: int) -> list[Tensor]:
+        case, own = self._steps[step]
+
         def varies(value: Any) -> bool:
             return isinstance(value, Tensor) and is_per_step(value)
 
         args, kwargs = tree_map(
-            lambda value: value[step].clone() if varies(value) else value,
-            (self._case.inputs, self._case.keywords),
+            lambda value: value[own].clone() if varies(value) else value,
+            (case.inputs, case.keywords),
             # The program may fill a list or a dict, so it must get the very one.
             is_leaf=lambda value: not any(map(varies, tree_leaves(value))),
         )
         objects = python_state.objects_held_by(self.roots)
         with torch.no_grad():
-            outputs = returned.tensors_in(self._case.function(*args, **kwargs), objects)
+            outputs = returned.tensors_in(case.function(*args, **kwargs), objects)
         return [output.clone() for output in outputs]
 
     def as_compiled(self, step: int) -> list[Tensor]:
