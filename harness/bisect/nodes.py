@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.bisect.fault import SAME_FAULT_FACTOR, Fault, Seen, describe
 from harness.bisect.parts import Graph, main_node, node_data, node_text
 from harness.bisect.probing import Answer, NoAnswer, Prober
 from harness.bisect.search import boundary, smallest_set
 from harness.core.cell import Cell
+from harness.core.export_options import IN_PLACE, RETURNED
 from harness.core.graph import Node
 from harness.core.status import Status
 from harness.frontend.cases import PartCase
@@ -64,6 +66,15 @@ class _Search:
             )
         if seen is not Seen.PRESENT:
             case = self._cell.case
+            if case.has_graph and self._prober.evaluator.bundle(self._cell).updates == IN_PLACE:
+                returned = replace(self._cell, case=case.with_export_option("updates", RETURNED))
+                if self._prober.present(self._fault, [returned], lambda cell: cell.label) == [
+                    False
+                ]:
+                    raise NoAnswer(
+                        "No operation is to blame. The fault is in how IREE updates a tensor in "
+                        "place: it is gone with --updates returned."
+                    )
             own = "its own exported graph" if case.has_graph else "what its operations compute"
             other, suspect = "the eager program", "the export"
             if isinstance(case, MlirCase):

@@ -129,7 +129,7 @@ class Builder:
 
 @cache
 def _worker_identity() -> str:
-    optional = (name for names in extras.PACKAGES.values() for name in names)
+    optional = ["iree-turbine", *(name for names in extras.PACKAGES.values() for name in names)]
     libraries = list(map(installed_version, ("torch", "iree-base-compiler", "numpy", *optional)))
     return key_of(code_hashes("frontend", "core"), libraries, sys.version, sys.prefix)
 

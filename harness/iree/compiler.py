@@ -90,14 +90,19 @@ def compile_program(
 
 
 def compile_text(
-    mlir: str, flags: Sequence[str], toolchain: Toolchain, cache: Cache, settings: Settings
+    mlir: str,
+    flags: Sequence[str],
+    toolchain: Toolchain,
+    cache: Cache,
+    settings: Settings,
+    name: str = "program.mlir",
 ) -> Compilation:
-    name = "trivial.mlir" if mlir == TRIVIAL_PROGRAM else "program.mlir"
+    name = "trivial.mlir" if mlir == TRIVIAL_PROGRAM else name
 
     def write(directory: Path) -> None:
         (directory / name).write_text(mlir, "utf-8")
 
-    key = key_of(mlir)
+    key = key_of(mlir, name)
     program = cache.entry("bundles", key, write) / name
     return compile_program(program, key, flags, toolchain, cache, settings)
 

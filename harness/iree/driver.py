@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from harness.core.bundle import Bundle
 from harness.core.calls import plain_call
 
-ENTRY = "calls"
+FILE, ENTRY = "driver.mlir", "calls"
 _VIEW = "!hal.buffer_view"
 _USUAL_RANK = 8  # at most; a signature need not state the rank of a result
 

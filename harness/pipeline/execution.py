@@ -51,9 +51,8 @@ class Executor:
 
     def _driver(self, prepared: Prepared, bundle: Bundle) -> Path:
         settings = replace(self._settings, timeout=max(self._settings.timeout, Settings.timeout))
-        compiled = compiler.compile_text(
-            driver.source(bundle), prepared.driver_flags, prepared.toolchain, self._cache, settings
-        )
+        mlir, flags, toolchain = driver.source(bundle), prepared.driver_flags, prepared.toolchain
+        compiled = compiler.compile_text(mlir, flags, toolchain, self._cache, settings, driver.FILE)
         if failure := compiled.failure:  # which is no fault of the program
             cause = f"this IREE cannot compile the module that makes the calls: {failure.cause}"
             raise CellError(Status.UNSUPPORTED, cause)

@@ -86,8 +86,9 @@ class Comparison:
 
 def compare_runs(old: Run, new: Run) -> Comparison:
     """Matches cells without their flags, so that runs with different flags can be compared."""
-    old_results, new_results = (list(map(_without_flags, run.results)) for run in (old, new))
-    old_seeds, new_seeds = _by_seed(old.results), _by_seed(new.results)
+    both = _without_export_options(old.results, new.results)
+    old_results, new_results = (list(map(_without_flags, results)) for results in both)
+    old_seeds, new_seeds = map(_by_seed, both)
     earlier = dict(pooled(old_results))
     baseline, unmatched, cells = Baseline(earlier), dict(earlier), []
     lost = {Entry.of(result).cell: result for result in new_results if result.is_machine_fault}
@@ -106,6 +107,13 @@ def compare_runs(old: Run, new: Run) -> Comparison:
         cells.append(Difference(kind, earlier[before] if before else None, result, moved, note))
     cells += [Difference(_GONE, result, None, movement({}, {})) for result in unmatched.values()]
     return Comparison(old, new, cells)
+
+
+def _without_export_options(*runs: Sequence[Result]) -> Sequence[Sequence[Result]]:
+    """Drops them as it does flags, unless they tell apart the cells of one run."""
+    if any(len({result.export_options for result in run} - {()}) > 1 for run in runs):
+        return runs
+    return [[replace(result, export_options=()) for result in run] for run in runs]
 
 
 def _without_flags(result: Result) -> Result:

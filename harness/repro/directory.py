@@ -37,9 +37,9 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
         start += [with_files_copied(flag, directory) for flag in cell.runtime_flags]
         modules = [Path("module.vmfb")]
         if driver.is_needed(bundle):
-            (directory / "driver.mlir").write_text(driver.source(bundle), "utf-8")
+            (directory / driver.FILE).write_text(driver.source(bundle), "utf-8")
             commands.append(
-                ["iree-compile", "driver.mlir", *prepared.driver_flags, "-o", "driver.vmfb"]
+                ["iree-compile", driver.FILE, *prepared.driver_flags, "-o", "driver.vmfb"]
             )
             modules.append(Path("driver.vmfb"))
         run = [*start, *_arguments(bundle, modules, directory)]

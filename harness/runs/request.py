@@ -125,7 +125,8 @@ def _check_export_choices(request: Request) -> None:
             raise UsageError(f"--{name} must be {' or '.join(known)}, not '{value}'.{near}")
         if TURBINE in values and not installed_version("iree-turbine"):
             raise UsageError(
-                f"--{name} {TURBINE} needs the extra `turbine`. Run `pip install iree-turbine`."
+                f"--{name} {TURBINE} needs the extra `turbine`. "
+                "Run pip install 'numerics-harness[turbine]'."
             )
 
 

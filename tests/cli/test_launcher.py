@@ -30,7 +30,7 @@ def test_cells_execute_under_the_launcher_with_their_environment(numerics, vulka
     assert "my tools/launch" in on_cpu["driver"]
     again = numerics(*shlex.split(on_cpu["reproduce"])[1:], "--out=again")
     assert again.status == 0
-    assert Path("launched").read_text().count("--module=") == 3
+    assert Path("launched").read_text().count("--function=") == 3
 
 
 def test_an_emulator_is_named_as_one(numerics):

@@ -77,7 +77,7 @@ def test_a_kill_is_the_machines_only_if_the_system_counted_one(numerics, monkeyp
     assert outcomes(numerics.run(CASE, "--iree", tree).results) == [("crash", False)]
     monkeypatch.setattr(host, "oom_kills", lambda: len(kills.read_text().split()))
     assert outcomes(numerics.run(CASE, "--iree", tree).results) == [("unsupported", True)]
-    assert kills.read_text().split() == ["1000"] * 2
+    assert kills.read_text().split() == ["1000"] * 3  # the crash is tried with its update returned
 
 
 @pytest.mark.parametrize("script", ["kill -KILL $$", "exit 127"])

@@ -85,7 +85,8 @@ def test_an_updated_cache_is_an_output_whose_untouched_part_is_exact(build, vari
 def test_buffers_are_state_and_weights_are_constants(build):
     bundle = build(sample="updates_buffers")
     assert bundle.output_names == ("output 0", "updated total", "updated calls")
-    assert len(bundle.inputs) == 3
+    assert len(bundle.inputs) == 1
+    assert bundle.program.read_text().count("util.global private mutable") == 2
     assert bundle.expected(2).reference.tolist() == [4]
 
 

@@ -10,6 +10,7 @@ from harness.history.series import read_history
 from harness.runs import request
 from tests.scripted import Fault
 
+CELL = "--backend=llvm-cpu", "--variant=f16"
 STATEFUL = """
     class Model(torch.nn.Module):
         def __init__(self):
@@ -61,6 +62,8 @@ def test_each_choice_is_a_cell_of_its_own_and_a_fault_in_place_is_named(numerics
     assert plain.result["cause"].endswith("; right when the update is returned")
     assert numerics("golden", "update", plain.directory).status == 0
 
+    assert "gone with --updates returned" in numerics("bisect", "nodes", file, *CELL).text
+
     both = numerics.run(file, "--updates=in-place,returned")
     assert [(r["updates"], r["status"], r["baseline"]) for r in both.results] == [
         ("in-place", "mismatch", "unrecorded"),
@@ -74,6 +77,8 @@ def test_each_choice_is_a_cell_of_its_own_and_a_fault_in_place_is_named(numerics
     assert numerics("golden", "update", both.directory).status == 0
     assert Path("golden/baseline.toml").read_text().count("export_options") == 2
     assert numerics.run(file).result["baseline"] == "known"
+    returned = numerics.run(file, "--updates=returned").directory
+    assert "mended" in numerics("compare", plain.directory, returned).text
 
 
 def test_pytest_takes_the_options(numerics, scripted, inner_pytest):
@@ -94,7 +99,7 @@ def test_the_project_can_set_them(tmp_path):
     ("option", "said"),
     [
         ("--updates=inplace", "must be in-place or returned, not 'inplace'. Did you mean"),
-        ("--decompositions=turbine", "Run `pip install iree-turbine`"),
+        ("--decompositions=turbine", "pip install 'numerics-harness[turbine]'"),
         ("--weights=constants", "MLIR is compiled as it is written, and --weights is for"),
     ],
 )

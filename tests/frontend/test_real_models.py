@@ -38,7 +38,7 @@ def test_state_that_the_first_call_allocates_is_fed_back(build, start, step, sum
     names = [f"step {number}'s output 0" for number in range(3)]
     references = [bundle.expected(bundle.output_names.index(name)).reference for name in names]
     assert np.ravel(references).tolist() == sums
-    assert len(bundle.calls) == 3
+    assert sum(not call.reads_state for call in bundle.calls) == 3
 
 
 @pytest.mark.parametrize(

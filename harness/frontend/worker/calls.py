@@ -23,7 +23,8 @@ def layout_of(program: Program) -> Layout:
     """
     state = {id(slot.original) for stage in program.stages for slot in stage.updated}
     places: dict[object, int] = {}
-    inputs, calls, passed, first = [], [], set(), 0
+    inputs: list[Tensor] = []
+    calls, passed, first = [], set(), 0
     for stage, step in program.steps:
         given: dict[Slot, int] = {}
         for slot in stage.arguments + [s for s in stage.constants if id(s.original) in state]:

@@ -15,7 +15,7 @@ from harness.core.status import Status
 _FUNCTIONAL_BATCH_NORM = torch.ops.aten._native_batch_norm_legit_no_training.default
 
 
-def of_turbine() -> dict[OpOverload, Any]:
+def of_turbine() -> dict[Any, Any]:
     try:
         from iree.turbine.aot.decompositions import current_aot_decompositions
     except ImportError as error:

@@ -97,7 +97,8 @@ def _export(
     with torch.no_grad(), torch.fx.traceback.preserve_node_meta():
         exported = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
         if table:
-            return exported.run_decompositions(table)
+            decomposed: ExportedProgram = exported.run_decompositions(table)
+            return decomposed
         if any(map(_has_side_effects, exported.graph.nodes)):
             # An empty table decomposes little, but rewrites updates in place as pure operations.
             exported = exported.run_decompositions({})
