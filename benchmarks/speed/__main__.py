@@ -49,7 +49,7 @@ def start(directory):
 def judging(directory):
     reference = np.random.default_rng(0).standard_normal((8, 1024, 1024))
     right = reference.astype(np.float16)
-    expected = Expected("output", reference, right, np.zeros(right.shape, np.float32))
+    expected = Expected("output", reference, right, np.zeros(right.shape, np.float32), trials=4)
     for name, actual in (("right", right), ("wrong", right * np.float16(1.1))):
         tracemalloc.start()
         judge([(actual, expected)])
