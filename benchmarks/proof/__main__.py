@@ -63,10 +63,17 @@ def injected(case, pairs, most_faults, rng):
         yield "beside a mask" if is_masked else kind.__name__, size, faulty, expected
 
 
+def program_of(cell):
+    return cell.case.name + str(cell.case.params.get("number", ""))
+
+
+def name_of(cell):
+    return f"{program_of(cell)}[{cell.backend}-{cell.variant}] seed {cell.seed}"
+
+
 def score(cell, evaluator, most_faults):
     """A row for the cell as it is, and at seed 0 a row for each fault."""
-    case = cell.case.name + str(cell.case.params.get("number", ""))
-    name = f"{case}[{cell.backend}-{cell.variant}] seed {cell.seed}"
+    case, name = program_of(cell), name_of(cell)
     try:
         bundle = evaluator.bundle(cell)
         outputs = evaluator.outputs(cell, bundle)
@@ -187,6 +194,8 @@ def main(argv=None):
         cells += generated(request, evaluator, arguments.half, arguments.generated)
         rows = rows_of(cells)
         limits = arguments.small_gflop, arguments.small_elements
+        scored = {row["cell"] for row in rows}
+        cells = [cell for cell in cells if name_of(cell) in scored]
         small = [cell for cell in cells if is_small(evaluator.bundle(cell), *limits)]
         for seed in range(1, arguments.seeds):
             print(f"seed {seed}: {len(small)} cells", file=sys.stderr)
