@@ -44,3 +44,10 @@ def test_a_bias_of_every_size_needs_no_gap_to_be_told_from_the_scores():
         verdict_on(lambda x, bias: program(x, bias) + (bias == 0).half() * 0.01).status
         == "mismatch"
     )
+
+
+def test_the_small_tail_of_an_activation_is_judged_beside_its_large_values():
+    torch.manual_seed(0)
+    verdict_on = judge_of(torch.nn.functional.silu, torch.randn(4, 3072) * 300)
+    assert verdict_on(torch.nn.functional.silu).status == "pass"
+    assert verdict_on(lambda x: x / (1 + torch.exp(-x))).status == "mismatch"

@@ -133,6 +133,8 @@ def _size_of_steps(op: OpOverload, arguments: Arguments, reference: Tensor) -> T
         size = (1 + (mean**2 / variance).nan_to_num_(0.0)).sqrt_().clamp_(max=2)
         size = size if weight is None else size * magnitudes(weight)
         return size if bias is None else torch.hypot(size, magnitudes(bias))
+    if name in ("sigmoid", "silu"):  # their steps add positive terms, multiply and divide
+        return size
     if name == "_log_softmax":
         return _typical(size).clamp(max=1)
     if operations.is_pointwise(op):  # it works with its own element and with constants
