@@ -84,8 +84,10 @@ class MlirCase(Case):
 
     def source_of(self, error: CellError) -> str | None:
         # A model has no lines: this one is of the MLIR that it was imported as.
-        line = not onnx_models.is_model(self.mlir_file) and error.program_line
-        return f"{relative_to_cwd(self.mlir_file)}:{line}" if line else error.source
+        # Without a line the error may be in the case's description, which then names no file.
+        if error.program_line and not onnx_models.is_model(self.mlir_file):
+            return f"{relative_to_cwd(self.mlir_file)}:{error.program_line}"
+        return error.source
 
     def reference_cell(self, cell: Cell) -> Cell:
         # The reference stays fixed during bisection, so it keeps only the input-conversion flags.

@@ -44,9 +44,8 @@ class Mixed(torch.nn.Module):
 def test_an_export_reads_back_as_the_program_at_any_size():
     module, index = Mixed(), torch.tensor([3, 0])
     shapes = {0: torch.export.Dim.DYNAMIC}, None
-    text = export.to_mlir(
-        export._export(module, (torch.ones(2, 2, 3, 3).bfloat16(), index), shapes)
-    )
+    exported = export._export(module, (torch.ones(2, 2, 3, 3).bfloat16(), index), shapes)
+    text = export._imported(exported, {})[0].module_op.get_asm(enable_debug_info=True)
     x = torch.randn(5, 2, 3, 3).bfloat16()
     torch.testing.assert_close(read(text, x, index), list(module(x, index)), rtol=0, atol=0)
 
