@@ -11,6 +11,7 @@ from harness.core.cell import Cell
 from harness.core.errors import CellError
 from harness.core.expected import Array
 from harness.core.graph import NUMBERED_FILE
+from harness.core.mlir_text import with_resources
 from harness.core.number_types import BY_MLIR
 from harness.core.status import Status
 from harness.importers.file_parts import graph_of
@@ -92,6 +93,9 @@ class DispatchInspector:
             self._compile_uncached(self.program, directory, *flags)
             files = directory.glob("sources/*")
             texts = {p.stem.removeprefix("module_"): p.read_text("utf-8") for p in files}
+            if any("dense_resource<" in text for text in texts.values()):
+                whole = (directory / "output").read_text("utf-8")  # a dump lacks their data
+                texts = {name: with_resources(text, whole) for name, text in texts.items()}
         in_order = sorted(texts, key=lambda name: (len(name), name))
         return [Executable(name, texts[name], node_indices_in(texts[name])) for name in in_order]
 

@@ -25,6 +25,14 @@ def narrow_type_in(text: str) -> NumberType | None:
     return BY_MLIR[found[1]] if found else None
 
 
+def with_resources(part: str, whole: str) -> str:
+    """Appends the data of each `dense_resource` that a part of the module `whole` refers to."""
+    used = set(re.findall(rf"dense_resource<({STRING}|[^>]+)>", part))
+    entries = re.finditer(rf'^ *({STRING}|[\w.$-]+): "0x\w*"', whole.rpartition("{-#")[2], re.M)
+    blobs = ",\n".join(entry[0] for entry in entries if entry[1] in used)
+    return part + "\n{-# dialect_resources: {builtin: {\n" + blobs + "\n}} #-}\n" if blobs else part
+
+
 def without_locations(text: str) -> str:
     """Removes each operation's `loc(...)`, so that a parser gives it its line in this text."""
     kept, start, position = [], 0, 0

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -8,7 +9,7 @@ from harness.iree.toolchain import find_toolchain
 from tests.bisect.test_flags_and_versions import FAULTS, bisect
 from tests.conftest import SAMPLES
 from tests.scripted import Fault, is_wider_than
-from tests.toolchains import build_tree, miscompiling
+from tests.toolchains import build_tree, miscompiling, when
 
 MODEL = [SAMPLES / "models.py", "--set=blocks=2", "--set=wide_block=1"]
 
@@ -63,6 +64,22 @@ def test_a_compile_failure_is_traced_to_its_operations_its_dispatch_and_its_pass
     assert found["pass"] == "VerifyWorkgroupDistributionPass"
     assert ["write affecting" in key for key in found["groups"]] == [True]
     assert "func.func" in Path("cut/before_failing_pass.mlir").read_text()
+
+
+def test_a_dispatch_that_holds_a_small_weight_compiles_alone(numerics):
+    file = numerics.write("""
+        @harness.case
+        def scaled():
+            gain = torch.randn(8)
+            return (lambda x: x * gain), (torch.randn(4, 8),)
+    """)
+    refuses_the_whole = when("*--compile-*", '"$REAL" "$@"; exit') + "\n"
+    refuses_the_whole += when("*program.mlir*", "echo error: refused; exit 1")
+    tree = build_tree(Path("build"), compiler=refuses_the_whole)
+    cell = "--backend=llvm-cpu", "--variant=f16"
+    answer = numerics("bisect", "dispatches", file, *cell, "--iree", tree, "--json")
+    assert "compiling 1 dispatch" in answer.err
+    assert json.loads(answer.out)["groups"] == {}
 
 
 def test_a_fault_that_needs_two_operations_together(numerics, scripted):
