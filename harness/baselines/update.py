@@ -16,6 +16,7 @@ from harness.core.cell import canonical
 from harness.core.result import Result
 from harness.core.status import Status
 from harness.frontend.catalogue import catalogue
+from harness.known_faults.listing import known_faults
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ def _still_holds(before: Entry, now: Entry) -> bool:
 def stale(baseline: Baseline, results: Sequence[Result], root: Path) -> dict[Entry, str]:
     """Returns the entries that no longer match a case, each with the reason."""
     current = {case.id: case.params for case in catalogue()}
+    current |= {fault.name: fault.params for fault in known_faults()}
     current |= {result.case_id: result.params for result in results if not result.overridden}
     found = {}
     for entry in baseline:

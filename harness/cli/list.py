@@ -4,7 +4,7 @@ import argparse
 
 from harness.cli import options
 from harness.core.cell import Case, Settings, as_literal
-from harness.frontend.catalogue import catalogue, in_catalogue, select
+from harness.frontend.catalogue import FAULTS, catalogue, in_catalogue, select
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def main(arguments: argparse.Namespace) -> int:
     selectors, suites = tuple(arguments.selectors), tuple(arguments.suites or ())
     if not selectors and not suites:
         cases = list(catalogue())
-    elif all(map(in_catalogue, selectors)):
+    elif all(map(in_catalogue, selectors)) and FAULTS not in map(str.lower, suites):
         cases = select(selectors, suites, in_catalogue)
     else:
         cases = _with_files(selectors, suites)

@@ -55,6 +55,7 @@ class Case:
     also_on: tuple[str, ...] = ()  # backends to run on in addition to the defaults
     fixed_variant: str | None = None  # MLIR is compiled as it is written
     expected_failure: Listing | None = None
+    time_limit: float | None = None  # takes the place of the default, for a case that never ends
 
     @property
     def mlir_file(self) -> Path | None:
@@ -144,6 +145,10 @@ class Settings:
     launcher_emulates: bool = False
     compile_only: bool = False
     threads: int = 1  # for each child process
+
+    def for_case(self, case: Case) -> Self:
+        is_default = self.timeout == Settings.timeout
+        return replace(self, timeout=case.time_limit) if case.time_limit and is_default else self
 
 
 def canonical(params: Mapping[str, Any]) -> str:

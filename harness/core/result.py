@@ -33,6 +33,16 @@ class OutputResult:
     not_finite: _Count = 0
 
 
+@dataclass(frozen=True, slots=True)
+class KnownFault:
+    """A known fault of IREE's that a failure fits. It is a hint, and decides nothing."""
+
+    name: str
+    title: str
+    workaround: str | None = None
+    upstream: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Result:
     format: int = RESULT_FORMAT
@@ -109,6 +119,7 @@ class Result:
     failure_kind: FailureKind | None = None
     symptoms: tuple[Symptom, ...] = ()
     time_limit: float | None = None
+    known_faults: tuple[KnownFault, ...] = ()
 
     @property
     def label(self) -> str:

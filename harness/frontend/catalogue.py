@@ -13,6 +13,7 @@ from harness.frontend.cases import PythonCase
 from harness.system.files import read_text, read_toml, shipped
 
 DEFAULT_SUITE = "smoke"
+FAULTS = "faults"  # the suite of the known faults' reduced cases, which are not in the catalogue
 _KEYS = {"function": str, "about": str, "tags": list, "params": dict}
 
 
@@ -43,10 +44,13 @@ def in_catalogue(selector: str) -> list[Case]:
 
 
 def select(
-    selectors: Sequence[str], suites: Sequence[str], cases_of: Callable[[str], list[Case]]
+    selectors: Sequence[str],
+    suites: Sequence[str],
+    cases_of: Callable[[str], list[Case]],
+    faults: Callable[[], list[Case]] = list,
 ) -> list[Case]:
     """Returns the union of the selectors' cases. Suites filter it, or select on their own."""
-    in_suites = [case for suite in suites for case in _suite(suite)]
+    in_suites = [c for s in suites for c in (faults() if s.lower() == FAULTS else _suite(s))]
     if not selectors:
         cases = in_suites or _suite(DEFAULT_SUITE)
     else:
@@ -62,7 +66,7 @@ def select(
 
 
 def tags() -> list[str]:
-    return sorted({tag for case in catalogue() for tag in case.tags})
+    return sorted({FAULTS, *(tag for case in catalogue() for tag in case.tags)})
 
 
 def _suite(name: str) -> list[Case]:

@@ -40,6 +40,8 @@ _NO_LINKER = re.compile(r"linker tool .*not found|unable to find iree-lld")
 _NO_TEMPORARY_FILE = re.compile(
     r"failed to (generate|create) temporary file|temporary file .*error"
 )
+# Signatures that are stored end there, even inside a type.
+_ANY_HAL_ATTRIBUTE = r"#hal\."
 _MISSING_BACKEND = re.compile(r"target backend '[\w-]+' not registered")
 
 
@@ -49,13 +51,22 @@ class Diagnostic:
     operation: str | None = None
     source: str | None = None
     kind: FailureKind | None = None
+    signature_text: str | None = None  # if it is not the message
+
+
+def errors_in(log: str) -> list[re.Match[str]]:
+    """Returns the lines of errors, each with its whole message as group 1."""
+    return list(re.finditer(r"^(?:[^\n]{0,1000}?: )?error: (.+)$", log, re.MULTILINE))
+
+
+def is_follow_on(message: str) -> bool:
+    return _FOLLOW_ON_ERRORS.search(message) is not None
 
 
 def first_diagnostic(log: str) -> Diagnostic | None:
-    errors = list(re.finditer(r"^(?:[^\n]{0,1000}?: )?error: (.+)$", log, re.MULTILINE))
-    if not errors:
+    if not (errors := errors_in(log)):
         return None
-    first = next((error for error in errors if not _FOLLOW_ON_ERRORS.search(error[1])), errors[0])
+    first = next((error for error in errors if not is_follow_on(error[1])), errors[0])
     end = next((error.start() for error in errors if error.start() > first.start()), len(log))
     operation = _OPERATION.search(log, first.start(), end)
     # An error with no location of its own is followed by one that has.
@@ -69,11 +80,12 @@ def first_diagnostic(log: str) -> Diagnostic | None:
         return Diagnostic(f"IREE {lack} {unknown[1]}", unknown[1], source, kind)
     message = _without_ir(first[1])
     kind = FailureKind.UNKNOWN_OPERATION if _UNKNOWN_OPERATION.search(message) else None
-    return Diagnostic(message, operation and operation[operation.lastindex or 0], source, kind)
+    name = operation and operation[operation.lastindex or 0]
+    return Diagnostic(message, name, source, kind, _without_ir(first[1], _ANY_HAL_ATTRIBUTE))
 
 
-def _without_ir(message: str) -> str:
-    message = re.split(r""":? (?:%\w+(?::\d+)? = |"\w+\.[\w.]+"\(|#hal\.)""", message)[0]
+def _without_ir(message: str, attribute: str = r"#hal\.(?:executable|device)\.target") -> str:
+    message = re.split(rf""":? (?:%\w+(?::\d+)? = |"\w+\.[\w.]+"\(|{attribute})""", message)[0]
     message = message.strip().removesuffix(":").removesuffix(".").removesuffix(";")
     return message if len(message) <= _MAX_LINE else message[: _MAX_LINE - 1] + "…"
 
@@ -130,8 +142,9 @@ def _compile_failure(finished: Finished, timeout: float) -> CellError:
         return timed_out("the compiler was still running", timeout, log)
     diagnostic = first_diagnostic(log)
     if finished.signal:
-        reason = _CRASH_REASON.search(log) or _CRASH_FRAME.search(log)
-        detail = reason[1] if reason else diagnostic and diagnostic.message
+        detail = crash_reason_in(log) or (
+            diagnostic and (diagnostic.signature_text or diagnostic.message)
+        )
         cause = f"the compiler crashed ({finished.signal})"
         return CellError(
             Status.CRASH, f"{cause}: {detail}"[:_MAX_LINE] if detail else cause, log=log
@@ -146,7 +159,14 @@ def _compile_failure(finished: Finished, timeout: float) -> CellError:
         log=log,
         operation=diagnostic.operation,
         source=diagnostic.source,
+        signature_text=diagnostic.signature_text,
     )
+
+
+def crash_reason_in(log: str) -> str | None:
+    """Returns the compiler's last words, or else the innermost function of MLIR's on its stack."""
+    reason = _CRASH_REASON.search(log) or _CRASH_FRAME.search(log)
+    return reason and reason[1]
 
 
 def runtime_failure(finished: Finished, timeout: float) -> CellError:
@@ -160,10 +180,11 @@ def runtime_failure(finished: Finished, timeout: float) -> CellError:
 
 def runtime_error_message(finished: Finished) -> str:
     if status := _RUNTIME_STATUS.search(finished.output):
-        return _without_ir(f"{status[1]}: {status[2]}")
+        return _without_ir(f"{status[1]}: {status[2]}", _ANY_HAL_ATTRIBUTE)
     return _last_line(finished, "the runtime")
 
 
 def _last_line(finished: Finished, tool: str) -> str:
     last = finished.output.strip().split("\n")[-1]
-    return _without_ir(last) or f"{tool} exited with status {finished.returncode} and no message"
+    silent = f"{tool} exited with status {finished.returncode} and no message"
+    return _without_ir(last, _ANY_HAL_ATTRIBUTE) or silent

@@ -69,7 +69,7 @@ class Executor:
             {**device.env, **limit_env, **device.budget_env(self._settings.budget)},
             prepared.toolchain,
             self._cache,
-            self._settings.timeout,
+            self._settings.for_case(cell.case).timeout,
         )
         if [output.shape for output in executed.outputs] != [t.shape for t in bundle.outputs]:
             sizes = (math.prod(t.shape) * BY_NAME[t.dtype].bytes for t in bundle.outputs)

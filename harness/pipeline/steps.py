@@ -36,9 +36,8 @@ def local_steps(
 
     def compile_bundle(cell: Cell, bundle: Bundle) -> Compilation:
         flags, toolchain = (*prepared(cell).compiler_flags, *bundle.flags), prepared(cell).toolchain
-        return compile_program(
-            bundle.program, bundle.program_hash, flags, toolchain, cache, settings
-        )
+        own = settings.for_case(cell.case)
+        return compile_program(bundle.program, bundle.program_hash, flags, toolchain, cache, own)
 
     return CellSteps(
         tools,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.baselines.changes import Standing, is_new_failure, unmet_requirement
 from harness.core.bundle import EAGER
-from harness.core.result import NO_KERNEL, Result
+from harness.core.result import NO_KERNEL, KnownFault, Result
 from harness.core.status import Status
 from harness.reporting.text import ALLOWANCE_MARK, counted, where
 from harness.runs.idle_flags import with_idle_trials
@@ -126,7 +126,7 @@ def _by_case(results: Sequence[Result], directory: Path) -> list[Item]:
         # Group known failures by the baseline's reason, ignoring its digits, which vary by cell.
         reason = re.sub(r"\d", "", r.baseline_note or "") if r.baseline == Standing.KNOWN else ""
         fault = r.status, r.cause_kind, r.signature, r.baseline, r.baseline_status, reason
-        groups.setdefault((r.case_id, r.label, fault), []).append(r)
+        groups.setdefault((r.case_id, r.label, fault, r.known_faults), []).append(r)
     return [_item(group, directory) for group in groups.values()]
 
 
@@ -151,9 +151,22 @@ def detail_lines(result: Result) -> Iterator[str]:
         yield " ".join(place)
     if result.kernel_ran is False:
         yield NO_KERNEL
+    yield from known_fault_lines(result.known_faults, is_likely=not _has_diagnostic(result))
     if result.baseline_note and result.baseline_note != result.cause:
         label = "known" if result.baseline == Standing.KNOWN else "baseline"
         yield f"{label}: {result.baseline_note}"
+
+
+def _has_diagnostic(result: Result) -> bool:
+    """Wrong numbers, a signal or a timeout look the same whichever fault is behind them."""
+    return result.status in (Status.COMPILE_ERROR, Status.RUN_ERROR)
+
+
+def known_fault_lines(faults: Sequence[KnownFault], *, is_likely: bool) -> Iterator[str]:
+    for fault in faults:
+        yield f"{'likely' if is_likely else 'matches'} the known fault {fault.name}: {fault.title}"
+        yield from [f"workaround: {fault.workaround}"] if fault.workaround else []
+        yield from [f"upstream: {fault.upstream}"] if fault.upstream else []
 
 
 def _by_reason(results: Sequence[Result], reason_of: Callable[[Result], str | None]) -> list[Item]:

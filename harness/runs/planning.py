@@ -12,10 +12,13 @@ from harness.backends.registry import DEFAULT_BACKENDS, backend_of_device, parse
 from harness.core.cell import NO_CASE, Case, Cell, Settings
 from harness.core.errors import UsageError
 from harness.core.variant import DEFAULT_VARIANTS, variant_named
+from harness.frontend.catalogue import FAULTS
 from harness.frontend.sweep import parse_assignments, parse_values
 from harness.importers.cases import MlirCase
 from harness.importers.discovery import is_mlir_selector
 from harness.iree.flags import read_flagfile
+from harness.known_faults.listing import known_faults
+from harness.known_faults.suite import fault_of
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import file_cells, selection
 from harness.runs.presets import preset_flags
@@ -96,9 +99,11 @@ def seeds_of(request: Request) -> list[int]:
 def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     """Returns the cells of a request. Validates all of it, so that errors show before any runs."""
     sweeps = parse_assignments(request.sets)
+    known_faults()  # a damaged list is refused now, and not at the first failure
     has_files = any(map(is_mlir_selector, request.selectors))
     # Listing a case file imports torch, which takes seconds, so check the options first.
-    templates = [] if has_files else cell_templates(request, evaluator)
+    only_faults = [*request.suites, *request.selectors] == [FAULTS]
+    templates = [] if has_files or only_faults else cell_templates(request, evaluator)
     workers = min(job_count(request), len({(cell.variant, cell.seed) for cell in templates}))
     declared_in = partial(evaluator.builder.declared_in, workers=workers)
     programs, files = selection.select(request, declared_in)
@@ -115,8 +120,8 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
             "MLIR is compiled as it is written, so its one variant is "
             f"{' or '.join(sorted(fixed))}. Drop --variant."
         )
-    cells = []
-    if programs:
+    cells = [cell for case in programs for cell in _of_a_fault(case, request, evaluator)]
+    if programs := [case for case in programs if not fault_of(case)]:
         templates = templates or cell_templates(request, evaluator)
         cells += _of_programs(programs, templates, request, evaluator)
     if files:
@@ -131,6 +136,20 @@ def cells_of_mlir(cases: Sequence[MlirCase], request: Request, evaluator: Evalua
     return file_cells.cells_of(
         cases, request, evaluator, partial(cell_templates, evaluator=evaluator)
     )
+
+
+def _of_a_fault(case: Case, request: Request, evaluator: Evaluator) -> list[Cell]:
+    """A known fault's case runs where and how it shows the fault, unless the request says."""
+    if not (fault := fault_of(case)):
+        return []
+    own = replace(
+        request,
+        backends=request.backends or fault.backends,
+        devices=request.devices if request.backends else (),
+        variants=request.variants if request.asks_for_variants else (fault.variant,),
+        flags=(*(flag for flag in fault.flags if flag not in request.flags), *request.flags),
+    )
+    return cells_of([case], cell_templates(own, evaluator))
 
 
 def _of_programs(

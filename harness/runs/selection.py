@@ -17,6 +17,8 @@ from harness.frontend.declared import Declared
 from harness.importers.cases import MlirCase
 from harness.importers.discovery import cases_at, is_mlir_selector
 from harness.importers.paired import PairedCase
+from harness.known_faults import suite
+from harness.known_faults.listing import known_faults
 from harness.runs.request import Request
 from harness.system.files import id_of_path
 
@@ -25,16 +27,19 @@ DeclaredIn = Callable[[Path], Mapping[str, Declared]]
 
 
 def select(request: Request, declared_in: DeclaredIn) -> tuple[list[Case], list[MlirCase]]:
-    """Returns the selected cases: those with a PyTorch program, and the MLIR cases."""
+    """Returns the selected cases: the named and the PyTorch ones, and the user's MLIR files."""
     files = [selector for selector in request.selectors if is_mlir_selector(selector)]
     others = [selector for selector in request.selectors if selector not in files]
     if not files:
         _refuse_mlir_options(request)
     elif request.suites:
         raise UsageError(f"{files[0]} is in no suite of the catalogue. Drop --suite.")
-    cases_of = partial(python_cases, declared_in=declared_in)
-    programs = catalogue.select(others, request.suites, cases_of) if others or not files else []
-    return programs, mlir_cases(files, request)
+    cases_of = partial(python_cases, declared_in=declared_in, toolchain=request.iree)
+    faults = partial(suite.cases, request.iree)
+    named = (
+        catalogue.select(others, request.suites, cases_of, faults) if others or not files else []
+    )
+    return named, mlir_cases(files, request)
 
 
 def mlir_cases(selectors: Sequence[str], request: Request) -> list[MlirCase]:
@@ -61,17 +66,18 @@ def _refuse_mlir_options(request: Request) -> None:
             )
 
 
-def python_cases(selector: str, declared_in: DeclaredIn) -> list[Case]:
+def python_cases(
+    selector: str, declared_in: DeclaredIn, toolchain: str | None = None
+) -> list[Case]:
     file, colons, function = selector.partition("::")
     if colons or file.lower().endswith(".py"):
         return _in_file(Path(file).expanduser(), function, declared_in)
     if file.lower().endswith(".pt2"):
         return [_saved_program(Path(file).expanduser())]
-    cases = catalogue.in_catalogue(selector)
+    cases = catalogue.in_catalogue(selector) or suite.named(selector, toolchain)
     if not cases:
-        near = suggestion(
-            selector, [*(case.name for case in catalogue.catalogue()), *catalogue.tags()]
-        )
+        names = [each.name for every in (catalogue.catalogue(), known_faults()) for each in every]
+        near = suggestion(selector, [*names, *catalogue.tags()])
         raise UsageError(
             f"'{selector}' selects no case.{near} A selector is a name, glob or tag that "
             "`numerics list` shows, FILE.py[::FUNCTION], FILE.pt2, FILE.mlir, FILE.onnx, or a "

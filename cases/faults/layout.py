@@ -1,0 +1,10 @@
+"""Reduced cases of the faults in layout.toml."""
+
+import torch
+
+import harness
+
+
+@harness.case
+def unflatten():
+    return (lambda x: x.unflatten(-1, (1, -1)) * 2), (torch.randn(2, 4),)

@@ -1,0 +1,26 @@
+"""Reduced cases of the faults in pointwise.toml."""
+
+import torch
+import torch.nn.functional as F
+
+import harness
+
+
+@harness.case
+def silu():
+    return F.silu, (torch.linspace(-12, -11.2, 4),)
+
+
+@harness.case
+def sin():
+    return torch.sin, (torch.tensor([-1e-8, -1e-7, -1e-6, -1e-5]),)
+
+
+@harness.case
+def to_uint8():
+    return (lambda x: x.to(torch.uint8)), (torch.linspace(128, 255, 16),)
+
+
+@harness.case
+def and_operator():
+    return (lambda a, b: a & b), (torch.tensor(True), torch.tensor([True, False]))

@@ -1,0 +1,44 @@
+"""Reduced cases of the faults in updates.toml."""
+
+import torch
+
+import harness
+
+
+@harness.case
+def old_value():
+    def program(cache, rows):
+        before = cache.clone()
+        cache.add_(rows)
+        return before
+
+    return program, tuple(torch.randn(2, 4))
+
+
+@harness.case
+def counter():
+    return torch.Tensor.add_, tuple(torch.randint(9, (2, 2)))
+
+
+@harness.case
+def negative_index():
+    inputs = torch.randn(4, 8), torch.tensor([2, -1]), torch.randn(2, 8)
+    return (lambda x, index, rows: x.index_put((index,), rows)), inputs
+
+
+@harness.case
+def paged_write():
+    def program(cache, page, rows):
+        cache[:, 1][page] = rows
+
+    cache = harness.dynamic(torch.randn(3, 2, 100), 0)
+    return program, (cache, torch.tensor([2, 0]), torch.randn(2, 100))
+
+
+@harness.case
+def many_rows(heads=32, rows=100, width=100):
+    def program(cache, position, new):
+        cache[:, :, position] = new
+
+    cache, new = torch.randn(1, heads, rows + 1, width), torch.randn(1, heads, rows, width)
+    return program, (cache, torch.arange(rows), new)

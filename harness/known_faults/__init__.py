@@ -1,0 +1,1 @@
+"""IREE's known faults as data: their list, their reduced cases, and recognising them."""
