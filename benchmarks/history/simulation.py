@@ -28,15 +28,15 @@ _RECORD = {
     "iree": {"version": "3.14.0"},
 }
 _RUNS = [PastRun(Path(), msgspec.convert(_RECORD, Record), index=i) for i in range(400)]
+_POINT = point_of(_RUNS[0], _RESULT, [_RESULT])
 
 
 def alarms(ratios, reported_noise):
     """The nights, from 0, on which a cell with a new seed each night raises one."""
     series = Series(0, _RESULT, _RESULT, "Some CPU", "hardware")
     for run, ratio in zip(_RUNS, ratios, strict=False):
-        point = point_of(run, _RESULT, ratio)
-        point.ratio_noise, point.seed = reported_noise, run.index
-        series.points.append(point)
+        own = {"error_ratio": ratio, "ratio_noise": reported_noise, "seed": run.index}
+        series.points.append(msgspec.structs.replace(_POINT, run=run, **own))
     return [
         change.reported_in.index for change in detect_changes(series).changes if change.is_alarm
     ]

@@ -11,7 +11,8 @@ from harness.cli import options, terminal
 from harness.core.errors import UsageError
 from harness.dashboard import output, site
 from harness.history import regressions, summary
-from harness.history.review import Review, coverage_warnings
+from harness.history.headline import coverage_warnings
+from harness.history.review import Review
 from harness.history.series import read_history
 from harness.iree.releases import is_release, version_key
 from harness.runs import runner, store
@@ -99,10 +100,14 @@ def _conclude(review: Review, added: list[Run], out: Path) -> int:
     told = review.news if own.is_backfilled else review.changes
     changes = [change for change in told if change.reported_in is own]
     past = [c for c in review.changes if c.reported_in in ours and c not in changes]
-    text = summary.markdown_summary(review, own, changes, past)
+    lines = summary.summary(review, own, changes, past)
+    text = summary.as_markdown(lines)
     with store.writing_to(run.directory):
         write_atomically(run.directory / summary.FILE_NAME, text)
-    print(text, end="")
+    if sys.stdout.isatty():
+        terminal.show(summary.for_terminal(lines))
+    else:
+        print(text, end="")
     _log(f"Site: {out / 'index.html'}")
     falls_short = any(coverage_warnings(run.results, own.record.require))
     falls_short |= terminal.warn_of_machine_faults(r for each in added for r in each.results)

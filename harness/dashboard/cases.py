@@ -1,68 +1,138 @@
-"""Data for a case's page: each cell's evidence, and the chart."""
+"""The evidence for each cell of a case."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from harness.baselines.outputs import three_digits
 from harness.core.errors import UsageError
-from harness.dashboard.cells import cell_slug, flags_of
-from harness.history.detection import Change
+from harness.core.result import Result
+from harness.dashboard.cells import anchor, flags_of, last_movement
+from harness.dashboard.errors import Errors
+from harness.history.points import Point, readable
+from harness.history.review import Review
 from harness.history.series import Series
 from harness.reporting.cell_view import evidence_for, figure_rows
 from harness.reporting.findings import detail_lines
-from harness.reporting.picture import error_map_svg
-from harness.reporting.tables import agreement
+from harness.reporting.text import spell_ratios
 from harness.runs.store import Run
 
 _LOG_BYTES = 6000
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class CellView:
+    """A cell's latest result, or the last of an earlier failure."""
+
     series: Series
-    same_bits: list[str]
+    point: Point
+    result: Result
+    same_bits: Sequence[str] = ()
+    errors: Errors | None = None
+    is_map_left_out: bool = False
+
+    @property
+    def anchor(self) -> str:
+        return anchor(self.series, self.point)
 
     @property
     def lines(self) -> list[str]:
-        result = self.series.result
-        return list(dict.fromkeys([*filter(None, [result.cause]), *detail_lines(result)]))
+        stored = [*filter(None, [self.result.cause]), *detail_lines(self.result)]
+        return list(dict.fromkeys([*map(self._readable, stored), *self.point.remarks]))
+
+    @property
+    def evidence(self) -> list[str]:
+        return list(map(self._readable, self.result.evidence))
+
+    def _readable(self, sentence: str) -> str:
+        return readable(sentence, self.result, self.point.run)
 
     @property
     def facts(self) -> list[tuple[str, str]]:
-        r, run = self.series.result, self.series.last.run
+        r, points = self.result, self.series.points
+        exported = {"updates": r.updates, "weights": r.weights}
+        moved = last_movement(self.series).text if self.point is points[-1] else ""
         rows = [
-            *figure_rows(r),
+            ("kind of cause", r.cause_kind),
+            ("reference", r.reference),
+            ("seeds", self._seeds),
+            *((label, spell_ratios(value)) for label, value in figure_rows(r)),
+            ("code and bits", moved and f"{moved} since {points[-2].run.title}"),
             ("parameters", ", ".join(f"{name}={value}" for name, value in r.params.items())),
-            ("compiled", f"for {r.target} by IREE {r.iree}, with seed {r.seed}"),
+            ("compiler", f"IREE {r.iree}, for {r.target}, with seed {r.seed}"),
+            ("exported", ", ".join(f"{name}: {how}" for name, how in exported.items() if how)),
             ("executed on", f"{r.device} ({r.executed_on}, {r.driver})" if r.device else "nothing"),
             ("flags", flags_of(self.series)),
-            ("own bound", r.bound or ""),
-            ("run", f"{run.name}, on {run.record.machine.name}"),
+            ("own bound", r.bound),
         ]
         return [(label, value) for label, value in rows if value]
 
     @property
+    def _seeds(self) -> str:
+        if len(self.point.seeds) < 2:
+            return ""
+        text = f"{', '.join(map(str, self.point.seeds))}. The worst, {self.result.seed}, is shown."
+        is_mean = self.point.error_ratio != self.result.error_ratio
+        return text + " The ratio in the heading is the geometric mean of all." * is_mean
+
+    @property
     def logs(self) -> list[tuple[str, str]]:
-        folder = _folder(self.series)
-        paths = sorted(folder.glob("*.log")) if folder else []
+        paths = sorted(self.folder.glob("*.log")) if self.folder else []
         return [(p.name, _head_and_tail(p)) for p in paths if p.is_file() and not p.is_symlink()]
 
+    @property
+    def folder(self) -> Path | None:
+        """The cell's directory, or None if outside the run, so that a site leaks no files."""
+        if not self.result.files:
+            return None
+        run = self.point.run.directory.resolve()
+        return (
+            folder if (folder := (run / self.result.files).resolve()).is_relative_to(run) else None
+        )
 
-def cell_views(cells: Sequence[Series]) -> list[CellView]:
-    """Returns a view of each cell: failures first, and cells that are no longer run last."""
-    ordered = sorted(cells, key=lambda s: (bool(s.gone_in), not s.last.status.failed))
-    current = [series for series in ordered if not series.gone_in]
-    same = dict(zip(current, agreement([series.result for series in current]), strict=True))
-    return [CellView(series, same.get(series, [])) for series in ordered]
+
+def cell_views(cells: Sequence[Series], review: Review) -> list[CellView]:
+    """Returns a view of each cell: new failures first, and cells that are no longer run last."""
+
+    def rank(series: Series) -> tuple[bool, bool, bool]:
+        return (
+            bool(series.gone_in),
+            series not in review.newly_failing,
+            not series.last.status.failed,
+        )
+
+    def bits(series: Series) -> object:
+        return series.result.label, series.first.variant, series.last.bits
+
+    alike: dict[object, list[Series]] = {}
+    for series in cells:
+        if series.last.bits is not None and not series.gone_in:
+            alike.setdefault(bits(series), []).append(series)
+    views = []
+    for series in sorted(cells, key=rank):
+        others = (review.place(s, s.last) for s in alike.get(bits(series), []) if s is not series)
+        views.append(CellView(series, series.last, series.result, list(dict.fromkeys(others))))
+    return views
 
 
-def _folder(series: Series) -> Path | None:
-    """Returns the cell's directory, or None if outside the run, so that a site leaks no files."""
-    run, files = series.last.run.directory.resolve(), series.result.files
-    return folder if files and (folder := (run / files).resolve()).is_relative_to(run) else None
+def ended_views(cells: Sequence[Series]) -> list[CellView]:
+    """Returns a view of each earlier failure, the latest first."""
+    views = [CellView(s, ended.last, ended.result) for s in cells for ended in s.ended_failures]
+    return sorted(views, key=lambda view: -view.point.run.index)
+
+
+def add_error_maps(views: Iterable[CellView], limit: int) -> None:
+    """Reads the evidence of the worst views that have any, up to the limit."""
+    executed = [view for view in views if view.point.executed_on and view.folder]
+    executed.sort(key=lambda view: (view.point.status.failed, view.point.size), reverse=True)
+    for view in executed[:limit]:
+        try:
+            evidence = evidence_for(Run(view.point.run.directory, {}, []), view.result)
+            view.errors = Errors.of(evidence) if evidence else None
+        except (UsageError, LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
+            continue  # the file is damaged, and the figures still stand
+    for view in executed[limit:]:
+        view.is_map_left_out = True
 
 
 def _head_and_tail(log: Path) -> str:
@@ -75,54 +145,3 @@ def _head_and_tail(log: Path) -> str:
             gap = f"\n[{size - _LOG_BYTES:,} bytes left out]\n".encode()
             data = data[:half] + gap + file.read()
     return data.decode(errors="replace")
-
-
-def pictures(cells: Sequence[Series]) -> Iterator[tuple[Series, str]]:
-    """Yields the error map of each cell that has one, worst first."""
-    executed = [series for series in cells if series.last.executed_on and _folder(series)]
-    executed.sort(key=lambda s: (s.last.status.failed, s.last.error_ratio or 0), reverse=True)
-    for series in executed:
-        result = series.result
-        try:
-            evidence = evidence_for(Run(series.last.run.directory, {}, []), result)
-            picture = evidence and error_map_svg(f"{result.cell_name}: {result.status}", evidence)
-        except (UsageError, LookupError, TypeError, ArithmeticError):  # show figures only
-            continue
-        if picture:
-            yield series, picture
-
-
-def chart_data(cells: Sequence[Series], changes: Sequence[Change]) -> dict[str, Any]:
-    several = len({series.last.run.machine for series in cells}) > 1
-    marks: dict[int, dict[str, bool]] = {}
-    for change in changes:
-        if change.kind.is_bad or change.kind.is_good:
-            marks.setdefault(change.since.index, {})[change.kind] = change.kind.is_bad
-    return {
-        "series": [_trace(series, with_host=several) for series in cells],
-        "marks": [
-            {"run": run, "text": ", ".join(kinds), "bad": any(kinds.values())}
-            for run, kinds in sorted(marks.items())
-        ],
-    }
-
-
-def _trace(series: Series, *, with_host: bool) -> dict[str, Any]:
-    result, points = series.result, series.points
-    words = [
-        result.backend,
-        result.variant,
-        result.label_suffix.strip(),
-        "" if series.executed_on == "hardware" else f"({series.executed_on or 'compiled only'})",
-        f"on {series.last.run.machine.name}" if with_host else "",
-        f"until {series.last.run.label}" if series.gone_in else "",
-    ]
-    return {
-        "name": " ".join(filter(None, words)),
-        "anchor": cell_slug(series),
-        "aside": result.flag_trial not in (None, "none", "all"),
-        "run": [point.run.index for point in points],
-        "status": [point.status for point in points],
-        "ratio": [three_digits(point.error_ratio) for point in points],
-        "largest": [three_digits(point.max_abs_error) for point in points],
-    }

@@ -1,14 +1,12 @@
-"""Styles and URLs of cells on the site, and the matrix of cases by device and variant."""
+"""Styles and URLs of cells on the site."""
 
 import itertools
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from harness.core.cell import canonical
 from harness.core.status import Status
-from harness.history.points import Point
+from harness.history.points import Movement, Point, movement
 from harness.history.series import Series
 from harness.system.cache import key_of
 
@@ -50,8 +48,8 @@ def file_name(name: str, identity: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:60]}-{key_of(identity)[:8]}"
 
 
-def case_slug(series: Series) -> str:
-    return file_name(series.first.case, series.first.case_id)
+def case_page(series: Series) -> str:
+    return f"cases/{file_name(series.first.case, series.first.case_id)}.html"
 
 
 def cell_slug(series: Series) -> str:
@@ -65,54 +63,27 @@ def flags_of(series: Series) -> str:
     return " ".join([*series.first.flags, *series.first.runtime_flags])
 
 
-@dataclass(frozen=True)
-class Column:
-    """A device, with a column for each variant."""
-
-    sample: Series
-    variants: list[str]
-    host: str  # empty if the history has only one machine
+def anchor(series: Series, point: Point) -> str:
+    """Returns the id of the evidence that stands for a point."""
+    shown = series.shown_for(point)
+    return cell_slug(series) + f"-{key_of(shown.run.name)[:6]}" * (shown is not series.last)
 
 
-@dataclass(frozen=True)
-class Row:
-    sample: Series
-    label: str
-    flags: str  # empty unless needed to distinguish this row from another
-    cells: list[Series | None]
-
-
-def matrix(cells: Sequence[Series]) -> tuple[list[Column], list[Row]]:
-    """Lays out the matrix, without single-flag trials, which have their own tables."""
-    cells = [s for s in cells if s.result.flag_trial in (None, "none", "all")]
-    places: dict[object, list[Series]] = {}
-    for series in cells:
-        places.setdefault(series.place, []).append(series)
-    several = len({series.last.run.machine for series in cells}) > 1
-    columns = [
-        Column(
-            own[0],
-            list(dict.fromkeys(series.first.variant for series in own)),
-            own[0].last.run.machine.name if several else "",
-        )
-        for own in places.values()
+def past_anchors(series: Series) -> list[tuple[int, int, str]]:
+    """Returns the first and last run of each earlier failure that is shown, and its id."""
+    return [
+        (ended.first.run.index, ended.last.run.index, anchor(series, ended.last))
+        for ended in series.ended_failures
     ]
-    slots = [(column.sample.place, name) for column in columns for name in column.variants]
 
-    # A preset's flags differ by backend, so split a row by flags only if its cells would collide.
-    groups: dict[tuple[str, str, str], list[Series]] = {}
-    for s in cells:
-        key = s.first.case_id, s.result.label, canonical(s.first.params)
-        groups.setdefault(key, []).append(s)
-    ids = Counter(name for name, _ in {(s.first.case, s.first.case_id) for s in cells})
-    rows = []
-    for (case_id, label, _), group in groups.items():
-        name = group[0].first.case
-        is_split = len({(s.place, s.first.variant) for s in group}) < len(group)
-        parts: dict[str, dict[object, Series]] = {}
-        for s in group:
-            own_flags = (flags_of(s) or "no flags") if is_split else ""
-            parts.setdefault(own_flags, {})[s.place, s.first.variant] = s
-        shown = label if ids[name] == 1 else case_id + group[0].result.label_suffix
-        rows += [Row(group[0], shown, f, list(map(own.get, slots))) for f, own in parts.items()]
-    return columns, rows
+
+def link(series: Series, point: Point | None = None) -> str:
+    """Returns the address of a point's evidence. It names the run if that of another is shown."""
+    point = point or series.last
+    asked = f"?{urlencode({'run': point.run.name}, errors='replace')}"
+    is_own = series.shown_for(point) is point
+    return f"{case_page(series)}{'' if is_own else asked}#{anchor(series, point)}"
+
+
+def last_movement(series: Series) -> Movement:
+    return movement(*series.points[-2:]) if len(series.points) > 1 else Movement(None, None)

@@ -1,27 +1,30 @@
 """Builds the site of a history, and the page of a single run."""
 
 import importlib.util
-import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
 
 from harness.core.errors import UsageError
-from harness.dashboard import cases, cells, output
-from harness.dashboard.run_data import run_files
+from harness.dashboard import cases, cells, output, run_data
+from harness.dashboard.chart import chart_data
+from harness.dashboard.matrix import matrix
+from harness.dashboard.overview import Overview
 from harness.history.detection import Change, Kind
+from harness.history.faults import Fault, span
 from harness.history.flag_effects import flag_tables
 from harness.history.records import run_directories
-from harness.history.review import Review, tally
+from harness.history.review import Review
 from harness.history.series import Series, read_history
+from harness.reporting.picture import MAP_UNIT
 from harness.reporting.report import write_reports
-from harness.reporting.text import caveats, counted
+from harness.reporting.text import counted
 from harness.runs.store import PAGE, Run, writing_to
 
 _HERE = Path(__file__).parent
-# Error maps are large, so only the worst cells get one.
-_PICTURES_OF_A_CASE, _PICTURES_OF_A_RUN = 4, 6
+# An error map with its worst elements takes 3 to 12 kB.
+_MAPS_ON_A_PAGE = 200
 _EARLIER_RUNS = 12
 
 
@@ -44,7 +47,6 @@ def write_site(history: Path, out: Path) -> Review:
         files = {"assets/plotly.min.js": library.read_text("utf-8")}
         for path in (_HERE / "static").iterdir():
             files[f"assets/{path.name}"] = path.read_text("utf-8")
-        files.update(run_files(review.history))
         files.update(_Pages(review, is_single=False).of_history())
         output.replace_site(out, files)
     return review
@@ -63,6 +65,14 @@ def write_run_page(run: Run) -> Path:
     return run.directory / PAGE
 
 
+def _by_weight(fault: Fault) -> tuple[int, bool, int]:
+    return (
+        list(Kind).index(fault.kind),
+        not fault.cases[0].first.after.status.failed,
+        -len(fault.changes),
+    )
+
+
 class _Pages:
     def __init__(self, review: Review, *, is_single: bool) -> None:
         self._review = review
@@ -70,7 +80,6 @@ class _Pages:
         self._cases: dict[str, list[Series]] = {}
         for series in review.history.series:
             self._cases.setdefault(series.first.case_id, []).append(series)
-        self._pictures: dict[Series, str] = {}
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader([_HERE / "templates", _HERE / "static"]),
             autoescape=jinja2.select_autoescape(["html"]),
@@ -82,62 +91,53 @@ class _Pages:
             review=review,
             single=is_single,
             look=cells,
-            caveats=caveats,
+            span=span,
+            map_unit=MAP_UNIT,
             counted=counted,
-            pictures=self._pictures,
-            fresh={c.series: c.kind for c in reversed(review.news) if c.kind is not Kind.APPEARED},
             flag_tables=flag_tables(self._cells),
         )
 
     def of_run(self) -> Iterator[tuple[str, str]]:
-        failing = ([s for s in own if s.last.status.failed] for own in self._cases.values())
-        worst = (next(cases.pictures(own), None) for own in failing)
-        yield from map(self._picture, itertools.islice(filter(None, worst), _PICTURES_OF_A_RUN))
-        yield self._index(views=list(map(cases.cell_views, self._cases.values())))
+        views = [cases.cell_views(own, self._review) for own in self._cases.values()]
+        cases.add_error_maps((view for own in views for view in own), _MAPS_ON_A_PAGE)
+        yield self._index(cases=views)
 
     def of_history(self) -> Iterator[tuple[str, str]]:
+        review = self._review
+        before = run_data.counterparts(review.history)
+        yield from run_data.run_files(review, before)
         changes: dict[str, list[Change]] = {}
-        for change in self._review.changes:
+        for change in review.changes:
             changes.setdefault(change.series.first.case_id, []).append(change)
         for case_id, own in self._cases.items():
-            yield from self._case(own, changes.get(case_id, []))
+            yield self._case(own, changes.get(case_id, []))
         yield self._page("flags.html")
-        yield self._page("compare.html")
-        yield self._index()  # last, so that it never links to a page not yet written
+        yield self._page("run.html")
+        yield self._page("compare.html", before=before, after=run_data.opening_run(review, before))
+        yield self._index(before=before)  # last, so that it never links to a page not yet written
 
-    def _case(self, own: Sequence[Series], changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
-        count = max(1, min(_PICTURES_OF_A_CASE, sum(s.last.status.failed for s in own)))
-        yield from map(self._picture, itertools.islice(cases.pictures(own), count))
-        _, text = self._page(
-            "case.html",
-            views=cases.cell_views(own),
-            chart=cases.chart_data(own, changes),
-            faults=self._review.faults(changes),
-        )
-        yield f"cases/{cells.case_slug(own[0])}.html", text
+    def _case(self, own: Sequence[Series], changes: Sequence[Change]) -> tuple[str, str]:
+        views, ended = cases.cell_views(own, self._review), cases.ended_views(own)
+        cases.add_error_maps([*views, *ended], _MAPS_ON_A_PAGE)
+        faults, chart = self._review.faults(changes), chart_data(own, changes)
+        _, text = self._page("case.html", views=views, ended=ended, chart=chart, faults=faults)
+        return cells.case_page(own[0]), text
 
     def _index(self, **values: object) -> tuple[str, str]:
         review = self._review
         news = set(review.news)
         earlier = [change for change in review.changes if change not in news]
         runs = sorted({change.reported_in.index for change in earlier})[-_EARLIER_RUNS:]
-        columns, rows = cells.matrix(self._cells)
+        columns, rows = matrix(self._cells)
         return self._page(
             "index.html",
-            headline=review.headline,
-            tally=tally(review.points),
-            news=sorted(review.faults(review.news), key=lambda f: list(Kind).index(f.kind)),
+            overview=Overview(review),
+            news=sorted(review.faults(review.news), key=_by_weight),
             earlier=review.faults(change for change in earlier if change.reported_in.index in runs),
             columns=columns,
-            width=sum(len(column.variants) for column in columns),
             rows=rows,
             **values,
         )
-
-    def _picture(self, drawn: tuple[Series, str]) -> tuple[str, str]:
-        series, svg = drawn
-        self._pictures[series] = f"pictures/{cells.cell_slug(series)}.svg"
-        return self._pictures[series], svg
 
     def _page(self, name: str, **values: object) -> tuple[str, str]:
         return name, self._templates.get_template(name).render(page=name, **values)

@@ -10,6 +10,7 @@ from harness.history.levels import Levels
 from harness.history.points import Point
 from harness.history.records import PastRun
 from harness.history.series import Series
+from harness.reporting.text import spell_ratios
 
 # A cell is flaky if it starts to fail FLAKY_ONSETS times within FLAKY_RUNS runs.
 FLAKY_ONSETS, FLAKY_RUNS = 3, 30
@@ -37,6 +38,10 @@ class Kind(StrEnum):
     @property
     def is_bad(self) -> bool:
         return list(Kind).index(self) < list(Kind).index(Kind.MENDED)
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Kind.BROKE, Kind.FAILS, Kind.FAILS_DIFFERENTLY, Kind.FLAKY)
 
     @property
     def is_good(self) -> bool:
@@ -102,6 +107,9 @@ class _ChangeDetector:
 
     def read(self, point: Point) -> None:
         self._count += 1
+        earlier = self._previous.run if self._previous else point.run
+        if earlier.is_backfilled and earlier.iree != point.run.iree:
+            self._reported = len(self.changes)  # an old release's changes are no news of the next
         if self._count == 1:
             self._begin(point)
         else:
@@ -118,6 +126,8 @@ class _ChangeDetector:
         if self._previous is None:  # no earlier point, so compare with the baseline
             note = f"baseline: {first.baseline_note}" if first.baseline_note else ""
             if point.status.failed and first.baseline != Standing.KNOWN:
+                if old and old.last.signature == point.signature and old.last.status.failed:
+                    note = f"it failed in the same way on {old.device}, in {old.last.run.label}"
                 self._report(Kind.FAILS, point, note)
             elif kind := _BY_BASELINE.get(first.baseline):
                 self._report(kind, point, note).is_alarm = False
@@ -209,7 +219,7 @@ class _ChangeDetector:
         return self._streak
 
     def _report(self, kind: Kind, point: Point, note: str = "") -> Change:
-        run = point.run
+        run, note = point.run, spell_ratios(note)
         change = Change(kind, self._series, self._previous, point, run, run, note, kind.is_bad)
         self.changes.append(change)
         return change

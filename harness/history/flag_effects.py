@@ -42,6 +42,19 @@ class FlagTable:
     cases: dict[Series, dict[tuple[str, str], Effect]] = field(default_factory=dict)
 
     @property
+    def runs(self) -> list[PastRun]:
+        """The runs that the effects were seen in, the latest first."""
+        runs = {effect.after.run for own in self.cases.values() for effect in own.values()}
+        return sorted(runs or [self.sample.last.run], key=lambda run: -run.index)
+
+    @property
+    def flags_by_effect(self) -> list[str]:
+        """Each flag once, with those that change something first."""
+        effects = (item for own in self.cases.values() for item in own.items())
+        active = {flag for (flag, _), effect in effects if effect.matters}
+        return sorted(dict.fromkeys(self.flags), key=lambda flag: flag not in active)
+
+    @property
     def affected(self) -> list[Series]:
         return [case for case, own in self.cases.items() if any(e.matters for e in own.values())]
 

@@ -26,7 +26,7 @@ def what_else_changed(change: Change) -> list[str] | None:
     pairs += [
         ("driver", before.driver, after.driver),
         ("host", old.machine.name, new.machine.name),
-        ("seed", str(before.seed), str(after.seed)),
+        ("seed", ", ".join(map(str, before.seeds)), ", ".join(map(str, after.seeds))),
     ]
     found = [f"{name} {a} → {b}" for name, a, b in pairs if a and b and a != b]
     if before.case_hash and after.case_hash and before.case_hash != after.case_hash:

@@ -1,6 +1,7 @@
 """Finds a history's runs, orders them, and assigns each to a machine."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -30,7 +31,9 @@ class PastRun:
     machine: Machine = field(default_factory=Machine)
     index: int = 0  # its position in the history
     results: int = 0
-    failures: int = 0
+    cells: int = 0  # fewer than the results if it has several seeds
+    failures: int = 0  # of the cells
+    shares_its_day: bool = False  # with another run on its machine
 
     @property
     def name(self) -> str:
@@ -59,7 +62,14 @@ class PastRun:
     @property
     def label(self) -> str:
         """The run's date, or its IREE release if it was back-filled."""
-        return f"IREE {self.iree}" if self.is_backfilled else f"{self.started:%Y-%m-%d}"
+        if self.is_backfilled:
+            return f"IREE {self.iree}"
+        return self.started.strftime("%Y-%m-%d %H:%M" if self.shares_its_day else "%Y-%m-%d")
+
+    @property
+    def title(self) -> str:
+        """The label, with the release."""
+        return self.label if self.is_backfilled else f"{self.label}, IREE {self.iree}"
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -121,6 +131,9 @@ def assign_machines(runs: Sequence[PastRun]) -> None:
         run.machine = machines[host]
         if last_of_host[host] is run:
             retired.append(run)
+    days = Counter((run.machine, run.started.date()) for run in runs)
+    for run in runs:
+        run.shares_its_day = days[run.machine, run.started.date()] > 1
 
 
 def _host(run: PastRun) -> tuple[str, str]:

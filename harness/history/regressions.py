@@ -1,29 +1,43 @@
 """Bisects the regressions of one run."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
 
 from harness.bisect import regression
-from harness.history.answers import answer_key, write_answers
+from harness.bisect.dispatches import bisect_dispatches
+from harness.bisect.passes import bisect_passes
+from harness.bisect.probing import Answer, Prober, try_search
+from harness.core.cell import Cell
+from harness.core.result import Result
+from harness.history.answers import Bisection, Culprit, answer_key, write_answers
 from harness.history.detection import Kind
 from harness.history.review import Review
 from harness.reporting.text import one_line
+from harness.runs import planning, store
 from harness.runs.request import Request
-from harness.runs.store import Run
 
 # Bounds the nightly's running time when the compiler fails on everything.
 MAX_BISECTIONS = 10
 _REGRESSIONS = (Kind.BROKE, Kind.FAILS, Kind.FAILS_DIFFERENTLY)
 
 
-def bisect_new(review: Review, request: Request, run: Run, say: Callable[[str], None]) -> None:
+def bisect_new(
+    review: Review, request: Request, run: store.Run, say: Callable[[str], None]
+) -> None:
     """Bisects one cell per case of each new fault, taking the faults round-robin."""
     own = review.history.run_named(run.directory.name)
     faults = review.faults(
         c for c in review.changes if c.reported_in is own and c.kind in _REGRESSIONS
     )
-    turns = [(turn, case.first) for fault in faults for turn, case in enumerate(fault.cases)]
+    turns = []
+    for fault in faults:
+        cases = {(c.first.series.first.case_id, c.label): c.first for c in fault.cases}
+        turns += list(enumerate(cases.values()))
     failed = {(answer_key(r), r.seed): r for r in run.results if r.status.failed}
-    answers: dict[str, list[str]] = {}
+    answers: dict[str, Bisection] = {}
     for _, change in sorted(turns, key=lambda pair: pair[0]):
         key = answer_key(change.series.result)
         if not (result := failed.get((key, change.after.seed))):
@@ -32,7 +46,29 @@ def bisect_new(review: Review, request: Request, run: Run, say: Callable[[str], 
             say(one_line(f"Bisecting {result.cell_name}"))
             old = change.before.run.iree if change.before else None
             old = None if old == own.iree else old
-            answers[key] = regression.explain_regression(request, result, old)
+            sentences = regression.explain_regression(request, result, old)
+            found = find_pass(request, result)
+            answers[key] = Bisection([*sentences, *found.sentences], found.culprit)
             write_answers(run.directory, answers)
         else:
             say(one_line(f"Not bisected (limit {MAX_BISECTIONS} a run): {result.cell_name}"))
+
+
+def find_pass(request: Request, result: Result) -> Bisection:
+    """Searches for the compiler's pass at fault. Its IR and tensors are too large for a history."""
+    with planning.open_evaluator(request) as evaluator, tempfile.TemporaryDirectory() as scratch:
+        prober = Prober(evaluator, planning.job_count(request), lambda _: None)
+        planned = planning.plan(request, evaluator)
+        cells = [cell for cell in planned if store.cell_key(cell) == store.result_key(result)]
+        if not cells:
+            return Bisection([])
+
+        def find_dispatch(cell: Cell) -> Answer:
+            return bisect_dispatches([cell], prober, lambda: Path(scratch))
+
+        answer = try_search(
+            lambda: bisect_passes(cells, prober, lambda: Path(scratch), find_dispatch)
+        )
+    if not answer.found:
+        return Bisection([f"No pass was found. {answer.headline}"])
+    return Bisection([answer.headline], msgspec.convert(answer.data["culprit"], Culprit))

@@ -1,17 +1,15 @@
-"""Groups a history's changes into faults, and decides which of them are new."""
+"""Decides which of a history's changes are new, and what still fails."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 
-from harness.baselines.changes import unmet_requirement
 from harness.core.errors import UsageError
-from harness.core.result import Result
-from harness.core.status import Status
-from harness.history.answers import answer_key, read_answers
+from harness.history.answers import Bisection, answer_key, read_answers
 from harness.history.detection import Change, Kind, detect_changes
-from harness.history.other_changes import what_else_changed
+from harness.history.faults import Fault, fault_name, group_faults
+from harness.history.headline import coverage_warnings, headline
 from harness.history.points import Point
 from harness.history.records import PastRun
 from harness.history.series import History, Series
@@ -20,67 +18,6 @@ from harness.reporting.text import counted, where
 # Runs this close to the latest count as the same night, which may span jobs and machines.
 NIGHT = timedelta(hours=20)
 _STALE_AFTER = timedelta(days=2)
-_PLURALS = {Kind.FAILS: "fail", Kind.FAILS_DIFFERENTLY: "fail differently"}
-
-
-def fault_name(point: Point) -> str:
-    """Returns the name under which failures are grouped into one fault."""
-    kind = f" ({point.cause_kind})" if point.cause_kind not in (None, "unknown") else ""
-    return f"{point.status}: {point.signature}{kind}" if point.signature else str(point.status)
-
-
-@dataclass(frozen=True)
-class AffectedCase:
-    """One case's cells within a fault. The first represents them all."""
-
-    changes: list[Change]
-    where: str
-    answer: list[str]
-
-    @property
-    def first(self) -> Change:
-        return self.changes[0]
-
-    @property
-    def label(self) -> str:
-        return self.first.series.result.label
-
-    @property
-    def movement(self) -> str:
-        before, after = self.first.before, self.first.after
-        return f"{before.brief} → {after.brief}" if before else after.brief
-
-    @property
-    def remarks(self) -> list[str]:
-        change, after = self.first, self.first.after
-        cause = after.cause if change.kind.is_bad and after.cause != after.signature else None
-        return list(dict.fromkeys(filter(None, [cause, change.note])))
-
-    @property
-    def command(self) -> str:
-        return self.first.after.reproduce
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Cells that changed the same way in one run: failures with one signature, or their fixes."""
-
-    kind: Kind
-    name: str
-    cases: list[AffectedCase]
-
-    @property
-    def changes(self) -> list[Change]:
-        return [change for case in self.cases for change in case.changes]
-
-    @property
-    def since(self) -> PastRun:
-        return min((change.since for change in self.changes), key=lambda run: run.index)
-
-    @cached_property
-    def other_changes(self) -> list[str] | None:
-        known = [found for found in map(what_else_changed, self.changes) if found is not None]
-        return list(dict.fromkeys(line for found in known for line in found)) if known else None
 
 
 class Review:
@@ -103,7 +40,7 @@ class Review:
             if series.gone_in and series not in replaced
         ]
 
-    def _read_answers(self, run: PastRun) -> dict[str, list[str]]:
+    def _read_answers(self, run: PastRun) -> dict[str, Bisection]:
         try:
             return read_answers(run.directory)
         except UsageError as error:
@@ -148,7 +85,14 @@ class Review:
     @property
     def headline(self) -> str:
         is_complete = all(run.complete for run in self.last_runs if self.is_recent(run))
-        return headline(self.news, self.points, is_complete=is_complete)
+        cells = {series: series.last for series in self.history.current}
+        text = headline(self.news, cells, self.latest.iree, is_complete=is_complete)
+        lucky = sum(self.timelines[s].is_flaky and not p.status.failed for s, p in cells.items())
+        return text + f"; {counted(lucky, 'flaky cell')} passed this time" * bool(lucky)
+
+    @cached_property
+    def newly_failing(self) -> set[Series]:
+        return {change.series for change in self.news if change.kind.is_failure}
 
     @property
     def notices(self) -> list[str]:
@@ -166,97 +110,49 @@ class Review:
                 found.append(f"{run.machine.name} has added no run since {run.label}.")
         return found + self.warnings
 
-    def _answer(self, change: Change) -> list[str]:
-        answers = self._answers[change.reported_in]
-        return answers.get(answer_key(change.series.result), []) if answers else []
+    def _bisection(self, change: Change) -> Bisection | None:
+        runs = (change.reported_in, change.after.run) if change.kind.is_failure else ()
+        found = (self._answers[run] for run in runs if self._answers[run])
+        return next(filter(None, (a.get(answer_key(change.series.result)) for a in found)), None)
+
+    def bisection_of(self, series: Series, point: Point) -> Bisection | None:
+        """Returns what was found when the failure that `point` shows began."""
+        changes = reversed(self.timelines[series].changes)
+        earlier = (c for c in changes if c.kind.is_failure and c.after.run.index <= point.run.index)
+        onset = next(earlier, None)
+        return self._bisection(onset) if onset and onset.after.is_like(point) else None
 
     def faults(self, changes: Iterable[Change]) -> list[Fault]:
-        """Groups changes into faults: latest run first, and worst first within a run."""
-        groups: dict[tuple[int, int, str], dict[object, list[Change]]] = {}
-        for change in changes:
-            key = -change.reported_in.index, list(Kind).index(change.kind), _name(change)
-            result = change.series.result
-            groups.setdefault(key, {}).setdefault((result.case_id, result.label), []).append(change)
-        return [
-            Fault(list(Kind)[rank], name, [self._affected(own) for own in cases.values()])
-            for (_, rank, name), cases in sorted(groups.items())
-        ]
+        return group_faults(changes, self.where, self._bisection)
 
-    def _affected(self, changes: list[Change]) -> AffectedCase:
-        answer = next(filter(None, map(self._answer, changes)), [])
-        return AffectedCase(changes, self.where([change.series for change in changes]), answer)
+    def place(self, series: Series, point: Point) -> str:
+        """Returns e.g. "vulkan (software)" if it executed there, naming the machine if several."""
+        notes = [point.executed_on] if point.is_off_hardware else []
+        notes += [point.run.machine.name] if len(self.last_runs) > 1 else []
+        note = ", ".join(filter(None, notes))
+        return series.result.backend + f" ({note})" * bool(note)
 
-    def where(self, cells: Sequence[Series]) -> str:
-        """Returns e.g. "llvm-cpu, vulkan (software) in f16", naming the machine if several."""
+    def where(self, cells: Sequence[tuple[Series, Point]]) -> str:
+        """Returns e.g. "llvm-cpu, vulkan (software) in f16"."""
+        return where(replace(s.result, backend=self.place(s, point)) for s, point in cells)
 
-        def named(series: Series) -> Result:
-            notes = [series.executed_on] if series.executed_on != "hardware" else []
-            notes += [series.last.run.machine.name] if len(self.last_runs) > 1 else []
-            note, result = ", ".join(filter(None, notes)), series.result
-            return replace(result, backend=f"{result.backend} ({note})") if note else result
+    def open_faults(self) -> dict[str, list[list[tuple[Series, Point]]]]:
+        """Returns the last failure of each cell that is flaky or fails, and is not new.
 
-        return where(map(named, cells))
-
-    def open_faults(self) -> dict[str, list[list[Series]]]:
-        """Returns failing or flaky cells that are not new, by fault and then by case and onset."""
-        new = {change.series for change in self.news if change.is_alarm}
-        groups: dict[str, dict[object, list[Series]]] = {}
+        They are grouped by fault, and then by case, outcome and onset, with the worst first.
+        """
+        groups: dict[str, dict[object, list[tuple[Series, Point]]]] = {}
         for series in self.history.current:
             timeline = self.timelines[series]
-            if series not in new and (timeline.is_flaky or series.last.status.failed):
-                name = "flaky" if timeline.is_flaky else fault_name(series.last)
-                case = series.first.case_id, series.result.label, timeline.failing_since
-                groups.setdefault(name, {}).setdefault(case, []).append(series)
+            if series in self.newly_failing or not (timeline.is_flaky or series.last.status.failed):
+                continue
+            failures = (point for point in reversed(series.points) if point.status.failed)
+            point = next(failures, series.last)
+            name = "flaky: " * timeline.is_flaky + fault_name(point)
+            case = series.first.case_id, series.result.label, timeline.failing_since, point.outcome
+            # Flaky cells fail on different nights, so each has its own line.
+            own = groups.setdefault(name, {}).setdefault(series if timeline.is_flaky else case, [])
+            own.append((series, point))
+            own.sort(key=lambda c: (bool(self.bisection_of(*c)), c[1].size), reverse=True)
         largest_first = sorted(groups.items(), key=lambda group: -len(group[1]))
         return {name: list(cases.values()) for name, cases in largest_first}
-
-
-def _name(change: Change) -> str:
-    if change.kind is Kind.MENDED and change.before:
-        return f"was {fault_name(change.before)}"
-    if change.kind.is_bad and change.after.status.failed:
-        return fault_name(change.after)
-    return ""
-
-
-def coverage_warnings(results: Sequence[Result], require: str | None) -> Iterator[str]:
-    """Yields a warning if a run checked less than was asked, whether or not that is new."""
-    if unmet := list(filter(None, (unmet_requirement(result, require) for result in results))):
-        yield f"{counted(len(unmet), 'cell')} fell short of --require {require}; one as {unmet[0]}"
-    if lost := [result for result in results if result.is_machine_fault]:
-        yield f"{counted(len(lost), 'cell')} went unchecked, one because {lost[0].cause}"
-    if {result.status for result in results} == {Status.UNSUPPORTED}:
-        yield "Every cell was unsupported, so nothing was checked."
-
-
-def headline(changes: Sequence[Change], cells: Sequence[Point], *, is_complete: bool) -> str:
-    """Summarises the changes in one line, noting if a run is incomplete or nothing executed."""
-    counts = {kind: sum(change.kind is kind for change in changes) for kind in Kind if kind.is_bad}
-    parts = [
-        f"{counted(count, 'cell')} {kind if count == 1 else _PLURALS.get(kind, kind)}"
-        for kind, count in counts.items()
-        if count
-    ]
-    if parts:
-        return ", ".join(parts)
-    if not is_complete:
-        return "Nothing new broke so far, but a run is incomplete"
-    if lost := sum(point.is_machine_fault for point in cells):
-        return (
-            f"Nothing new broke, but a fault of the machine left {counted(lost, 'cell')} unchecked"
-        )
-    if all(point.executed_on is None for point in cells):
-        return "Nothing new broke, but nothing was executed"
-    failing = sum(point.status.failed for point in cells)
-    known = f"; {counted(failing, 'cell')} still {'fails' if failing == 1 else 'fail'}"
-    return "Nothing new broke" + known * bool(failing)
-
-
-def tally(cells: Sequence[Point]) -> dict[str, int]:
-    statuses = [point.status for point in cells]
-    return {
-        "pass": statuses.count(Status.PASS),
-        "fail": sum(status.failed for status in statuses),
-        "compiled": statuses.count(Status.COMPILED),
-        "unsupported": statuses.count(Status.UNSUPPORTED),
-    }

@@ -1,5 +1,6 @@
 """Groups the results of many runs into time series, one per cell and device."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,13 +10,24 @@ import msgspec
 from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.history import records
-from harness.history.points import Point, point_of, pooled
+from harness.history.points import Point, point_of, worst_of
 from harness.history.records import Machine, PastRun
 from harness.runs.store import RECORD, RESULTS, read_results
 from harness.runs.stored_record import Device, read_record
 
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 _NO_DEVICE = Device()
+# Bounds the memory and the page of a flaky cell.
+_ENDED_FAILURES_KEPT = 3
+
+
+@dataclass(frozen=True)
+class EndedFailure:
+    """Runs in a row in which a cell failed in one way, with the whole result of the last."""
+
+    first: Point
+    last: Point
+    result: Result
 
 
 @dataclass(eq=False)
@@ -29,10 +41,27 @@ class Series:
     # The series that this one replaced when the cell's flags, parameters or device changed.
     predecessor: "Series | None" = None
     gone_in: PastRun | None = None  # the run that showed the cell is no longer run
+    ended_failures: list[EndedFailure] = field(default_factory=list)
 
     @property
     def last(self) -> Point:
         return self.points[-1]
+
+    def add(self, point: Point, result: Result) -> None:
+        if self.points and self.last.status.failed and not self.last.is_like(point):
+            *_, first = itertools.takewhile(self.last.is_like, reversed(self.points))
+            self.ended_failures.append(EndedFailure(first, self.last, self.result))
+            del self.ended_failures[:-_ENDED_FAILURES_KEPT]
+        self.points.append(point)
+        self.result = result
+
+    def shown_for(self, point: Point) -> Point:
+        """Returns the point whose evidence stands for this one: that of the same failure if it
+        is kept, or else the latest."""
+        for ended in self.ended_failures:
+            if ended.first.run.index <= point.run.index <= ended.last.run.index:
+                return ended.last
+        return self.last
 
     @property
     def place(self) -> tuple[Machine, str, str | None, str | None]:
@@ -55,9 +84,9 @@ class History:
                 return run
         raise UsageError(f"the run {name} has gone from the history, or is damaged. Run again.")
 
-    def points_of(self, run: PastRun) -> list[Point]:
-        own = (next((p for p in reversed(s.points) if p.run is run), None) for s in self.series)
-        return [point for point in own if point]
+    def points_of(self, run: PastRun) -> dict[Series, Point]:
+        own = {s: next((p for p in reversed(s.points) if p.run is run), None) for s in self.series}
+        return {series: point for series, point in own.items() if point}
 
 
 def read_history(directory: Path) -> History:
@@ -92,15 +121,15 @@ class _SeriesBuilder:
 
     def add(self, run: PastRun, results: Sequence[Result]) -> None:
         run.index, run.results = len(self.runs), len(results)
-        run.failures = sum(result.status.failed for result in results)
         seeds: dict[Series, list[Result]] = {}
         for result in results:
             seeds.setdefault(self._series_of(run, result), []).append(result)
         created, held, replaced = [series for series in seeds if not series.points], 0, 0
         for series, group in seeds.items():
-            series.result, error_ratio = pooled(group)
-            series.points.append(point_of(run, series.result, error_ratio, group))
+            worst = worst_of(group)
+            series.add(point_of(run, worst, group), worst)
             held |= 1 << series.number
+        run.cells, run.failures = len(seeds), sum(series.last.status.failed for series in seeds)
         for series in created:
             peers = self._by_slot.setdefault(_slot(run, series.first), [])
             absent = [peer for peer in peers if peer.last.run is not run]

@@ -24,6 +24,7 @@ _PASS = Result(
     status=Status.PASS,
     ratio_noise=0.01,
     case_hash="a",
+    max_abs_at="[0]",
     baseline="unrecorded",
 ).to_json()
 
@@ -74,20 +75,20 @@ class Nights:
     def __init__(self, directory):
         self.directory, self.count = directory, 0
 
-    def add(self, *cells, iree="3.14.0", host="box", torch="2.13.0", hours=None, **record):
+    def add(self, *results, iree="3.14.0", host="box", torch="2.13.0", hours=None, **record):
         """`hours` are counted from the first night. Without them, each run has the next night."""
         started = FIRST_NIGHT + timedelta(hours=24 * self.count if hours is None else hours)
         self.count += 1
         backends = {
             c["backend"]: {name: c[name] for name in ("device", "driver", "executed_on")}
-            for c in sorted(cells, key=lambda c: c["device"] is not None)
+            for c in sorted(results, key=lambda c: c["device"] is not None)
         }
         about = {
             "format": 1,
             "started": started.isoformat(),
             "finished": (started + timedelta(minutes=5)).isoformat(),
             "command": "numerics nightly --history history",
-            "cells": len(cells),
+            "cells": len(results),
             "versions": {"torch": torch},
             "iree": {"version": iree},
             "machine": {"name": host, "cpu": "Some CPU"},
@@ -97,7 +98,7 @@ class Nights:
         run.mkdir(parents=True)
         (run / "run.json").write_text(json.dumps(about | record))
         with (run / "results.jsonl").open("w") as file:
-            file.writelines(json.dumps(c | {"iree": iree}) + "\n" for c in cells)
+            file.writelines(json.dumps(c | {"iree": iree}) + "\n" for c in results)
         return run
 
     def each(self, *cells):

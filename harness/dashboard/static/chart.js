@@ -2,134 +2,203 @@
 "use strict";
 
 (() => {
-  const { series, marks } = JSON.parse(document.getElementById("chart-data").textContent);
+  const { runs, series, states, marks } = JSON.parse(document.getElementById("chart-data").textContent);
+  const { element, chartLayout } = numerics;
   const chart = document.getElementById("chart");
   const form = document.getElementById("measure");
-  const runs = numerics.runs;
   // Lines differ in dash as well as in colour.
   const COLOURS = ["#2f7ed8", "#e08a00", "#12a17f", "#c667a8", "#7f6fe0", "#8a8f98", "#46b1e0"];
-  const DASHES = ["solid", "dash", "dot", "dashdot"];
-  const MOST_TICKS = 10;
+  const DASHES = { solid: "solid", dash: "dashed", dot: "dotted" };
+  const TOP = 30;
   const MOST_LABELS = 12;
 
   // Escapes text, since Plotly parses labels as HTML.
   const plain = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
   const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
-  const isIdle = (status) => status === "compiled" || status === "unsupported";
-  const hasFailed = (status) => status !== "pass" && !isIdle(status);
 
-  // Returns the axis range. A log axis cannot show zero or a missing value, so those go at its ends.
-  function ends(measure) {
-    let [low, high] = measure === "ratio" ? [1, 1] : [Infinity, 0];
-    for (const value of series.flatMap((one) => one[measure]).filter(Boolean)) {
-      [low, high] = [Math.min(low, value), Math.max(high, value)];
-    }
-    if (!high) [low, high] = [1, 1];
-    const margin = Math.max(1.25, (high / low) ** 0.1);
-    return { bottom: low / margin, top: high * margin, margin };
+  series.forEach((one, index) => {
+    one.colour = COLOURS[index % COLOURS.length];
+    one.dash = Object.keys(DASHES)[index % 3];
+    one.isShown = !one.aside;
+  });
+
+  // A point has a value on the numbered axis, or else the name of a band.
+  function pointsOf(one, measure) {
+    return one.x.map((x, i) => {
+      const state = states[one.state[i]];
+      const value = state.band ? null : one[measure][i] || null;
+      const band = state.band ?? (value ? null : `${state.status}<br>(no figure)`);
+      const figure = measure === "ratio" ? `${numerics.times(value ?? 0)} PyTorch's error` : `largest error ${value}`;
+      const detail = value ? `: ${figure}` : state.band && state.band !== state.status ? `: ${state.band}` : "";
+      const text = state.status + detail + state.caveats + (state.place ? ` (${state.place})` : "");
+      return { ...state, x, value, band, text };
+    });
   }
 
-  function trace(one, index, measure, { bottom, top }) {
-    const values = one[measure];
-    const colour = COLOURS[index % COLOURS.length];
-    const common = { x: one.run, legendgroup: index, visible: one.aside ? "legendonly" : true };
-    const figure = (value) =>
-      value === null ? "no figure" : measure === "ratio" ? `${value}× PyTorch's error` : value;
+  function symbol({ status, failed, place }) {
+    if (!failed && status !== "pass") return "line-ew-open";
+    return (failed ? "x" : "circle") + (place ? "-open" : "");
+  }
+
+  function traces(one, points, panel, lane, isDense) {
+    const own = points.filter((point) => point.band === panel.name);
+    const common = { yaxis: `y${panel.suffix}`, name: plain(one.name) };
     const line = {
       ...common,
-      name: plain(one.name),
-      y: values.map((value) => value || null),
+      x: points.map((point) => point.x),
+      y: points.map((point) => point.value),
       mode: "lines",
-      line: { color: colour, width: 2, dash: DASHES[index % DASHES.length] },
+      line: { color: one.colour, width: 2, dash: one.dash },
       hoverinfo: "skip",
     };
-    const points = {
+    const markers = {
       ...common,
-      showlegend: false,
-      meta: one.anchor,
-      y: values.map((value, i) => value || (hasFailed(one.status[i]) ? top : bottom)),
+      meta: series.indexOf(one),
+      x: own.map((point) => point.x),
+      y: own.map((point) => point.value ?? lane),
       mode: "markers",
       marker: {
-        color: one.status.map((status) => (hasFailed(status) ? style("--bad") : colour)),
-        symbol: one.status.map((s) => (hasFailed(s) ? "x" : isIdle(s) ? "circle-open" : "circle")),
-        size: one.status.map((status) => (hasFailed(status) ? 7 : 4) + (runs.length < 60 ? 4 : 0)),
-        line: { width: 0 },
+        color: one.colour,
+        symbol: own.map(symbol),
+        size: own.map((point) => (point.failed ? 7 : 4) + (point.place ? 2 : 0) + (isDense ? 0 : 4)),
+        line: { width: own.map((point) => (symbol(point).endsWith("-open") ? 1.5 : 0)) },
         opacity: 1,
       },
       hoverinfo: "text",
-      hovertext: one.run.map((run, i) =>
-        [one.name, `${one.status[i]}: ${figure(values[i])}`, `${runs[run].name}, IREE ${runs[run].facts.IREE}`]
-          .map(plain)
-          .join("<br>"),
+      hovertext: own.map(({ x, text }) =>
+        [one.name, text, `${runs[x].name}, IREE ${runs[x].iree}`].map(plain).join("<br>"),
       ),
     };
-    return [line, points];
+    return !own.length ? [] : panel.name ? [markers] : [line, markers];
   }
 
-  function draw({ measure }) {
-    const range = ends(measure);
-    const span = range.top / range.bottom;
-    const step = Math.ceil(runs.length / Math.min(MOST_TICKS, chart.clientWidth / 90));
-    const ticks = runs.map((_, index) => index).filter((i) => (runs.length - 1 - i) % step === 0);
-    const colourOf = (mark) => style(mark.bad ? "--bad" : "--good");
+  function annotations(shown, first, width) {
+    const left = (mark) => ((mark.x - first + 0.5) * width) / (runs.length - first);
+    const half = (mark) => (chartLayout.LETTER * mark.text.length + 16) / 2;
+    const shift = (mark) => Math.min(0, width - left(mark) - half(mark));
+    const middle = (mark) => left(mark) + shift(mark);
+    // Labels that would overlap show only their arrow.
+    const isCrowded = (mark) =>
+      shown.some((other) => other !== mark && Math.abs(middle(other) - middle(mark)) < half(other) + half(mark));
+    return shown.slice(-MOST_LABELS).map((mark) => ({
+      x: mark.x,
+      xshift: isCrowded(mark) ? 0 : shift(mark),
+      yref: "paper",
+      y: 1,
+      yanchor: "bottom",
+      showarrow: false,
+      text: (mark.bad ? "▲" : "▼") + (isCrowded(mark) ? "" : ` ${mark.text}`),
+      hovertext: `${mark.text}: ${plain(runs[mark.x].name)}`,
+      font: { color: style(mark.bad ? "--bad" : "--good") },
+    }));
+  }
+
+  function draw() {
+    const measure = form.elements.measure.value;
+    const first = Math.max(0, runs.length - (form.elements.last.value || runs.length));
+    const lines = series
+      .filter((one) => one.isShown)
+      .map((one) => ({ one, points: pointsOf(one, measure).filter((point) => point.x >= first) }));
+    const points = lines.flatMap((line) => line.points);
+    const bands = (failed) => [...new Set(points.filter((p) => p.band && p.failed === failed).map((p) => p.band))];
+    const values = points.map((point) => point.value).filter(Boolean);
+    const { all, height } = chartLayout.panels(bands(false).sort(), values, bands(true).sort(), measure === "ratio");
+    const labels = all.flatMap((panel) => panel.axis.ticktext.flatMap((text) => text.split("<br>")));
+    const left = 14 + chartLayout.LETTER * Math.max(4, ...labels.map((text) => text.length));
+    const marked = marks.filter((mark) => mark.x >= first);
+    const ticks = chartLayout.ticks(runs, first, marked.map((mark) => mark.x), chart.clientWidth - left - 12);
+    const margin = { l: Math.max(left, ticks.overhang), r: 12 + ticks.overhang, t: TOP, b: ticks.height };
+    // The height is set before the library has loaded, so that the page does not move.
+    const whole = Math.max(height, 20) + margin.t + margin.b;
+    chart.style.height = `${whole}px`;
+    if (!window.Plotly) return;
+
+    const fixed = { fixedrange: true, zeroline: false }; // so that a swipe scrolls the page
+    const across = { type: "rect", layer: "below", xref: "paper", yref: "paper", x0: 0, x1: 1, line: { width: 0 } };
     const layout = {
-      height: 380,
-      margin: { l: 64, r: 48, t: 36, b: 40 },
+      width: chart.clientWidth,
+      height: whole,
+      margin,
       paper_bgcolor: style("--card"),
-      plot_bgcolor: style("--card"),
+      plot_bgcolor: "#0000",
       font: { family: style("--sans"), color: style("--quiet"), size: 12 },
       hovermode: "closest",
-      showlegend: true,
-      legend: { orientation: "h", y: -0.14 },
+      dragmode: false,
+      showlegend: false,
       xaxis: {
-        tickvals: ticks,
-        ticktext: ticks.map((index) => plain(runs[index].tick)),
-        range: [-0.5, runs.length - 0.5],
+        ...fixed,
+        tickvals: ticks.tickvals,
+        ticktext: ticks.tickvals.map((x) => plain(runs[x].tick)),
+        tickangle: ticks.tickangle,
+        range: [first - 0.5, runs.length - 0.5],
         showgrid: false,
-        zeroline: false,
       },
-      yaxis: {
-        type: "log",
-        range: [range.bottom / range.margin ** 0.5, range.top * range.margin ** 0.5].map(Math.log10),
-        dtick: span > 300 ? Math.ceil(Math.log10(span) / 8) : span > 8 ? "D2" : undefined,
-        minorloglabels: "complete",
-        ticksuffix: measure === "ratio" ? "×" : "",
-        exponentformat: "e",
-        gridcolor: style("--line"),
-      },
-      shapes: marks.map((mark) => ({
-        type: "line",
-        layer: "below",
-        x0: mark.run,
-        x1: mark.run,
-        yref: "paper",
-        y0: 0,
-        y1: 1,
-        line: { color: colourOf(mark), width: 1, dash: "dot" },
-      })),
-      annotations: marks.slice(-MOST_LABELS).map((mark) => ({
-        x: mark.run,
-        yref: "paper",
-        y: 1,
-        yanchor: "bottom",
-        showarrow: false,
-        // Labels that would overlap show only their arrow.
-        text: (mark.bad ? "▲" : "▼") + (isCrowded(mark) ? "" : ` ${mark.text}`),
-        hovertext: `${mark.text}: ${plain(runs[mark.run].name)}`,
-        font: { color: colourOf(mark) },
-      })),
+      shapes: [
+        ...all.filter((panel) => panel.name).map(({ axis, failed }) => ({
+          ...across, y0: axis.domain[0], y1: axis.domain[1], fillcolor: style(failed ? "--bad-fill" : "--well"),
+        })),
+        ...marked.map(({ x, bad }) => ({
+          ...across, type: "line", xref: "x", x0: x, x1: x, y0: 0, y1: 1,
+          line: { color: style(bad ? "--bad" : "--good"), width: 1, dash: "dot" },
+        })),
+      ],
+      annotations: annotations(marked, first, chart.clientWidth - margin.l - margin.r),
     };
-    const traces = series.flatMap((one, index) => trace(one, index, measure, range));
-    Plotly.react(chart, traces, layout, { displayModeBar: false, responsive: true });
+    const isDense = chart.clientWidth / (runs.length - first) < 16;
+    const data = all.flatMap((panel) => {
+      layout[`yaxis${panel.suffix}`] = { ...fixed, ...panel.axis, gridcolor: style("--line"), ticklabelstandoff: 4 };
+      // Lines that share a band each have a lane in it.
+      const own = lines.filter(({ points }) => points.some((point) => point.band === panel.name));
+      const lane = (index) => (own.length > 1 ? 0.55 - (1.1 * index) / (own.length - 1) : 0);
+      return own.flatMap(({ one, points }, index) => traces(one, points, panel, lane(index), isDense));
+    });
+    Plotly.react(chart, data, layout, { displayModeBar: false });
   }
 
-  function isCrowded(mark) {
-    const pixels = (other) => (Math.abs(other.run - mark.run) * chart.clientWidth) / runs.length;
-    return marks.some((other) => other !== mark && pixels(other) < 7 * mark.text.length + 24);
+  function legendEntry(one) {
+    const sample = element("i", {});
+    sample.style.borderTop = `3px ${DASHES[one.dash]} ${one.colour}`;
+    const button = element("button", { type: "button", ariaPressed: String(one.isShown) }, sample, one.name);
+    button.addEventListener("click", () => {
+      button.ariaPressed = String((one.isShown = !one.isShown));
+      draw();
+    });
+    return button;
+  }
+
+  // The site keeps the evidence of only some runs. This says so if the address names another.
+  function explainRun() {
+    document.getElementById("asked")?.remove();
+    const name = new URLSearchParams(location.search).get("run");
+    const cell = document.getElementById(location.hash.slice(1));
+    const one = cell && series.find(({ anchor }) => cell.id.startsWith(anchor));
+    if (!one || !name || name === cell.dataset.run) return;
+    const point = pointsOf(one, "ratio").find(({ x }) => runs[x].name === name);
+    const then = point ? `In ${name} (IREE ${runs[point.x].iree}) this cell gave ${point.text}.` : `This cell has no result in ${name}.`;
+    const text = `${then} The evidence below is from ${cell.dataset.run}.`;
+    cell.firstElementChild.after(element("p", { id: "asked", className: "notice" }, text));
+  }
+
+  function goToEvidence({ points: [{ x, data }] }) {
+    const one = series[data.meta];
+    const past = one.past.find(([first, last]) => first <= runs[x].index && runs[x].index <= last);
+    const url = new URL(location.href);
+    url.searchParams.set("run", runs[x].name);
+    url.hash = past?.[2] ?? one.anchor;
+    history.pushState(null, "", url);
+    window.dispatchEvent(new Event("hashchange"));
   }
 
   if (!series.some((one) => one.ratio.some(Boolean))) form.elements.measure.value = "largest";
+  document.getElementById("lines").append(...series.map(legendEntry));
   numerics.bind(form, draw);
-  document.addEventListener("theme", () => draw({ measure: form.elements.measure.value }));
-  chart.on("plotly_click", ({ points }) => (location.hash = points[0].data.meta));
+  explainRun();
+  window.addEventListener("hashchange", explainRun);
+  window.addEventListener("resize", () => chart.layout?.width !== chart.clientWidth && draw());
+  document.addEventListener("theme", draw);
+  const onload = () => {
+    draw();
+    chart.on?.("plotly_click", goToEvidence);
+  };
+  document.head.append(element("script", { src: "../assets/plotly.min.js", onload }));
 })();

@@ -2,42 +2,37 @@
 "use strict";
 
 (() => {
-  const { all: cells, marks, factor, outputs: outputNames } = numerics.cells;
+  const { element, counted } = numerics;
+  const { factor, outputs: outputNames } = numerics.cells;
+  const form = document.getElementById("pair");
+  const table = document.getElementById("sides");
   const shown = document.getElementById("shown");
   let asked;
 
-  // Children that are strings become text, never markup.
-  function element(tag, properties, ...children) {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...children);
-    return made;
-  }
+  // In the order in which they are listed.
+  const WORSE = ["broke", "fails differently", "stopped executing", "error grew"];
+  const BETTER = ["mended", "error fell", "started executing"];
+  const DIFFERENCES = [...WORSE, ...BETTER, "other status", "executed elsewhere", "error changed"];
+  const LISTED = [...DIFFERENCES, "new bits"];
+  const UNPAIRED = ["not compared", "only before", "only after"];
+  const ORDER = [...LISTED, "new code, same bits", "new code", "same bits", "same code", "", ...UNPAIRED];
 
-  function load(run) {
-    return new Promise((resolve, reject) => {
-      if (Object.hasOwn(numerics.results, run.name)) return resolve();
-      document.head.append(element("script", { src: run.file, onload: resolve, onerror: reject }));
-    });
-  }
-
-  // Pairs cells by name rather than by series, so that they match across machines and flags.
-  function pairs(before, after) {
-    const [left, right] = [before, after].map((run) =>
-      numerics.results[run.name].map(([number, tone, text, outcome, ratio, outputs]) => ({
-        cell: cells[number], tone, text, outcome, ratio, outputs,
-      })),
-    );
+  // Pairs a cell with itself, or else by name, so that it matches across machines and flags.
+  function pairs(left, right) {
     const nameOf = ({ cell }) => JSON.stringify([cell.id, cell.label, cell.backend, cell.variant]);
-    const unmatched = new Map(left.map((result) => [nameOf(result), result]));
-    const matched = right.map((result) => {
-      const partner = unmatched.get(nameOf(result));
-      unmatched.delete(nameOf(result));
-      return [partner, result];
-    });
-    return [...matched, ...[...unmatched.values()].map((result) => [result, undefined])];
+    const [unmatched, partners] = [new Set(left), new Map()];
+    for (const keyOf of [({ cell }) => cell, nameOf]) {
+      const free = new Map([...unmatched].map((result) => [keyOf(result), result]));
+      for (const result of right.filter((result) => !partners.has(result))) {
+        const partner = free.get(keyOf(result));
+        if (unmatched.delete(partner)) partners.set(result, partner);
+      }
+    }
+    return [...right.map((b) => [partners.get(b), b]), ...[...unmatched].map((a) => [a, undefined])];
   }
 
   const apart = (a, b) => Math.max(a, b) > factor * Math.min(a, b);
+  const hasSameSeeds = (a, b) => String(a.seeds) === String(b.seeds);
 
   // The number of the first output whose error ratio differs, if both results have the figures.
   function movedOutput(a, b) {
@@ -45,64 +40,120 @@
     return a?.outputs && b?.outputs ? Object.keys(b.outputs).find(hasMoved) : undefined;
   }
 
-  function differ([a, b]) {
-    if (!a || !b || a.outcome !== b.outcome || a.cell.place !== b.cell.place) return true;
-    if (movedOutput(a, b)) return true;
-    if (a.ratio === null || b.ratio === null) return a.text !== b.text;
-    return apart(a.ratio, b.ratio);
+  // Null if unknown. Other seeds give other inputs, and other weights in the code.
+  function isSame(a, b, hash) {
+    if (a[hash] === null || b[hash] === null) return null;
+    return a[hash] === b[hash] || (hasSameSeeds(a, b) ? false : null);
+  }
+
+  function change(a, b) {
+    if (!a || !b) return a ? "only before" : "only after";
+    if (a.lost || b.lost) return "not compared";
+    if (b.failed && !a.failed) return "broke";
+    if (b.failed && (a.status !== b.status || a.signature !== b.signature)) return "fails differently";
+    if (a.place && !b.place && !b.failed) return "stopped executing";
+    if (a.failed && !b.failed && b.status !== "unsupported") return "mended";
+    if (b.place && !a.place) return "started executing";
+    if (a.status !== b.status) return "other status";
+    if (a.place !== b.place) return "executed elsewhere";
+    const output = movedOutput(a, b);
+    const [was, now] = output ? [a.outputs[output], b.outputs[output]] : [a.ratio, b.ratio];
+    if (was === null || now === null) {
+      if (a.text !== b.text) return "error changed";
+    } else if (apart(was, now)) return now > was ? "error grew" : "error fell";
+    const [code, bits] = [isSame(a, b, "code"), isSame(a, b, "bits")];
+    if (bits === false) return "new bits";
+    if (code === false) return bits ? "new code, same bits" : "new code";
+    return bits ? "same bits" : code ? "same code" : "";
   }
 
   function side(result, run, output) {
     if (!result) return element("td", { className: "quiet" }, run.complete ? "not run" : "not reached");
-    const place = result.tone === "idle" || result.cell.place === "hardware" ? "" : result.cell.place;
-    const verdict = element(
-      "span",
-      { className: `verdict ${result.tone} ${place ?? ""}` },
-      element("b", {}, marks[result.tone]),
-      ` ${result.text} `,
-      element("small", {}, place ?? ""),
-    );
-    const detail = output ? ` ${outputNames[output]}: ${result.outputs[output]}×` : "";
-    return element("td", {}, verdict, element("span", { className: "quiet" }, detail));
+    const detail = output ? [` ${outputNames[output]}: ${numerics.times(result.outputs[output])}`] : [];
+    return element("td", {}, numerics.verdict(result), element("span", { className: "quiet" }, ...detail));
   }
 
-  function resultRow([a, b], before, after) {
-    const { cell } = b ?? a;
-    const name = element(
-      "th",
-      { scope: "row" },
-      element("a", { className: "name", href: cell.link }, cell.label),
-      element("span", { className: "quiet" }, ` ${cell.backend} in ${cell.variant}`),
-    );
+  function resultRow({ a, b, kind }, before, after) {
+    const mood = WORSE.includes(kind) ? "bad" : BETTER.includes(kind) ? "good" : "";
+    const told = element("td", { className: "wide" });
+    if (kind) told.append(element("span", { className: `kind ${mood}` }, kind));
+    if (a && b && LISTED.includes(kind)) {
+      const code = { true: "same code", false: "new code" }[isSame(a, b, "code")];
+      const notes = [code, !hasSameSeeds(a, b) && "other seeds"].filter(Boolean);
+      told.append(element("span", { className: "quiet" }, ` ${notes.join(", ")}`));
+    }
     const output = movedOutput(a, b);
-    return element("tr", {}, name, side(a, before, output), side(b, after, output));
+    return element("tr", {}, numerics.cellName(b ?? a), side(a, before, output), side(b, after, output), told);
   }
 
   function factRow(name, before, after) {
     const values = [before, after].map((run) => run.facts[name] ?? "");
-    const className = values[0] === values[1] ? "quiet" : "differs";
-    const sides = values.map((value) => element("td", { className }, value));
+    const isShared = values[0] === values[1];
+    const sides = isShared
+      ? [element("td", { className: "quiet wide shared", colSpan: 3 }, values[0])]
+      : [...values.map((value) => element("td", { className: "differs" }, value)), element("td", {})];
     return element("tr", {}, element("th", { scope: "row", className: "quiet" }, name), ...sides);
   }
 
-  numerics.bind(document.getElementById("pair"), async (choice) => {
+  function summary(rows) {
+    const count = (kinds) => rows.filter(({ kind }) => kinds.includes(kind)).length;
+    const [compared, different] = [rows.length - count(UNPAIRED), count(DIFFERENCES)];
+    const rest = {
+      "new bits": count(["new bits"]),
+      "the same bits": count(["same bits", "new code, same bits"]),
+    };
+    const left = {
+      "only in the run before": count(["only before"]),
+      "only in the run after": count(["only after"]),
+      "lost to a fault of the machine": count(["not compared"]),
+    };
+    const told = (lead, counts, words) => {
+      const parts = Object.entries(counts).filter(([, n]) => n).map(words);
+      return parts.length ? ` ${lead} ${parts.join(", ")}.` : "";
+    };
+    const verdicts = compared
+      ? `${different} of ${counted(compared, "cell")} ${different === 1 ? "differs" : "differ"} ` +
+        `in status, in where they executed, or by over ${factor}× in error.`
+      : "No cell can be compared.";
+    return (
+      verdicts +
+      told("Of the others,", rest, ([what, n]) => `${n} gave ${what}`) +
+      told("Not compared:", left, ([why, n]) => `${counted(n, "cell")} ${why}`)
+    );
+  }
+
+  function say(text, className = "") {
+    Object.assign(shown, { value: text, className });
+  }
+
+  // With no "before" in the address, it is the run that suits the "after".
+  const after = numerics.runNamed(new URLSearchParams(location.search).get("b") ?? form.elements.b.value);
+  form.elements.a.value = after?.before ?? (numerics.runs[after?.index - 1] ?? numerics.runs[0]).name;
+
+  numerics.bind(form, async (choice) => {
     asked = choice;
-    const runs = [choice.a, choice.b].map((name) => numerics.runs.find((run) => run.name === name));
-    try {
-      await Promise.all(runs.map(load));
-    } catch {
-      shown.value = "The results of a run are missing from this site. Build it again.";
-      return;
+    table.hidden = true;
+    const names = [choice.a, choice.b];
+    const unknown = names.filter((name) => !numerics.runNamed(name));
+    if (unknown.length) return say(`${unknown.map(numerics.missing).join(" ")} Choose another.`, "notice");
+    if (choice.a === choice.b) {
+      return say(numerics.runs.length > 1 ? "Choose two different runs." : "This history has only one run.");
     }
+    say("Loading…");
+    const runs = names.map(numerics.runNamed);
+    const results = await Promise.all(runs.map(numerics.load)).catch(() => null);
     if (asked !== choice) return;
-    const all = pairs(...runs);
-    const different = all.filter(differ);
-    const facts = Object.keys(runs[0].facts).map((name) => factRow(name, ...runs));
-    const rows = (choice.show ? all : different).map((pair) => resultRow(pair, ...runs));
-    document.getElementById("facts").replaceChildren(...facts);
-    document.getElementById("results").replaceChildren(...rows);
-    shown.value =
-      `${different.length} of ${all.length} cells differ in status, ` +
-      `in where they executed, or by over ${factor}× in error ratio.`;
+    if (!results) return say(numerics.UNREADABLE, "notice");
+
+    const all = pairs(...results).map(([a, b]) => ({ a, b, kind: change(a, b) }));
+    const rows = all.filter(({ kind }) => choice.show || LISTED.includes(kind));
+    rows.sort((x, y) => ORDER.indexOf(x.kind) - ORDER.indexOf(y.kind));
+    const heads = [["Cell"], ["Before: ", numerics.runLink(runs[0])], ["After: ", numerics.runLink(runs[1])], ["Change"]];
+    table.tHead.replaceChildren(element("tr", {}, ...heads.map((words) => element("th", { scope: "col" }, ...words))));
+    document.getElementById("results").replaceChildren(...rows.map((row) => resultRow(row, ...runs)));
+    document.getElementById("facts").replaceChildren(...Object.keys(runs[0].facts).map((name) => factRow(name, ...runs)));
+    table.hidden = false;
+    numerics.fit(table);
+    say(summary(all));
   });
 })();

@@ -1,27 +1,63 @@
-// Shared by all pages: the theme, copy buttons, form state in the URL, and the matrix filters.
+// Shared by all pages: the theme, copy buttons, form state in the URL, and tables that fit.
 "use strict";
 
 const numerics = {
   results: {},
 
+  // Children that are strings become text, never markup.
+  element(tag, properties, ...children) {
+    const made = Object.assign(document.createElement(tag), properties);
+    made.append(...children);
+    return made;
+  },
+
+  counted: (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`,
+
+  // Formats a ratio as "2.15×", "3,580×" or "3 million×".
+  times(ratio) {
+    if (ratio >= 1e15) {
+      const power = String(Math.floor(Math.log10(ratio) + 1e-9));
+      return `about 10${power.replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit])}×`;
+    }
+    const words = ratio >= 1e6 && { notation: "compact", compactDisplay: "long" };
+    return `${ratio.toLocaleString("en", { maximumSignificantDigits: 3, ...words })}×`;
+  },
+
   // Fills a form from the URL, and calls `show` now and after each change.
   bind(form, show) {
-    const fields = [...form.elements];
-    const defaults = new Map(fields.map((field) => [field, field.value]));
     const asked = new URLSearchParams(location.search);
-    for (const field of fields.filter((field) => asked.has(field.name))) {
-      field.value = asked.get(field.name);
-      if (field.selectedIndex < 0) field.value = defaults.get(field);
+    for (const field of [...form.elements].filter((field) => asked.has(field.name))) {
+      const [usual, value] = [field.value, asked.get(field.name)];
+      field.value = value;
+      if (field.selectedIndex >= 0 || !field.options) continue;
+      if ("keepUnknown" in field.dataset) field.add(new Option(`${value} (missing)`, value, true, true), 0);
+      else field.value = usual;
     }
     const values = () => Object.fromEntries(new FormData(form));
     form.addEventListener("submit", (event) => event.preventDefault());
     form.addEventListener("input", () => {
       const url = new URL(location.href);
-      url.search = new URLSearchParams(Object.entries(values()).filter(([, value]) => value));
+      for (const [name, value] of Object.entries(values())) {
+        if (value) url.searchParams.set(name, value);
+        else url.searchParams.delete(name);
+      }
       history.replaceState(null, "", url);
       show(values());
     });
     show(values());
+  },
+
+  // Where a table's columns do not fit, each row becomes a block of labelled cells.
+  // `data-widths` gives the least width of the first column, and of each other.
+  fit(table) {
+    const heads = [...(table.tHead.rows[0]?.cells ?? [])];
+    const [first, other] = table.dataset.widths.split(" ").map(Number);
+    const needed = first + other * (heads.filter((head) => !head.hidden).length - 1);
+    if (!table.classList.toggle("stacked", needed > table.parentElement.clientWidth)) return;
+    const labels = heads.map((head) => head.dataset.label ?? head.textContent);
+    for (const cell of table.querySelectorAll("tbody td:not([data-label])")) {
+      cell.dataset.label = labels[cell.cellIndex];
+    }
   },
 };
 
@@ -56,86 +92,27 @@ const numerics = {
     setTimeout(() => (button.textContent = "Copy"), 1500);
   }
 
+  // Goes to what the address names. If that is nothing, opens the worst cell.
   function openTarget() {
     const target = document.getElementById(location.hash.slice(1));
-    if (target instanceof HTMLDetailsElement) target.open = true;
+    const cell = target ?? document.querySelector("[data-worst]");
+    if (cell instanceof HTMLDetailsElement) cell.open = true;
+    target?.scrollIntoView();
   }
 
-  function filterMatrix(table, form) {
-    const groups = [...table.tHead.rows[0].cells].slice(1);
-    const columns = [...table.tHead.rows[1].cells];
-    const rows = [...table.tBodies[0].rows].map((row) => ({
-      row,
-      cells: [...row.cells].slice(1).map((cell) => ({
-        cell,
-        statuses: cell.dataset.status?.split(" ") ?? [],
-        text: [row.cells[0].textContent, cell.textContent, cell.firstChild?.title]
-          .join(" ")
-          .toLowerCase(),
-      })),
-    }));
-
-    numerics.bind(form, (filter) => {
-      const words = filter.q.toLowerCase().split(/\s+/);
-      const status = filter.status === "not executed" ? "idle" : filter.status;
-      for (const column of columns) {
-        column.hidden = ["backend", "variant", "on"].some(
-          (name) => filter[name] && filter[name] !== column.dataset[name],
-        );
-      }
-      groups.forEach((group, index) => {
-        const own = columns.filter((c) => !c.hidden && Number(c.dataset.group) === index);
-        group.hidden = !own.length;
-        group.colSpan = own.length || 1;
-      });
-      let count = 0;
-      for (const { row, cells } of rows) {
-        const earlier = count;
-        cells.forEach(({ cell, statuses, text }, index) => {
-          cell.hidden = columns[index].hidden;
-          const matches =
-            (status ? statuses.includes(status) : statuses.length > 0) &&
-            words.every((word) => text.includes(word));
-          cell.classList.toggle("faint", !matches);
-          count += matches && !cell.hidden;
-        });
-        row.hidden = count === earlier;
-      }
-      const shown = document.getElementById("shown");
-      shown.value = count ? `${count} cell${count > 1 ? "s" : ""}` : "No cell matches";
-    });
-
-    document.addEventListener("keydown", (event) => {
-      if (event.key === "/" && !event.target.closest("input, select")) {
-        event.preventDefault();
-        form.elements.q.focus();
-      }
-    });
-    table.addEventListener("keydown", moveInMatrix);
-  }
-
-  // Arrow-key navigation, since the matrix has too many links to reach with Tab.
-  function moveInMatrix(event) {
-    const from = event.target.closest("tbody td, tbody th");
-    if (!from || !event.key.startsWith("Arrow") || event.altKey || event.metaKey) return;
-    const isVertical = event.key === "ArrowUp" || event.key === "ArrowDown";
-    const line = isVertical
-      ? [...from.closest("tbody").rows].map((row) => row.cells[from.cellIndex])
-      : [...from.parentElement.cells];
-    const usable = line.filter((c) => c.firstChild && !c.hidden && !c.parentElement.hidden);
-    const step = event.key === "ArrowDown" || event.key === "ArrowRight" ? 1 : -1;
-    usable[usable.indexOf(from) + step]?.firstChild.focus();
-    event.preventDefault();
-  }
+  const fitTables = () => document.querySelectorAll("table.fits").forEach(numerics.fit);
 
   document.addEventListener("click", ({ target }) => {
-    if (target.id === "theme") switchTheme();
+    if (target.closest("#theme")) switchTheme();
     if (target.matches("[data-copy]")) copy(target);
+    // A link to the present address fires no `hashchange`.
+    if (target.closest("a")?.href === location.href) openTarget();
   });
   window.addEventListener("hashchange", openTarget);
-  document.addEventListener("DOMContentLoaded", () => {
+  window.addEventListener("resize", fitTables);
+  // The window hears this after the document, so the other scripts have laid the page out.
+  window.addEventListener("DOMContentLoaded", () => {
+    fitTables();
     openTarget();
-    const table = document.getElementById("matrix");
-    if (table) filterMatrix(table, document.getElementById("filters"));
   });
 })();
