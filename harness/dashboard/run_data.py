@@ -124,7 +124,7 @@ def _about(run: PastRun, before: PastRun | None) -> dict[str, Any]:
             "IREE": run.iree,
             "torch": record.versions.get("torch"),
             "host": record.machine.name,
-            "devices": "; ".join(devices) or "none",
+            "devices": "\n".join(devices) or "none",
             "command": record.command,
             "cells": f"{run.cells:,}, {run.failures:,} failing"
             + ("" if run.complete else " (the run is incomplete)"),

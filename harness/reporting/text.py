@@ -46,9 +46,9 @@ def ratio_text(ratio: float) -> str:
     """Returns e.g. "2.1×", "3,579×" or "3 million×"."""
     if not 1e6 <= ratio < math.inf:
         return times(ratio)
-    rounded = float(f"{min(ratio, 1e308):.2g}")
+    rounded = float(f"{min(ratio, 1e308):.0e}")
     if rounded >= 1e15:
-        return f"over 10{str(math.ceil(math.log10(ratio)) - 1).translate(_SUPERSCRIPTS)}×"
+        return f"about 10{str(round(math.log10(ratio))).translate(_SUPERSCRIPTS)}×"
     name = next(name for name, unit in _LARGE.items() if rounded >= unit)
     return f"{rounded / _LARGE[name]:g} {name}×"
 

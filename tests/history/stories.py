@@ -95,7 +95,9 @@ def releases(nights):
             for place in places:
                 own, runs = place | {"variant": variant}, place is not CUDA
                 is_wrong = is_last and variant == "f16" and place in ({}, LAVAPIPE)
-                wrong = MISCOMPILED | ({"ratio": 900} if place else {})
+                wrong = MISCOMPILED | (
+                    {"ratio": 900, "cause": "miscompile: still wrong in f32"} if place else {}
+                )
                 cells.append(cell("vae_attention", **own | (wrong if is_wrong else {})))
                 cells.append(
                     cell("unet_norm", **own | (ACCUMULATES if index > 3 and not place else {}))

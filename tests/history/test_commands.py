@@ -10,8 +10,11 @@ import pytest
 from harness.cli import doctor, nightly
 from harness.cli.main import Parser
 from harness.dashboard.site import write_run_page, write_site
+from harness.history import regressions
+from harness.history.answers import Bisection
 from harness.runs import runner
 from harness.runs.store import open_run
+from tests.bisect.test_passes import PRODUCT
 from tests.conftest import SAMPLES
 from tests.history.synthetic import COMPILED, UNCOMPILABLE, WRONG, cell
 from tests.scripted import Fault
@@ -59,6 +62,31 @@ def test_a_backfilled_history_finds_and_bisects_the_release_that_broke_a_cell(nu
     assert "cos (aten.cos.default)" in answer.text
 
 
+def test_a_night_names_the_pass_at_fault(numerics, monkeypatch):
+    monkeypatch.setattr("harness.bisect.regression.explain_regression", lambda *_: [])
+    Path("p.mlir").write_text(PRODUCT)
+    demote = "--flag=--iree-global-opt-demote-contraction-inputs"
+    words = "p.mlir", "--backend=cpu", f"{demote}-type=bf16", f"{demote}-operations=all"
+    answer = numerics("nightly", "--history=h", "--bisect", *words)
+    assert re.search(r"Bisected: The pass \S*demote-contraction-inputs", answer.out)
+    page = Path("h/site/index.html").read_text()
+    assert re.search(r"Bisected to the pass <code>\S*demote-contraction-inputs", page)
+    assert 'class="worst"' in next(Path("h/site/cases").iterdir()).read_text()
+
+
+def test_a_terminal_gets_the_summary_without_markdown(tonight, nights, monkeypatch):
+    monkeypatch.setattr(type(sys.stdout), "isatty", lambda _: True, raising=False)
+    wrong = cell("a<b>", **WRONG | {"ratio": 3e6, "cause": "output 0[1, 2] is 3e+06× *off*"})
+    shown = re.sub(r"\x1b\[[\d;]*m", "", tonight(lambda _: [wrong]).out)
+    assert shown.splitlines()[0] == "numerics: 1 cell fails"
+    assert shown.splitlines()[5:8] == [
+        "  a<b> on llvm-cpu in f16: mismatch 3 million×",
+        "    output 0[1, 2] is 3 million× *off*",
+        "    numerics run a<b>",
+    ]
+    assert r"output 0\[1, 2\]" in (nights.directory / "night1/summary.md").read_text()
+
+
 def test_only_what_is_new_fails_the_night(tonight):
     nights = [{}, WRONG, WRONG, {}, {"ratio": 3}, {"ratio": 3}, COMPILED, COMPILED]
     answers = [tonight(lambda _, f=fields: [cell(**f), cell("other")]) for fields in nights]
@@ -98,6 +126,7 @@ def test_bisection_is_asked_once_a_case_and_its_answer_is_kept(tonight, nights, 
         return ["It broke in <3.21>."]
 
     monkeypatch.setattr("harness.bisect.regression.explain_regression", explain)
+    monkeypatch.setattr(regressions, "find_pass", lambda *_: Bisection([]))
     tonight(lambda _: [cell(), cell(variant="f32")], "--bisect")
     answer = tonight(lambda _: [cell(**WRONG), cell(variant="f32", **WRONG)], "--bisect")
     assert asked == [("linear[llvm-cpu-f16]", "3.20.0")]

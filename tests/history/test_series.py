@@ -2,6 +2,7 @@ import pytest
 
 from harness.core.errors import UsageError
 from harness.history.flag_effects import flag_tables
+from harness.history.points import movement
 from harness.system.faults import MachineFault
 from tests.history.synthetic import COMPILED, LAVAPIPE, RADEON, UNCOMPILABLE, WRONG, cell, trials
 
@@ -150,6 +151,24 @@ def test_backfilled_releases_go_in_release_order_behind_later_nights(nights):
     nights.add(cell(), iree="3.8.0")  # a night that went back to an old release stays in its place
     order = [run.iree for run in nights.review().history.runs]
     assert order == ["3.9.0", "3.10.0", "3.11.0rc20250101", "3.11.0", "3.8.0"]
+
+
+def test_what_an_interrupted_backfill_found_is_no_news_of_the_next_release(nights):
+    nights.add(cell(**WRONG), iree="3.9.0", command=BACKFILL, finished=None)
+    nights.add(cell(**WRONG), iree="3.10.0", command=BACKFILL)
+    assert nights.review().headline == "Nothing new broke; 1 cell still fails"
+
+
+def test_a_failure_on_a_new_device_says_that_the_old_one_had_it(nights):
+    review = nights.each(cell(**LAVAPIPE, **WRONG), cell(**RADEON, **WRONG)).review()
+    assert [c.note for c in review.news] == ["it failed in the same way on llvmpipe, in 2025-01-01"]
+
+
+@pytest.mark.parametrize(("seed", "told"), [(0, "same code, new bits"), (1, "same code")])
+def test_bits_are_compared_only_for_the_same_seeds(nights, seed, told):
+    nights.add(cell(code_hash="a", output_hash="a"))
+    nights.add(cell(code_hash="a", output_hash="b", seed=seed))
+    assert movement(*nights.review().history.series[0].points).text == told
 
 
 @pytest.mark.parametrize("flags", [["--x"], ["--x", "--y"], ["--x", "--y", "--z"]])

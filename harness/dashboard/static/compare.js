@@ -90,7 +90,7 @@
     const values = [before, after].map((run) => run.facts[name] ?? "");
     const isShared = values[0] === values[1];
     const sides = isShared
-      ? [element("td", { className: "quiet wide shared", colSpan: 3 }, values[0])]
+      ? [element("td", { className: "quiet wide", colSpan: 3 }, `both: ${values[0]}`)]
       : [...values.map((value) => element("td", { className: "differs" }, value)), element("td", {})];
     return element("tr", {}, element("th", { scope: "row", className: "quiet" }, name), ...sides);
   }
@@ -102,9 +102,13 @@
       "new bits": count(["new bits"]),
       "the same bits": count(["same bits", "new code, same bits"]),
     };
+    const alone = (side) => {
+      const failing = rows.filter(({ a, b, kind }) => kind === `only ${side}` && (a ?? b).failed).length;
+      return `only in the run ${side}${failing ? ` (${failing} failing)` : ""}`;
+    };
     const left = {
-      "only in the run before": count(["only before"]),
-      "only in the run after": count(["only after"]),
+      [alone("before")]: count(["only before"]),
+      [alone("after")]: count(["only after"]),
       "lost to a fault of the machine": count(["not compared"]),
     };
     const told = (lead, counts, words) => {

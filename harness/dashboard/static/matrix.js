@@ -61,9 +61,11 @@ document.addEventListener("DOMContentLoaded", () => {
       if (needle === "new") return (c) => c.statuses.includes(needle) || c.name.includes(needle);
       return (c) => c.name.includes(needle) || c.statuses.some((s) => word.test(s)) || inFields(c);
     });
-    // Several words may also be copied from a cause or a verdict.
-    const quotation = query.includes(" ") && pattern(query);
-    return (c) => tests.every((test) => test(c)) || (quotation && quotation.test(c.sentence));
+    const hasAll = (c) => tests.every((test) => test(c));
+    if (!query.includes(" ") || rows.some(({ cells }) => cells.some((c) => c.sentence && hasAll(c)))) return hasAll;
+    // Several words that no fields have may be copied from a cause or a verdict.
+    const quotation = pattern(query);
+    return (c) => quotation.test(c.sentence);
   }
 
   numerics.bind(form, (filter) => {

@@ -16,7 +16,7 @@ const numerics = {
   // Formats a ratio as "2.15×", "3,580×" or "3 million×".
   times(ratio) {
     if (ratio >= 1e15) {
-      const power = String(Math.floor(Math.log10(ratio) + 1e-9));
+      const power = String(Math.round(Math.log10(ratio)));
       return `about 10${power.replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit])}×`;
     }
     const words = ratio >= 1e6 && { notation: "compact", compactDisplay: "long" };
