@@ -44,6 +44,7 @@ def write_history(directory, runs, cases):
         results = []
         for case, fields, onset in cells:
             fields = {"ratio": draw.lognormvariate(0, 0.02), "seed": night, **fields}
+            fields |= {name: f"{draw.getrandbits(64):x}" for name in ("code_hash", "output_hash")}
             if onset <= night < onset + runs // 2:
                 fields |= WRONG if onset % 2 and "status" not in fields else UNCOMPILABLE
             results.append(cell(case, **fields))
@@ -51,6 +52,8 @@ def write_history(directory, runs, cases):
     plane = [[round(draw.lognormvariate(1, 0.4), 1) for _ in range(64)] for _ in range(32)]
     evidence = {"output": "output 0", "shape": [32, 64]}
     evidence["map"] = {"axes": [0, 1], "steps": [1, 1], "cells": plane}
+    element = {"at": "[0,0,13,34]", "actual": "0.5981445", "reference": "-0.4838702", "size": 3.0}
+    evidence["worst"] = [element] * 8
     (run / "cells/any").mkdir(parents=True)
     (run / "cells/any/evidence.json").write_text(json.dumps(evidence))
     (run / "cells/any/compile.log").write_text("a line of a log\n" * 40)

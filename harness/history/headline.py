@@ -26,8 +26,9 @@ def headline(
     if others := [change for change in bad if change.reported_in.iree != release]:
         releases = {change.reported_in.iree for change in others}
         which = f"IREE {min(releases)}" if len(releases) == 1 else "other releases"
-        own = parts[0] or "Nothing new broke"
-        parts = [f"{own} with IREE {release}", f"{_counts(others)} with {which}"]
+        own = parts[0] or "nothing new broke" + " so far" * (not is_complete)
+        both = [f"{own} with IREE {release}", f"{_counts(others)} with {which}"]
+        parts = both if parts[0] else both[::-1]
     if older:
         parts.append(f"{counted(older, 'older failure')} {'remains' if older == 1 else 'remain'}")
     return "; ".join(parts)

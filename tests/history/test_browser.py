@@ -54,7 +54,7 @@ def test_the_headline_and_the_tile_account_for_every_failure(visit):
 
 def test_a_failure_with_an_old_release_is_not_told_of_the_newest(visit):
     page = visit("uneven_night")
-    headline = "Nothing new broke with IREE 3.14.0; 1 cell fails with IREE 3.9.0"
+    headline = "1 cell fails with IREE 3.9.0; nothing new broke so far with IREE 3.14.0"
     expect(page.locator("h1")).to_contain_text(headline)
     expect(page.locator("#new")).not_to_contain_text("legacy")
     expect(page.locator(".other-release")).to_contain_text(re.compile("IREE 3.9.0.*legacy", re.S))

@@ -86,13 +86,12 @@
     return element("tr", {}, numerics.cellName(b ?? a), side(a, before, output), side(b, after, output), told);
   }
 
-  function factRow(name, before, after) {
-    const values = [before, after].map((run) => run.facts[name] ?? "");
+  function factRow(name, values) {
     const isShared = values[0] === values[1];
     const sides = isShared
-      ? [element("td", { className: "quiet wide", colSpan: 3 }, `both: ${values[0]}`)]
+      ? [element("td", { className: "quiet wide", colSpan: 3 }, values[0])]
       : [...values.map((value) => element("td", { className: "differs" }, value)), element("td", {})];
-    return element("tr", {}, element("th", { scope: "row", className: "quiet" }, name), ...sides);
+    return element("tr", {}, element("th", { scope: "row", className: "quiet" }, isShared ? `${name}, in both` : name), ...sides);
   }
 
   function summary(rows) {
@@ -155,7 +154,8 @@
     const heads = [["Cell"], ["Before: ", numerics.runLink(runs[0])], ["After: ", numerics.runLink(runs[1])], ["Change"]];
     table.tHead.replaceChildren(element("tr", {}, ...heads.map((words) => element("th", { scope: "col" }, ...words))));
     document.getElementById("results").replaceChildren(...rows.map((row) => resultRow(row, ...runs)));
-    document.getElementById("facts").replaceChildren(...Object.keys(runs[0].facts).map((name) => factRow(name, ...runs)));
+    const facts = Object.keys(runs[0].facts).map((name) => factRow(name, runs.map((run) => run.facts[name] ?? "")));
+    document.getElementById("facts").replaceChildren(factRow("run", runs.map(numerics.runLink)), ...facts);
     table.hidden = false;
     numerics.fit(table);
     say(summary(all));

@@ -43,12 +43,15 @@ Object.assign(numerics, {
 
   verdict(result) {
     const { element } = numerics;
+    const [status, ...figure] = result.text.split(" ");
     const place = result.place === "hardware" ? "" : (result.place ?? "");
     return element(
       "a",
       { className: `verdict ${result.tone} ${place}`, href: numerics.address(result) },
       element("b", { ariaHidden: "true" }, numerics.cells.marks[result.tone]),
-      ` ${result.text} `,
+      ` ${status} `,
+      element("span", {}, figure.join(" ")),
+      " ",
       element("small", {}, place),
     );
   },

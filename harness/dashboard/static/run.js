@@ -21,6 +21,8 @@
     about.append(element("a", { href }, `Compare with ${run.before}`), " · ");
   }
   about.append(allRuns);
+  const warning = "This run is incomplete, and says nothing of the cells that it did not reach.";
+  if (!run.complete) about.after(element("p", { className: "notice" }, warning));
   for (const [label, value] of Object.entries(run.facts)) {
     document.querySelector(".facts").append(element("dt", {}, label), element("dd", {}, value ?? ""));
   }
@@ -29,7 +31,7 @@
       "tr",
       {},
       numerics.cellName(result),
-      element("td", {}, numerics.verdict(result)),
+      element("td", { className: "wide" }, numerics.verdict(result)),
       element("td", { className: "remark wide" }, ...(result.cause ? [result.cause] : [])),
     );
   document.getElementById("results").append(...results.sort((a, b) => b.failed - a.failed).map(row));
