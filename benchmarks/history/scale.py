@@ -2,7 +2,7 @@
 
 python -m benchmarks.history.scale [RUNS [CASES]]
 
-Each case has ten cells. It needs 1.5 GB of disk.
+Each case has ten cells. It needs 1.8 GB of disk.
 """
 
 import json

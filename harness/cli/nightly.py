@@ -49,6 +49,7 @@ def main(arguments: argparse.Namespace) -> int:
         review = Review(read_history(history))
         for own, run in added:
             regressions.bisect_new(review, own, run, _log)
+            site.write_run_page(run)
     return _conclude(site.write_site(history, out), [run for _, run in added], out)
 
 

@@ -38,6 +38,7 @@ class CellView:
     @property
     def lines(self) -> list[str]:
         stored = [*filter(None, [self.result.cause]), *detail_lines(self.result)]
+        stored = [line for line in stored if line not in self.point.known]  # those have a box
         return list(dict.fromkeys([*map(self._readable, stored), *self.point.remarks]))
 
     @property

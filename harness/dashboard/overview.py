@@ -95,6 +95,8 @@ class Overview:
             yield "flaky"
         if point.cause_kind not in (None, "unknown"):
             yield str(point.cause_kind)
+        if point.known:
+            yield "fits a known fault"
         if point.failing_seeds and len(point.seeds) > 1:
             yield f"{len(point.failing_seeds)} of {counted(len(point.seeds), 'seed')}"
         if point.unchecked:
@@ -121,6 +123,7 @@ class Overview:
             "infinity" * bool(point.inf_count),
             "exact" * (point.status is Status.PASS and point.max_abs_error == 0),
             result.operation,
+            *(fault.name for fault in result.known_faults),
             cells.flags_of(series),
             "allowance" * (ALLOWANCE_MARK in point.caveats),
             "no kernel" * (result.kernel_ran is False),

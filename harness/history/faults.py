@@ -63,6 +63,10 @@ class AffectedCase:
         ]
 
     @property
+    def known(self) -> tuple[str, ...]:
+        return () if self.first.kind is Kind.GONE else self.first.after.known
+
+    @property
     def command(self) -> str:
         return self.first.after.reproduce
 

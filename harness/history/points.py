@@ -7,7 +7,7 @@ import re
 import statistics
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 import msgspec
@@ -17,7 +17,7 @@ from harness.baselines.outputs import OutputEntry, outputs_of, three_digits
 from harness.core.result import Result
 from harness.core.status import Status, Symptom
 from harness.history.records import PastRun
-from harness.reporting.findings import other_reference
+from harness.reporting.findings import detail_lines, other_reference
 from harness.reporting.text import brief, caveats, counted, spell_ratios
 
 _T = TypeVar("_T")
@@ -52,6 +52,7 @@ class Point(msgspec.Struct, gc=False):
     caveats: str
     unchecked: int
     remarks: tuple[str, ...]  # what else limits the result's meaning
+    known: tuple[str, ...]  # the lines on the known faults that it fits, with their workarounds
 
     @property
     def is_off_hardware(self) -> bool:
@@ -69,9 +70,9 @@ class Point(msgspec.Struct, gc=False):
 
     @property
     def outcome(self) -> object:
-        """Equal for points whose `brief` differs only in its figure."""
+        """Equal for points that one line can stand for, since only their figures differ."""
         kinds = self.max_abs_error == 0, self.error_ratio is None
-        return self.status, self.caveats, self.brief if self.is_not_finite else kinds
+        return self.status, self.caveats, self.known, self.brief if self.is_not_finite else kinds
 
     def is_like(self, other: "Point") -> bool:
         return (self.status, self.signature) == (other.status, other.signature)
@@ -165,6 +166,11 @@ def _remarks(
     return _shared(tuple(lines))
 
 
+def _known(result: Result) -> tuple[str, ...]:
+    others = set(detail_lines(replace(result, known_faults=())))
+    return _shared(tuple(line for line in detail_lines(result) if line not in others))
+
+
 def readable(sentence: str, result: Result, run: PastRun) -> str:
     """Returns a stored cause or line of evidence, saying where each backend in it executed."""
     compared_with = run.record.backends if result.status is Status.MISMATCH else {}
@@ -208,4 +214,5 @@ def point_of(run: PastRun, result: Result, seeds: Sequence[Result]) -> Point:
         once(caveats(result) if failing else max(map(caveats, seeds), key=len)),
         unchecked,
         _remarks(result, seeds, failing, unchecked),
+        _known(result) if result.known_faults else (),
     )

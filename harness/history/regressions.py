@@ -8,7 +8,7 @@ import msgspec
 
 from harness.bisect import regression
 from harness.bisect.dispatches import bisect_dispatches
-from harness.bisect.passes import bisect_passes
+from harness.bisect.passes import CODEGEN, bisect_passes
 from harness.bisect.probing import Answer, Prober, try_search
 from harness.core.cell import Cell
 from harness.core.result import Result
@@ -71,4 +71,7 @@ def find_pass(request: Request, result: Result) -> Bisection:
         )
     if not answer.found:
         return Bisection([f"No pass was found. {answer.headline}"])
-    return Bisection([answer.headline], msgspec.convert(answer.data["culprit"], Culprit))
+    culprit = msgspec.convert(answer.data["culprit"], Culprit)
+    is_unnamed = culprit.phase == CODEGEN and culprit.pass_name  # by the headline
+    more = f" The pass that fails is {culprit.pass_name}." if is_unnamed else ""
+    return Bisection([answer.headline + more], culprit)

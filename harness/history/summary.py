@@ -80,7 +80,7 @@ def _fault(fault: Fault) -> Iterator[Line]:
         yield Line(f"What else changed: {others}{more}", 2)
     for case in fault.cases[:_MAX_CASES]:
         yield Line(f"{case.label} on {case.where}: {case.movement}", 2)
-        yield from (Line(remark, 3) for remark in case.remarks)
+        yield from (Line(remark, 3) for remark in (*case.remarks, *case.known))
         if case.bisection:
             yield from (Line(f"Bisected: {line}", 3) for line in case.bisection.sentences)
         if fault.kind.is_bad:

@@ -37,6 +37,12 @@ ACCUMULATES = WRONG | {
     "cause": "accumulation in f16, not a miscompile: error 43× PyTorch's; f32-accum passes",
     "files": "cells/wrong",
 }
+WIDE_HEADS = {
+    "name": "wide-heads",
+    "title": "attention is wrong for heads wider than 128",
+    "workaround": "split the heads",
+    "upstream": "https://example.com/issues/1",
+}
 RACE = WRONG | {"cause_kind": "race", "cause": "the outputs differ between two executions"}
 FLAGS = ["--iree-dispatch-creation-enable-aggressive-fusion=true", "--iree-opt-const-eval=false"]
 
@@ -119,6 +125,8 @@ def releases(nights):
 def season(nights):
     """Forty nights on two machines. The last has a bisected regression, a race and a drift."""
     draw = random.Random(0)
+    broken = MISCOMPILED | {"cause": "miscompile: still wrong in f32", "known_faults": [WIDE_HEADS]}
+    uncompilable = UNCOMPILABLE | {"known_faults": [{"name": "unit-dims", "title": MARKUP}]}
     for night in range(40):
         is_last, release = night == 39, f"3.{10 + night // 13}.0"
         same = {"code_hash": "a", "output_hash": "a", "reference": "eager PyTorch"}
@@ -128,11 +136,7 @@ def season(nights):
             (seed, WRONG if is_last and seed == 1 else {"ratio": 2**seed / 2}) for seed in range(3)
         ]
         run = nights.add(
-            cell(
-                "attention",
-                **moved
-                | (MISCOMPILED | {"cause": "miscompile: still wrong in f32"} if is_last else {}),
-            ),
+            cell("attention", **moved | (broken if is_last else {})),
             cell("creeping", ratio=creeping),
             cell("flicker", **(ACCUMULATES if night % 5 == 2 and night > 20 else {})),
             cell("linear", **same),
@@ -148,14 +152,17 @@ def season(nights):
                 case="pair",
                 case_id="pair",
             ),
-            cell("old_fault", **(UNCOMPILABLE if night > 25 else {})),
+            cell("old_fault", **(uncompilable if night > 25 else {})),
             iree=release,
             hours=24 * night,
         )
         if night > 20:
             add_evidence(run)
-        if night in (26, 39):
-            _bisected(run, "attention" if is_last else "old_fault")
+        if night == 26:
+            add_bisection(run, "old_fault", "iree-fold-unit-dims", ["It broke in this release."])
+        if is_last:
+            commits = "The commits: https://example.com/compare/a...b"
+            add_bisection(run, "attention", "iree-linalg-ext-decompose-attention", [commits])
         nights.add(
             cell("linear", **same),
             cell("linear", **RADEON),
@@ -166,11 +173,9 @@ def season(nights):
         )
 
 
-def _bisected(run, case):
-    (result,) = (result for result in open_run(run).results if result.case == case)
-    name = {"attention": "iree-linalg-ext-decompose-attention", "old_fault": "iree-fold-unit-dims"}
-    sentences = [f"{case} broke in this release.", "The commits: https://example.com/compare/a...b"]
-    found = Bisection(sentences, Culprit("global-optimization", name[case]))
+def add_bisection(run, case, name, sentences):
+    result = next(result for result in open_run(run).results if result.case == case)
+    found = Bisection(sentences, Culprit("global-optimization", name))
     write_answers(run, {answer_key(result): found})
 
 

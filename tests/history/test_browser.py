@@ -170,9 +170,28 @@ def test_a_bisected_regression_names_its_pass_for_as_long_as_it_fails(visit):
     culprit = "Bisected to the pass iree-linalg-ext-decompose-attention, in the phase global-opt"
     expect(card(page, "attention")).to_contain_text(culprit)
     expect(card(page, "attention")).to_contain_text("new code, new bits")
-    expect(page.locator("#open li", has_text="old_fault")).to_contain_text("iree-fold-unit-dims")
+    expect(page.locator("#open .answer")).to_contain_text("iree-fold-unit-dims")
     card(page, "attention").get_by_role("link", name="attention").click()
     expect(page.locator(":target .answer")).to_contain_text(culprit)
+
+
+def test_a_known_fault_comes_with_its_workaround(visit):
+    page = visit("season")
+    lines = [
+        "likely the known fault wide-heads: attention is wrong for heads wider than 128",
+        "workaround: split the heads",
+        "upstream: https://example.com/issues/1",
+    ]
+    expect(card(page, "attention").locator(".known p")).to_have_text(lines)
+    expect(page.locator(".known a")).to_have_attribute("href", "https://example.com/issues/1")
+    expect(page.locator("#open .known")).to_have_text(
+        f"matches the known fault unit-dims: {MARKUP}"
+    )
+    counts = {"known fault": 2, "wide-heads": 1}
+    assert found(page, counts) == counts
+    visit("season", "cases/attention")
+    expect(page.get_by_text("workaround: split the heads").first).to_be_visible()
+    expect(page.locator("#cells").get_by_text("workaround")).to_have_count(1)
 
 
 def test_two_machines_keep_their_own_columns_and_news(visit):

@@ -71,17 +71,21 @@ def test_a_night_names_the_pass_at_fault(numerics, monkeypatch):
     assert re.search(r"Bisected: The pass \S*demote-contraction-inputs", answer.out)
     page = Path("h/site/index.html").read_text()
     assert re.search(r"Bisected to the pass <code>\S*demote-contraction-inputs", page)
-    assert 'class="worst"' in next(Path("h/site/cases").iterdir()).read_text()
+    run_page = next(Path("h").glob("2*/index.html")).read_text()
+    assert ("Bisected to the pass" in run_page, 'class="worst"' in run_page) == (True, True)
 
 
 def test_a_terminal_gets_the_summary_without_markdown(tonight, nights, monkeypatch):
     monkeypatch.setattr(type(sys.stdout), "isatty", lambda _: True, raising=False)
     wrong = cell("a<b>", **WRONG | {"ratio": 3e6, "cause": "output 0[1, 2] is 3e+06× *off*"})
+    wrong["known_faults"] = [{"name": "n", "title": "t", "workaround": "pad_it"}]
     shown = re.sub(r"\x1b\[[\d;]*m", "", tonight(lambda _: [wrong]).out)
     assert shown.splitlines()[0] == "numerics: 1 cell fails"
-    assert shown.splitlines()[5:8] == [
+    assert shown.splitlines()[5:10] == [
         "  a<b> on llvm-cpu in f16: mismatch 3 million×",
         "    output 0[1, 2] is 3 million× *off*",
+        "    likely the known fault n: t",
+        "    workaround: pad_it",
         "    numerics run a<b>",
     ]
     assert r"output 0\[1, 2\]" in (nights.directory / "night1/summary.md").read_text()

@@ -46,13 +46,15 @@ numerics.chartLayout = (() => {
     return { all, height };
   }
 
-  // Labels every run if there is room, turning the labels if need be. Otherwise `wanted` go first.
+  // Labels every run if there is room. Releases cannot be counted off as dates can, so their labels
+  // turn to make room. Otherwise `wanted` go first.
   function ticks(runs, first, wanted, width) {
     const xs = runs.map((_, x) => x).slice(first);
     const length = LETTER * Math.max(...xs.map((x) => runs[x].tick.length)) + 6;
     const pitch = width / xs.length;
-    const isTurned = length > pitch && (TURNED_LABEL <= pitch || width < 5 * length);
-    const room = isTurned ? (TURNED_LABEL <= pitch ? 0 : 2 * TURNED_LABEL) : length > pitch ? 1.3 * length : 0;
+    const hasReleases = xs.some((x) => runs[x].tick === runs[x].iree);
+    const isTurned = length > pitch && (hasReleases || width < 5 * length);
+    const room = isTurned ? TURNED_LABEL * (hasReleases ? 1 : 2) : length > pitch ? 1.3 * length : 0;
     const tickvals = [];
     for (const x of [...wanted.filter((x) => x >= first).reverse(), ...xs.reverse()]) {
       if (tickvals.every((other) => other !== x && Math.abs(other - x) * pitch >= room)) tickvals.push(x);
