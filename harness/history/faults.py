@@ -55,12 +55,7 @@ class AffectedCase:
 
     @property
     def remarks(self) -> list[str]:
-        """What is known of the first cell. A remark that does not hold for all names that cell."""
-        first, *others = map(_remarks, self.changes)
-        return [
-            line if all(line in own for own in others) else f"{self.first_where}: {line}"
-            for line in first
-        ]
+        return attributed(list(map(_remarks, self.changes)), self.first_where)
 
     @property
     def known(self) -> tuple[str, ...]:
@@ -71,11 +66,21 @@ class AffectedCase:
         return self.first.after.reproduce
 
 
+def attributed(remarks: Sequence[Sequence[str]], first_where: str) -> list[str]:
+    """Returns the first cell's remarks, naming that cell in each that the others do not share."""
+    first, *others = remarks
+    return [x if all(x in own for own in others) else f"{first_where}: {x}" for x in first]
+
+
+def failure_remarks(point: Point) -> list[str]:
+    cause = point.cause if point.cause != point.signature else None
+    return [*filter(None, [cause]), *point.remarks]
+
+
 def _remarks(change: Change) -> list[str]:
     before, after = change.before, change.after
     has_cause = change.kind.is_bad or (after.status.failed and change.kind is not Kind.GONE)
-    lines = [after.cause if has_cause and after.cause != after.signature else None]
-    lines += [change.note, *after.remarks]
+    lines = [*(failure_remarks(after) if has_cause else after.remarks), change.note]
     if before:
         lines.append(movement(before, after).text)
     return list(dict.fromkeys(filter(None, lines)))

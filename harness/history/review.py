@@ -8,7 +8,7 @@ from functools import cached_property
 from harness.core.errors import UsageError
 from harness.history.answers import Bisection, answer_key, read_answers
 from harness.history.detection import Change, Kind, detect_changes
-from harness.history.faults import Fault, fault_name, group_faults
+from harness.history.faults import Fault, attributed, failure_remarks, fault_name, group_faults
 from harness.history.headline import coverage_warnings, headline
 from harness.history.points import Point
 from harness.history.records import PastRun
@@ -135,6 +135,9 @@ class Review:
     def where(self, cells: Sequence[tuple[Series, Point]]) -> str:
         """Returns e.g. "llvm-cpu, vulkan (software) in f16"."""
         return where(replace(s.result, backend=self.place(s, point)) for s, point in cells)
+
+    def remarks(self, cells: Sequence[tuple[Series, Point]]) -> list[str]:
+        return attributed([failure_remarks(point) for _, point in cells], self.where(cells[:1]))
 
     def open_faults(self) -> dict[str, list[list[tuple[Series, Point]]]]:
         """Returns the last failure of each cell that is flaky or fails, and is not new.

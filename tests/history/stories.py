@@ -162,7 +162,9 @@ def season(nights):
             add_bisection(run, "old_fault", "iree-fold-unit-dims", ["It broke in this release."])
         if is_last:
             commits = "The commits: https://example.com/compare/a...b"
-            add_bisection(run, "attention", "iree-linalg-ext-decompose-attention", [commits])
+            name = "iree-linalg-ext-decompose-attention"
+            dispatch = "main$async_dispatch_0_attention_16x256x256x16_f16xf16xf32"
+            add_bisection(run, "attention", name, [commits], dispatch)
         nights.add(
             cell("linear", **same),
             cell("linear", **RADEON),
@@ -173,9 +175,9 @@ def season(nights):
         )
 
 
-def add_bisection(run, case, name, sentences):
+def add_bisection(run, case, name, sentences, dispatch=None):
     result = next(result for result in open_run(run).results if result.case == case)
-    found = Bisection(sentences, Culprit("global-optimization", name))
+    found = Bisection(sentences, Culprit("global-optimization", name, dispatch))
     write_answers(run, {answer_key(result): found})
 
 

@@ -127,6 +127,7 @@ def test_a_case_says_which_backends_agree(visit):
         ("releases", "cases/slot_write", "#lines button"),
         ("releases", "compare.html", "#results tr"),
         ("releases", "run.html", "#results tr"),
+        ("season", "cases/attention", "#lines button"),
         ("four_nights", "flags.html", "table"),
         ("four_nights", "../night4/index.html", "#matrix"),
     ],

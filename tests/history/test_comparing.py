@@ -68,7 +68,7 @@ def test_a_past_result_has_its_own_place_and_leads_to_its_evidence(visit):
     expect(page.locator(":target .worst td").first).to_have_text("[4,0]")
     expect(page.locator("#asked")).to_have_count(0)
     page.go_back()
-    page.locator("#sides").get_by_role("link", name="night5").click()
+    page.locator("#facts").get_by_role("link", name="night5").click()
     expect(page.locator("h1")).to_have_text("Run night5")
     expect(page.locator("#results tr").first).to_contain_text("accumulation in f16")
     page.get_by_role("link", name="unet_norm").first.click()

@@ -90,7 +90,7 @@ def test_a_compile_only_cell_breaks_and_mends(nights):
 def test_a_flaky_cell_raises_one_alarm_and_stays_on_the_page(nights):
     nights.each(*[RIGHT, BAD] * 6, RIGHT)
     assert nights.told() == [(2, "broke"), (3, "mended"), (4, "turned flaky")]
-    assert list(nights.review().open_faults()) == ["flaky"]
+    assert list(nights.review().open_faults()) == ["flaky: mismatch: error too large"]
 
 
 @pytest.mark.parametrize(
