@@ -28,7 +28,11 @@ SIZES = (3, 5, 8, 12, 20, 50, 100, 300, 1000)
 MUST_CATCH_FROM, MUST_CATCH_SHARE = 10, 0.995
 # How many faults an output gets: fewer where each takes long to judge.
 ELEMENTS_PER_CELL, MOST_FAULTS, FEWEST_FAULTS = 3_000_000, 26, 2
+ILL_CONDITIONED = 0.02  # PyTorch's RMS error, as a share of the output's RMS
 HALVES = ("tuning", "held-out")
+# The first number of each half's generated programs. Once a limit has been chosen with a held-out
+# program in view, that half must move on to new numbers.
+FIRST_NUMBERS = {"tuning": 0, "held-out": 20_000}
 HERE = Path(__file__).parent
 # Of the generated programs, the share of each kind.
 GENERATED = {"graphs.py": 0.8, "scores.py::masked_scores": 0.1, "scores.py::ranked_scores": 0.1}
@@ -71,6 +75,15 @@ def name_of(cell):
     return f"{program_of(cell)}[{cell.backend}-{cell.variant}] seed {cell.seed}"
 
 
+def is_ill_conditioned(expected):
+    """No output is right where rounding alone spoils PyTorch's, so there is no correct cell."""
+    finite = np.isfinite(expected.reference) & (expected.yardstick.dtype.kind == "f")
+    reference = expected.reference[finite].astype(float)
+    error = expected.yardstick[finite] - reference
+    is_off = np.abs(error) > 8 * np.spacing(np.abs(expected.yardstick[finite]))
+    return np.linalg.norm(error * is_off) > ILL_CONDITIONED * np.linalg.norm(reference)
+
+
 def score(cell, evaluator, most_faults):
     """A row for the cell as it is, and at seed 0 a row for each fault."""
     case, name = program_of(cell), name_of(cell)
@@ -82,6 +95,9 @@ def score(cell, evaluator, most_faults):
             print(f"left out: {name}: {error.cause}", file=sys.stderr)
         return []
     pairs = [(actual, bundle.expected(index)) for index, actual in enumerate(outputs)]
+    if any(is_ill_conditioned(expected) for _, expected in pairs):
+        print(f"left out: {name}: PyTorch's own result is wrong", file=sys.stderr)
+        return []
     alarms = pd.DataFrame([judged(*pair) for pair in pairs]).any().to_dict()
     rows = [{"cell": name, "case": case, "seed": cell.seed, "kind": None, **alarms}]
     rows[0]["backend"] = cell.backend
@@ -105,7 +121,7 @@ def of_catalogue(request, evaluator, half):
 
 
 def generated(request, evaluator, half, count):
-    first, cells = 10_000 * HALVES.index(half or HALVES[0]), []
+    first, cells = FIRST_NUMBERS[half or HALVES[0]], []
     for selector, share in GENERATED.items() if count else ():
         numbers = f"number={first}..{first + max(round(share * count), 1) - 1}"
         own = replace(request, selectors=(str(HERE / selector),), sets=(numbers,))

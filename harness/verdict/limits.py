@@ -20,6 +20,8 @@ ROW_SIGMAS = 3.0
 FEW_ROUNDINGS = 1.6
 # An element always borrows from those whose expected error is up to this many octaves larger.
 _LEAST_OCTAVES = 3
+# Less than this says too little of how far a row, or the rest of the output, is off.
+_SHORTEST_ROW, _FEWEST_ROWS = 8, 3
 _LEVELS = 2200  # the exponents of float64
 _ROWS_AT_ONCE = 1024  # each takes a table of its octaves
 
@@ -117,14 +119,19 @@ class _Limits:
         c = self._c
         rounds_inside = c.expected.fused or not BY_NAME[c.dtype.name].is_narrow
         inherits = total.spread > FEW_ROUNDINGS**2 * total.rounding
-        overall = np.sqrt(total.error / np.where(total.own > 0, total.own, 1.0)).clip(min=1)
+        overall = _ratio(total.error, total.own)
+        # Where there are other rows to go by, a wrong row must not excuse itself.
+        others = _ratio(total.error - row.error, total.own - row.own)
+        has_others = total.elements >= _FEWEST_ROWS * row.elements
+        overall = np.where(has_others, np.minimum(overall, others), overall)
         # Estimated from the mean magnitude, which one wrong element barely changes.
         seen = row.error_size * math.sqrt(math.pi / 2)
         own = np.sqrt(row.own * row.elements)
         most = overall**2 * math.exp(ROW_SIGMAS * self._sigma_of_rows)
         excess = np.clip(seen / np.where(own > 0, own, 1.0), overall, most)
         is_sound = overall <= (RMS_LIMIT if rounds_inside else RMS_LIMIT / 2)
-        return np.where(is_sound & (inherits | rounds_inside), excess, 1.0)
+        is_measured = row.elements >= _SHORTEST_ROW
+        return np.where(is_sound & is_measured & (inherits | rounds_inside), excess, 1.0)
 
     @cached_property
     def _sigma_of_rows(self) -> float:
@@ -132,6 +139,12 @@ class _Limits:
         both = (rows.yardstick > 0) & (rows.spread > 0)
         ratios = np.log(rows.yardstick[both] / rows.spread[both])
         return min(float(ratios.std()) / 2, 0.3) if both.any() else 0.0
+
+
+def _ratio(error: Array, own: Array) -> Array:
+    """Returns the ratio of two RMS errors from their sums of squares, and at least 1."""
+    ratio: Array = np.sqrt((error / np.where(own > 0, own, 1.0)).clip(min=1))
+    return ratio
 
 
 def _without(element: Sums, sums: Sums) -> Sums:

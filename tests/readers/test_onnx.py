@@ -117,3 +117,12 @@ func.func @main(%c: !torch.vtensor<[],i1>, %x: !t) -> !t
 def test_the_dialect(condition, wanted):
     arguments = torch.tensor(condition), torch.tensor([-4.0, 4.0])
     assert Interpreter(DIALECT, "p.mlir", HANDLERS).call("main", arguments)[0].tolist() == wanted
+
+
+def test_a_cubic_resize_may_compute_its_weights_in_f32():
+    x = np.arange(1, 17, dtype=np.float32).reshape(1, 1, 4, 4)
+    how = 'mode = "cubic", coordinate_transformation_mode = "align_corners"'
+    found = reference(f"y = Resize <{how}> (x, , scales)", x=x, scales=np.float32([1, 1, 2, 2]))
+    right = F.interpolate(torch.from_numpy(x), scale_factor=2, mode="bicubic", align_corners=True)
+    assert found.status_of(right.numpy() * np.float32(1 + 2e-6)) == "pass"
+    assert found.status_of(right.numpy() * np.float32(1 + 1e-4)) == "mismatch"

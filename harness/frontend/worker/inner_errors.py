@@ -19,7 +19,7 @@ from harness.frontend.worker.dtypes import BY_DTYPE, NARROW
 from harness.frontend.worker.lanes import REFERENCE, Lanes
 from harness.frontend.worker.op_call import OpCall, is_floating
 from harness.frontend.worker.operations import Arguments
-from harness.frontend.worker.rounding import magnitudes, relative_rounding, rms
+from harness.frontend.worker.rounding import APPROXIMATION_ERROR, magnitudes, relative_rounding, rms
 from harness.frontend.worker.survey import Survey
 
 # The chance that is ruled out when a result is smaller than its terms suggest.
@@ -28,6 +28,8 @@ _SAMPLED_SUMS, _SHORT_SUM = 4, 32
 # A sum that is off by more has stalled, and is about as far off each time. The verdict's margin for
 # chance is then not needed, and would only make the output too uncertain to judge.
 _STALLED = 0.03
+# How near a sum is to the most that terms of its size can give, if they are within about 1 %.
+_EQUAL_TERMS = 1e-4
 _ROWS_FOR_A_COLUMN_MEAN = 8
 
 
@@ -82,6 +84,8 @@ def of(call: OpCall, lanes: Lanes, reference: Tensor, survey: Survey) -> Iterato
     if not operations.is_linear(op):
         if (size := _size_of_steps(op, arguments, reference)) is not None:
             yield size * _roundings(reference, dtype)
+        if dtype == torch.float32 and operations.is_approximated(op):
+            yield magnitudes(reference) * (APPROXIMATION_ERROR / 2)  # even where it is flat
         if (rounded := _rounded_constant(op, arguments, dtype)) is not None:
             other = call.repeat(call.on_lane(lanes, REFERENCE) | {"other": rounded})[0]
             yield magnitudes(other - reference)
@@ -95,6 +99,12 @@ def of(call: OpCall, lanes: Lanes, reference: Tensor, survey: Survey) -> Iterato
             survey.note(cancelled_terms=max(survey.facts.cancelled_terms, rms(size)))
         error = min(1.0, luck * kept) * _roundings(reference, dtype)
         yield size * max(error, summation.typical_error(terms))
+        if terms <= _SHORT_SUM:
+            most = _size_of_terms(op, call.on_lane(lanes, REFERENCE), terms) * math.sqrt(terms)
+            total = magnitudes(reference)
+            are_equal = (total / most - 1).abs() < _EQUAL_TERMS
+            # Equal terms all round the same way, so their error grows with their number.
+            yield total * are_equal * (relative_rounding(dtype) * terms / 4)
 
 
 def _has_whole_numbers(arguments: Arguments, reference: Tensor) -> bool:
@@ -160,7 +170,7 @@ def _rounded_constant(op: OpOverload, arguments: Arguments, dtype: torch.dtype) 
 
 def _roundings(reference: Tensor, dtype: torch.dtype) -> float:
     """Half a rounding, and more in a small result, where an element has few peers."""
-    return relative_rounding(dtype) * (0.5 + 1 / math.sqrt(reference.numel()))
+    return relative_rounding(dtype) * (0.5 + 0.5 / math.sqrt(reference.numel()))
 
 
 def _typical(size: Tensor) -> Tensor:

@@ -59,6 +59,10 @@ _NEVER_CANCEL = re.compile(
 )
 # Flat on one side of a threshold, where the operand's error does not show.
 KINKED = frozenset({"relu", "clamp", "clamp_min", "clamp_max", "hardtanh", "maximum", "minimum"})
+# Pointwise, and exact wherever the result is an operand or its negative.
+SELECTING = KINKED | {"abs", "neg", "leaky_relu"}
+# Interpolation by another library's kernel, whose own weights may be exact.
+FOREIGN_SAMPLER = "upsample"
 _LOOKUPS = frozenset({"embedding", "gather", "index", "index_select", "take", "_unsafe_index"})
 _ALONG_A_DIMENSION = frozenset({"_softmax", "_safe_softmax", "_log_softmax", "cumsum", "cumprod"})
 

@@ -79,7 +79,17 @@ class Trials:
         if real is call.real[0] and real.numel():
             for inner in inner_errors.of(call, self._lanes, reference, survey):
                 size = torch.maximum(size, inner)
+            size = size.masked_fill(self._passed_through(call, reference), 0.0)
         return size
+
+    def _passed_through(self, call: OpCall, reference: Tensor) -> Tensor:
+        """Finds the results that are an operand but for its sign, as in a ReLU. None is rounded."""
+        same = torch.zeros((), dtype=torch.bool)
+        if operations.name_of(call.op) in operations.SELECTING:
+            for operand in filter(is_floating, tensors_in(call.arguments)):
+                if operand.dtype == call.real[0].dtype:
+                    same = same | (self._lanes.get(operand, REFERENCE).abs() == reference.abs())
+        return same
 
     def _trial(self, call: OpCall, own: dict[str, Any], lane: int) -> list[Tensor]:
         """Runs one trial. Pushes operands toward thresholds and ties, which noise rarely flips."""
@@ -131,6 +141,11 @@ def _operand_errors(call: OpCall, of_sums: dict[str, float]) -> tuple[dict[str, 
             {"self": rounding.APPROXIMATION_ERROR} if is_floating(call.arguments["self"]) else {}
         )
         return errors, "may be computed for an operand one rounding away"
+    if dtype == torch.float32 and operations.name_of(op) == operations.FOREIGN_SAMPLER:
+        # A cubic's weights lose three bits, and a coordinate loses those of its whole part.
+        lost = max(8, *(size / 4 for size in call.arguments["self"].shape[-2:]))
+        errors = {"self": lost * rounding.APPROXIMATION_ERROR}
+        return errors, "may compute its coordinates and weights in f32"
     if dtype in NARROW and operations.is_attention(op):
         errors = {"value": rounding.relative_rounding(dtype)}
         return errors, "may round its probabilities before it weighs the values"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from harness.frontend.worker.operations import FOREIGN_SAMPLER
 from harness.frontend.worker.readers.foreign import Kin
 
 
@@ -50,7 +51,8 @@ _KINS = {
     **_each("ConstantOfShape EyeLike", Kin("full", "*_")),
     **_each("GlobalMaxPool MaxPool ReduceMax ReduceMin", Kin("amax", "self *_")),
     **_each("DynamicQuantizeLinear Hardmax QuantizeLinear", Kin("round")),
-    **_each("Resize Upsample", Kin("upsample", "self *_")),
+    **_each("Resize Upsample", Kin(FOREIGN_SAMPLER, "self *_")),
+    **_each("GridSample RoiAlign", Kin(FOREIGN_SAMPLER)),
     "Attention": Kin("_scaled_dot_product_attention", "query key value"),
     "Concat": Kin("cat", "*tensors"),
     "DequantizeLinear": Kin("mul", "self other"),

@@ -1,0 +1,49 @@
+"""Where an output has few elements, or its terms are equal, nothing averages out."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.verdict.programs import judge_of
+
+
+def mean_in_f16(x):
+    return torch.from_numpy(x.numpy().cumsum(-1)[:, -1:] / np.float16(x.shape[-1]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_short_sum_of_equal_terms_may_round_each_of_them_the_same_way(seed):
+    x = torch.rand(8, 1, generator=torch.manual_seed(seed)).expand(8, 16).clone()
+    verdict = judge_of(lambda x: x - x.mean(-1, keepdim=True), x)
+    assert verdict(lambda x: x - mean_in_f16(x)).status == "pass"
+    assert verdict(lambda x: x - 1.03 * mean_in_f16(x)).status == "mismatch"
+
+
+@pytest.mark.parametrize("select", [F.leaky_relu, torch.abs, lambda y: y.clamp(max=9)])
+def test_an_operation_that_only_selects_earns_no_allowance(select):
+    def program(x):
+        return (y := x * x) - select(y)
+
+    verdict = judge_of(program, torch.rand(6, 4, generator=torch.manual_seed(0)) + 1)
+    assert verdict(program).status == "pass"
+    assert verdict(lambda x: program(x) + 1e-4).status == "mismatch"
+
+
+def test_a_wrong_row_does_not_widen_its_own_limits():
+    def program(x):
+        return (x * 1.3).softmax(-1)
+
+    def one_row_off(x):
+        right = program(x.float()).half()
+        right[2].view(torch.int16).add_(12 * torch.tensor([1, -1] * 4, dtype=torch.int16))
+        return right
+
+    verdict = judge_of(program, torch.randn(8, 8, generator=torch.manual_seed(0)) / 2)
+    assert verdict(one_row_off).status == "mismatch"
+
+
+def test_an_f32_function_may_be_a_few_places_off_where_it_is_flat():
+    verdict = judge_of(torch.tanh, torch.full((2, 16), 5.0), variant="f32")
+    assert verdict(lambda x: x.tanh() - 3 * 2.0**-24).status == "pass"
+    assert verdict(lambda x: x.tanh() - 30 * 2.0**-24).status == "mismatch"
