@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.reporting.cell_view import map_caption
 from harness.reporting.picture import Scale
-from harness.reporting.text import ratio_text
+from harness.verdict.checks import times
 
 _MOST_TICKS = 4
 
@@ -65,4 +65,4 @@ def _element(stored: Mapping[str, Any]) -> dict[str, str]:
     row = {"PyTorch" if name == "pytorch" else name: str(value) for name, value in stored.items()}
     del row["size"]
     size = stored["size"]
-    return row | {"error": "not finite" if size is None else ratio_text(size)}
+    return row | {"error": "not finite" if size is None else times(size)}

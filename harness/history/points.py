@@ -7,7 +7,7 @@ import re
 import statistics
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar, cast
 
 import msgspec
@@ -17,7 +17,7 @@ from harness.baselines.outputs import OutputEntry, outputs_of, three_digits
 from harness.core.result import Result
 from harness.core.status import Status, Symptom
 from harness.history.records import PastRun
-from harness.reporting.findings import detail_lines, other_reference
+from harness.reporting.findings import hint_lines, other_reference
 from harness.reporting.text import brief, caveats, counted, spell_ratios
 
 _T = TypeVar("_T")
@@ -167,12 +167,11 @@ def _remarks(
 
 
 def _known(result: Result) -> tuple[str, ...]:
-    others = set(detail_lines(replace(result, known_faults=())))
-    return _shared(tuple(line for line in detail_lines(result) if line not in others))
+    return _shared(tuple(hint_lines(result)))
 
 
 def readable(sentence: str, result: Result, run: PastRun) -> str:
-    """Returns a stored cause or line of evidence, saying where each backend in it executed."""
+    """Adds where each backend executed to a cause or evidence that an earlier version stored."""
     compared_with = run.record.backends if result.status is Status.MISMATCH else {}
     for name, backend in compared_with.items():
         if backend.executed_on not in (None, "hardware") and name in sentence:

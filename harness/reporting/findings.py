@@ -151,15 +151,16 @@ def detail_lines(result: Result) -> Iterator[str]:
         yield " ".join(place)
     if result.kernel_ran is False:
         yield NO_KERNEL
-    yield from known_fault_lines(result.known_faults, is_likely=not _has_diagnostic(result))
+    yield from hint_lines(result)
     if result.baseline_note and result.baseline_note != result.cause:
         label = "known" if result.baseline == Standing.KNOWN else "baseline"
         yield f"{label}: {result.baseline_note}"
 
 
-def _has_diagnostic(result: Result) -> bool:
-    """Wrong numbers, a signal or a timeout look the same whichever fault is behind them."""
-    return result.status in (Status.COMPILE_ERROR, Status.RUN_ERROR)
+def hint_lines(result: Result) -> Iterator[str]:
+    # Wrong numbers, a signal or a timeout look the same whichever fault is behind them.
+    has_diagnostic = result.status in (Status.COMPILE_ERROR, Status.RUN_ERROR)
+    return known_fault_lines(result.known_faults, is_likely=not has_diagnostic)
 
 
 def known_fault_lines(faults: Sequence[KnownFault], *, is_likely: bool) -> Iterator[str]:

@@ -8,7 +8,8 @@ from html import escape
 from typing import Any
 
 from harness.reporting.cell_view import SHADE_EDGES, SHADE_NAMES, map_caption
-from harness.reporting.text import one_line, ratio_text
+from harness.reporting.text import one_line
+from harness.verdict.checks import times
 from harness.verdict.evidence import NOT_FINITE
 
 # Darker with each step, so that the order is clear to colour-blind readers.
@@ -43,7 +44,7 @@ class Scale:
     @property
     def legend(self) -> list[tuple[str, str]]:
         """Each shade's name and colour."""
-        names = [f"up to {ratio_text(edge)}" for edge in self.edges[len(_SMALL) :]]
+        names = [f"up to {times(edge)}" for edge in self.edges[len(_SMALL) :]]
         shades = zip([*SHADE_NAMES[: len(_SMALL)], *names], _SMALL + _LARGE, strict=False)
         return [*shades, (SHADE_NAMES[-1], _NOT_FINITE)]
 

@@ -1,6 +1,5 @@
 """Text formatting helpers."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,8 +10,6 @@ from harness.core.status import Status, Symptom
 from harness.verdict.checks import times
 
 ALLOWANCE_MARK = "†"
-_LARGE = {"trillion": 1e12, "billion": 1e9, "million": 1e6}
-_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def one_line(text: str) -> str:
@@ -42,20 +39,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
-def ratio_text(ratio: float) -> str:
-    """Returns e.g. "2.1×", "3,579×" or "3 million×"."""
-    if not 1e6 <= ratio < math.inf:
-        return times(ratio)
-    rounded = float(f"{min(ratio, 1e308):.0e}")
-    if rounded >= 1e15:
-        return f"about 10{str(round(math.log10(ratio))).translate(_SUPERSCRIPTS)}×"
-    name = next(name for name, unit in _LARGE.items() if rounded >= unit)
-    return f"{rounded / _LARGE[name]:g} {name}×"
-
-
 def spell_ratios(sentence: str) -> str:
-    """Rewrites each ratio such as "3e+06×", which stored sentences have, with `ratio_text`."""
-    return re.sub(r"\b(\d(?:\.\d+)?e\+\d\d)×", lambda m: ratio_text(float(m[1])), sentence)
+    """Rewrites each ratio such as "3e+06×", which earlier versions stored, with `times`."""
+    return re.sub(r"\b(\d(?:\.\d+)?e\+\d\d)×", lambda m: times(float(m[1])), sentence)
 
 
 def brief(result: Result, *, with_error: bool = False) -> str:
@@ -67,7 +53,7 @@ def brief(result: Result, *, with_error: bool = False) -> str:
         words += ["exact"] * (result.status is Status.PASS)
     else:
         if result.error_ratio is not None and result.status is not Status.INCONCLUSIVE:
-            words.append(ratio_text(result.error_ratio))
+            words.append(times(result.error_ratio))
         if result.max_abs_error is not None and (with_error or len(words) == 1):
             words.append(
                 f"{result.max_abs_error:.2g}"

@@ -64,7 +64,7 @@ class Diagnostician:
             can_execute = name != cell.backend and self._evaluator.prepare(peer).target.device
             if can_execute and self._result(peer).status in _WAS_JUDGED:
                 judged[name] = peer
-        backends = {name: self._result(peer).status for name, peer in judged.items()}
+        backends = {_where(r): r.status for r in map(self._result, judged.values())}
         if not cell.case.has_graph:
             return self._of_a_file(cell, bundle, backends)
         if (returned := self._when_returned(cell, bundle)) is Status.PASS:
@@ -77,7 +77,7 @@ class Diagnostician:
         alike = [n for n, peer in judged.items() if _alike(self._result(peer), self._result(cell))]
         if variants and alike and set(variants.values()).isdisjoint(_WAS_JUDGED):
             # The wider variants do not execute on this backend. Use one with the same error.
-            tried, proxy_backend = judged[alike[0]], alike[0]
+            tried, proxy_backend = judged[alike[0]], _where(self._result(judged[alike[0]]))
             variants = self._wider(tried)
         wider = {name: self._result(replace(tried, variant=name)) for name in variants}
         far_better = (name for name in wider if _is_far_better(wider[name], self._result(tried)))
@@ -131,6 +131,11 @@ class Diagnostician:
         outputs = [graph.expected(index).yardstick for index in range(len(graph.outputs))]
         verdict = judge_bundle(bundle, outputs)
         return Status.PASS if verdict.only_by_bound else verdict.status
+
+
+def _where(result: Result) -> str:
+    is_hardware = result.executed_on == "hardware"
+    return result.backend if is_hardware else f"{result.backend} ({result.executed_on})"
 
 
 def _variant_of(cell: Cell, bundle: Bundle) -> Variant:

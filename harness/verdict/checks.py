@@ -18,6 +18,8 @@ MAGNITUDE_LIMIT = 16.0
 _FEWEST_IN_OCTAVE, _OCTAVES = 16, 2200
 # Small samples are noisier, so the RMS and region limits grow by these over sqrt(count).
 RMS_SMALL_SAMPLE, REGION_SMALL_SAMPLE = 8.0, 28.0
+_LARGE = {"trillion": 1e12, "billion": 1e9, "million": 1e6}
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,14 @@ def magnitudes(c: Comparison) -> Finding | None:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.1f}×" if ratio < 10 else f"{ratio:,.0f}×" if ratio < 1e6 else f"{ratio:.0e}×"
+    """Returns e.g. "2.1×", "3,579×" or "3 million×"."""
+    if not 1e6 <= ratio < math.inf:
+        return f"{ratio:.1f}×" if ratio < 10 else f"{ratio:,.0f}×"
+    rounded = float(f"{min(ratio, 1e308):.0e}")
+    if rounded >= 1e15:
+        return f"about 10{str(round(math.log10(ratio))).translate(_SUPERSCRIPTS)}×"
+    name = next(name for name, unit in _LARGE.items() if rounded >= unit)
+    return f"{rounded / _LARGE[name]:g} {name}×"
 
 
 def _beyond(c: Comparison, check: str, wrong: Array, limit: str) -> Finding | None:

@@ -31,16 +31,15 @@ def test_an_operation_that_only_selects_earns_no_allowance(select):
 
 
 def test_a_wrong_row_does_not_widen_its_own_limits():
-    def program(x):
-        return (x * 1.3).softmax(-1)
+    def one_row_off(x, w):
+        right = (x.float() @ w.float()).softmax(-1)
+        right[2] *= 1.008
+        return right.half()
 
-    def one_row_off(x):
-        right = program(x.float()).half()
-        right[2].view(torch.int16).add_(12 * torch.tensor([1, -1] * 4, dtype=torch.int16))
-        return right
-
-    verdict = judge_of(program, torch.randn(8, 8, generator=torch.manual_seed(0)) / 2)
-    assert verdict(one_row_off).status == "mismatch"
+    torch.manual_seed(0)
+    for _ in range(2):
+        x, w = torch.randn(8, 12), torch.randn(12, 16)
+    assert judge_of(lambda x, w: (x @ w).softmax(-1), x, w)(one_row_off).status == "mismatch"
 
 
 def test_an_f32_function_may_be_a_few_places_off_where_it_is_flat():
