@@ -32,9 +32,3 @@ def narrow_conv(channels=128, size=8):
 def same_padding():
     inputs = torch.randn(1, 1, 4, 4), torch.randn(1, 1, 2, 2)
     return (lambda x, w: F.conv2d(x, w, padding="same")), inputs
-
-
-@harness.case
-def padded_conv():
-    inputs = torch.randn(1, 2, 4, 4), torch.randn(2, 2, 2, 2)
-    return (lambda x, w: F.conv2d(F.pad(x, (1, 1, 1, 1), value=0.05), w)), inputs

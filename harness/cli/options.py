@@ -19,7 +19,9 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         "directory of iree-test-suites"
     )
     parser.add_argument("selectors", nargs="*", metavar="SELECTOR", help=text)
-    _repeatable(parser, "--suite", "NAME", "smoke, reported, full or any tag; narrows selectors")
+    _repeatable(
+        parser, "--suite", "NAME", "smoke, reported, full, faults or a tag; narrows selectors"
+    )
 
 
 def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = True) -> None:

@@ -63,7 +63,7 @@ def parse_module(generic: str) -> Module:
         is_public = not re.search(r'\bsym_visibility = "(private|nested)"', attributes)
         types = attributes.partition("function_type = ")[2]
         if name in ("func.func", "util.func") and symbol and is_public and types:
-            arguments, results = _split(_split(types, ",")[0], "->")[:2]
+            arguments, results = [*_split(_split(types, ",")[0], "->"), ""][:2]
             slots = _slots(arguments)
             written = _overwritten(symbol[1], slots, generic)
             functions.append(Signature(unquoted(symbol[1]), slots, _slots(results), written))

@@ -56,6 +56,12 @@ class Toolchain:
         return _listed_flags(self.compiler, "--help-list-hidden", self.fingerprint)
 
     @property
+    def text_flags(self) -> frozenset[str]:
+        """The compiler's flags whose value is free text, and so can be a path or a command."""
+        listing = _listing(self.compiler, "--help-list-hidden", self.fingerprint)
+        return frozenset(re.findall(r"--([\w.-]+)=<(?:string|\w*(?:file|path|dir)\w*)>", listing))
+
+    @property
     def runtime_flags(self) -> frozenset[str]:
         return _listed_flags(self.runtime, "--help", file_stamp(self.runtime))
 
@@ -163,6 +169,11 @@ def _source_commit(compiler: Path) -> str | None:
 
 
 @cache
-def _listed_flags(tool: Path, option: str, _build: str) -> frozenset[str]:
-    listing = processes.run([str(tool), option], timeout=_QUERY_SECONDS).output
+def _listing(tool: Path, option: str, _build: str) -> str:
+    return processes.run([str(tool), option], timeout=_QUERY_SECONDS).output
+
+
+@cache
+def _listed_flags(tool: Path, option: str, build: str) -> frozenset[str]:
+    listing = _listing(tool, option, build)
     return frozenset(re.findall(r"^(?:# | {1,4})?--?([A-Za-z][\w.-]*)", listing, re.MULTILINE))

@@ -11,6 +11,7 @@ import msgspec
 
 from harness.backends.registry import parse_backend
 from harness.core.errors import UsageError, suggestion
+from harness.core.export_options import EXPORT_OPTIONS
 from harness.core.result import KnownFault
 from harness.core.status import Status
 from harness.core.variant import variant_named
@@ -70,7 +71,8 @@ class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     signature: tuple[str, ...] = ()  # parts of one
     cause_kind: tuple[str, ...] = ()
     blames: str | None = None  # globs for the result's `operation`
-    error_below: _Positive | None = None
+    error_below: _Positive = math.inf
+    ratio_below: _Positive = math.inf
     needs_flags: bool = True
     operations: Annotated[tuple[str | Pattern, ...], _AtLeastOne]
     anywhere: bool = False  # else a diagnostic must point at the line of the first of them
@@ -129,6 +131,9 @@ def _fault(name: str, table: Any, directory: Path) -> Fault:
         raise ValueError("`case` must be FILE.py::FUNCTION or FILE.mlir, with the file beside it")
     if not all(fault.signature) or not (fault.signature or fault.cause_kind):
         raise ValueError("give its `signature` or `cause_kind`")
+    options = {f"--{name}={v}" for name, (values, _) in EXPORT_OPTIONS.items() for v in values}
+    if not options.issuperset(fault.export_options):
+        raise ValueError(f"`export_options` can hold {', '.join(sorted(options))}")
     for backend in fault.backends:
         parse_backend(backend)
     for expression in [fault.in_log, *(x for p in fault.patterns for x in (p.text, p.constant))]:

@@ -47,14 +47,14 @@ def _has_input(bundle: Bundle, values: Values) -> bool:
 
 
 def _fits_result(fault: Fault, result: Result) -> bool:
-    is_small = (result.max_abs_error or 0) < (fault.error_below or float("inf"))
     return (
         result.status in fault.status
         and fits_signature(fault, result.signature or "")
         and (not fault.cause_kind or result.cause_kind in (None, *fault.cause_kind))
         and result.cause_kind not in _PROVEN_CAUSES - {*fault.cause_kind}
         and (fault.blames is None or is_named(result.operation or "", fault.blames))
-        and is_small
+        and (result.max_abs_error or 0) < fault.error_below
+        and (result.error_ratio or 0) < fault.ratio_below
         and fits_backend(fault, result.family or result.backend)
         and fits_release(fault, result.iree)
         and fits_flags(fault, result.flags)

@@ -130,3 +130,9 @@ def test_the_operation_that_was_not_lowered_is_named_under_the_old_signature(num
 )
 def test_a_value_is_refused_only_by_a_complaint_that_cites_it(flag, log, is_refused):
     assert bool(diagnostics.refused_value_in(log, [flag])) == is_refused
+
+
+def test_a_type_is_not_cut_at_its_attribute_and_the_signature_stays():
+    message = "expected 'memref<4xf32, #hal.descriptor_type<storage_buffer>>' here"
+    error = failure(f"m.mlir:1:1: error: {message}")
+    assert (error.cause, error.signature) == (message, "expected 'memref<Nxf32,")

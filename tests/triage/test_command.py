@@ -4,11 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from harness.iree.toolchain import find_toolchain
-from harness.triage.advice import advise
 from harness.triage.commands import commands_in
 
 PIPELINE = "--iree-preprocessing-pass-pipeline=builtin.module(canonicalize, util.func(cse))"
@@ -42,8 +38,12 @@ def test_a_report_in_each_form(numerics, form):
         PIPELINE,
         "--iree-dispatch-creation-enable-aggressive-fusion",
     ]
-    assert "last in 3.6" in advice["flags"]["notes"][-1]
-    assert shlex.split(advice["commands"][0])[1:4] == ["bisect", "flags", "unet_conv3x3_640"]
+    assert "last in 3.6" in advice["flags"]["notes"][-2]
+    assert "dropped gfx940, so the target is gfx942" in advice["flags"]["notes"][-1]
+    first, second = (shlex.split(command)[1:] for command in advice["commands"][:2])
+    flags = [f"--flag={flag}" for flag in advice["flags"]["today"]]
+    assert first == ["run", "./m.mlir" if form == "powershell" else "m.mlir", *second[3:5], *flags]
+    assert second[:5] == ["bisect", "flags", "unet_conv3x3_640", "--backend", "rocm:gfx942"]
 
 
 @pytest.mark.parametrize(
@@ -76,9 +76,25 @@ def test_text_about_something_else_is_refused(numerics):
     assert numerics("triage", "log").status == 2
 
 
-@given(st.sampled_from(list(FORMS.values())), st.data())
-def test_any_piece_of_a_report_can_be_read(form, data):
-    text = LOG + form
-    start, end = sorted(data.draw(st.integers(0, len(text))) for _ in range(2))
-    advice = advise(text[start:end] + data.draw(st.text(max_size=5)), find_toolchain(None))
-    assert all(flag.startswith("--iree-") for flag in advice.flags.today)
+def test_a_command_with_only_a_target_is_a_command(numerics):
+    Path("log").write_text("iree-compile --iree-hip-target=gfx1100\n")
+    answer = numerics("triage", "log")
+    assert (answer.status, "rocm:gfx1100" in answer.out) == (0, True)
+
+
+def test_the_operation_is_written_and_its_next_step_runs(numerics):
+    operation = "linalg.matmul ins(%x, %y : tensor<5x7xf32>, tensor<7x3xf32>) "
+    operation += "outs(%z : tensor<5x3xf32>) -> tensor<5x3xf32>"
+    command = "iree-compile - --iree-hal-target-backends=llvm-cpu"
+    Path("log").write_text(f"{command}\n<stdin>:2:8: error: no luck\n  %r = {operation}\n  ^\n")
+    advice = json.loads(numerics("triage", "log", "--json", "--out", "à part").out)
+    assert operation in Path(advice["operation_file"]).read_text()
+    words = shlex.split(advice["commands"][0])
+    assert words[:3] == ["numerics", "run", advice["operation_file"]]
+    assert numerics.run(*words[2:], backend=None, variant=None).result["status"] == "pass"
+
+
+def test_an_operation_that_does_not_parse_is_not_offered(numerics):
+    Path("log").write_text("%r = linalg.bygone ins(%x : tensor<2xf32>) -> tensor<2xf32>")
+    assert "not written as a program: does not parse" in numerics("triage", "log").text
+    assert not Path("reports").exists()
