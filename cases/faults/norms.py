@@ -25,3 +25,8 @@ def rms_norm():
 def affine_layer_norm(rows=77, features=768):
     inputs = torch.randn(1, rows, features), *torch.randn(2, features)
     return (lambda x, gain, bias: F.layer_norm(x, (features,), gain, bias)), inputs
+
+
+@harness.case
+def softmax_with_arange():
+    return (lambda x: (x + torch.arange(16)).softmax(-1)), (torch.randn(4, 16),)

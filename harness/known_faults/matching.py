@@ -1,5 +1,6 @@
 """Recognises known faults in a result, by its fields and by its program."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -55,6 +56,7 @@ def _fits_result(fault: Fault, result: Result) -> bool:
         and (fault.blames is None or is_named(result.operation or "", fault.blames))
         and (result.max_abs_error or 0) < fault.error_below
         and (result.error_ratio or 0) < fault.ratio_below
+        and (result.time_limit or math.inf) >= (fault.timeout or 0)  # a short one stops any work
         and fits_backend(fault, result.family or result.backend)
         and fits_release(fault, result.iree)
         and fits_flags(fault, result.flags)

@@ -109,6 +109,13 @@ def test_in_a_whole_model_the_diagnostic_must_point_at_the_operation():
     assert names(failed, program, source="model.mlir:1") == []
 
 
+def test_a_timeout_fits_only_at_a_limit_that_sound_work_keeps_to():
+    stopped = replace(REFUSED, status=Status.TIMEOUT, signature="the runtime was still running")
+    stopped, program = replace(stopped, family="vulkan"), unary("group_norm", 1, 64, 8, 8)
+    assert names(stopped, program, time_limit=240) == ["norm_never_ends"]
+    assert names(stopped, program, time_limit=1) == []
+
+
 def test_the_operation_that_was_not_lowered_must_be_the_faults():
     failed = replace(REFUSED, signature="failed to legalize operation 'torch.vtensor.literal'")
     program = unary("__and__.Tensor", 2, element="i1")
