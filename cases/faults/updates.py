@@ -29,7 +29,7 @@ def negative_index():
 @harness.case
 def paged_write():
     def program(cache, page, rows):
-        cache[:, 1][page] = rows
+        return cache.select(1, 1).index_put((page,), rows)
 
     cache = harness.dynamic(torch.randn(3, 2, 100), 0)
     return program, (cache, torch.tensor([2, 0]), torch.randn(2, 100))

@@ -10,6 +10,7 @@ from harness.core.errors import CellError, UsageError
 from harness.core.variant import variant_named
 from harness.frontend.cases import job_for
 from harness.frontend.sweep import parse_assignments
+from harness.importers.cases import MlirCase
 from harness.runs import planning, selection
 from harness.runs.request import make_request
 from harness.system.files import relative_to_cwd
@@ -39,6 +40,8 @@ def built(job: str, arguments: argparse.Namespace) -> Iterator[Path]:
                 f"that selects {len(cases) * len(seeds)} cases, and this takes one. Name it, as "
                 f"in {cases[0].id}, and give --set and --seed one value each."
             )
+        if isinstance(cases[0], MlirCase):
+            raise UsageError(f"{cases[0].name} is MLIR, and this needs a PyTorch program.")
         cell = Cell(cases[0], variant.name, "", seed=seeds[0])
         try:
             directory = builder.run_job(job_for(job, cell))

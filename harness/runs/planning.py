@@ -12,13 +12,12 @@ from harness.backends.registry import DEFAULT_BACKENDS, backend_of_device, parse
 from harness.core.cell import NO_CASE, Case, Cell, Settings
 from harness.core.errors import UsageError
 from harness.core.variant import DEFAULT_VARIANTS, variant_named
-from harness.frontend.catalogue import FAULTS
 from harness.frontend.sweep import parse_assignments, parse_values
 from harness.importers.cases import MlirCase
 from harness.importers.discovery import is_mlir_selector
 from harness.iree.flags import read_flagfile
+from harness.known_faults import suite
 from harness.known_faults.listing import known_faults
-from harness.known_faults.suite import fault_of
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import file_cells, selection
 from harness.runs.presets import preset_flags
@@ -102,7 +101,8 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     known_faults()  # a damaged list is refused now, and not at the first failure
     has_files = any(map(is_mlir_selector, request.selectors))
     # Listing a case file imports torch, which takes seconds, so check the options first.
-    only_faults = [*request.suites, *request.selectors] == [FAULTS]
+    names = [*request.suites, *request.selectors]
+    only_faults = names and all(map(suite.named, names))
     templates = [] if has_files or only_faults else cell_templates(request, evaluator)
     workers = min(job_count(request), len({(cell.variant, cell.seed) for cell in templates}))
     declared_in = partial(evaluator.builder.declared_in, workers=workers)
@@ -121,7 +121,7 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
             f"{' or '.join(sorted(fixed))}. Drop --variant."
         )
     cells = [cell for case in programs for cell in _of_a_fault(case, request, evaluator)]
-    if programs := [case for case in programs if not fault_of(case)]:
+    if programs := [case for case in programs if not suite.fault_of(case)]:
         templates = templates or cell_templates(request, evaluator)
         cells += _of_programs(programs, templates, request, evaluator)
     if files:
@@ -140,12 +140,12 @@ def cells_of_mlir(cases: Sequence[MlirCase], request: Request, evaluator: Evalua
 
 def _of_a_fault(case: Case, request: Request, evaluator: Evaluator) -> list[Cell]:
     """A known fault's case runs where and how it shows the fault, unless the request says."""
-    if not (fault := fault_of(case)):
+    if not (fault := suite.fault_of(case)):
         return []
     own = replace(
         request,
         backends=request.backends or fault.backends,
-        devices=request.devices if request.backends else (),
+        devices=request.devices if request.backends else (),  # each need not serve every fault
         variants=request.variants if request.asks_for_variants else (fault.variant,),
         flags=(*(flag for flag in fault.flags if flag not in request.flags), *request.flags),
     )

@@ -57,7 +57,9 @@ def commands_in(text: str) -> list[Command]:
 
 
 def _command(position: int, context: str, words: list[tuple[str, bool]]) -> Command:
-    flags, truncated, programs, output = [], [], [], None
+    flags: list[str] = []
+    truncated: list[str] = []
+    programs, output = [], None
     for (previous, _), (word, closed) in zip([("", True), *words], words, strict=False):
         if word.startswith(("--", "-iree-")):
             is_whole = closed and word.count("(") == word.count(")") and not _CUT.search(word)

@@ -151,15 +151,20 @@ def _while_running(text: str) -> Iterator[Problem]:
     if crash and (crash[0].startswith("Assertion") and _was_executing(crash.start(), text)):
         yield Problem(crash.start(), Kind.RUNTIME_CRASH, crash[0].strip())
     elif crash:
-        reason_in = diagnostics.crash_reason_in(text[crash.start() :][: 20 * LONGEST_LINE])
-        is_bare = crash[0].startswith(("Stack", "Please"))
-        message = f"in {reason_in}" if reason_in and reason_in.startswith("mlir::") else reason_in
-        yield Problem(crash.start(), Kind.COMPILER_CRASH, (is_bare and message) or crash[0].strip())
+        yield Problem(crash.start(), Kind.COMPILER_CRASH, _last_words(crash, text))
     elif not driver and (signal := _SIGNAL.search(text)):  # else it only follows from those
         kind = Kind.RUNTIME_CRASH if _was_executing(signal.start(), text) else Kind.COMPILER_CRASH
         yield Problem(signal.start(), kind, signal[0].strip())
     if comparison := _COMPARISON.search(text):
         yield Problem(comparison.start(), Kind.WRONG_NUMBERS, _line_at(comparison.start(), text))
+
+
+def _last_words(crash: re.Match[str], text: str) -> str:
+    """A stack dump that gives no reason still shows where the compiler was."""
+    reason = diagnostics.crash_reason_in(text[crash.start() :][: 20 * LONGEST_LINE])
+    if not (reason and crash[0].startswith(("Stack", "Please"))):
+        return crash[0].strip()
+    return f"in {reason}" if reason.startswith("mlir::") else reason
 
 
 def _was_executing(position: int, text: str) -> bool:

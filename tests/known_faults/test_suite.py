@@ -66,6 +66,12 @@ def test_options_take_the_place_of_a_faults_own(evaluator):
     assert (cell.backend, cell.variant, cell.flags) == ("cpu", "f32", fault.flags)
 
 
+def test_a_fault_is_listed_and_named_like_any_case(numerics):
+    assert len(numerics("list", "--suite", "faults").out.splitlines()) == len(known_faults())
+    assert "Did you mean 'negative_stride'" in numerics("run", "negative-strid").err
+    assert "needs a PyTorch program" in numerics("ranges", "Negative-Stride").err
+
+
 def test_no_fault_is_hidden_by_a_name_of_the_catalogue():
     assert [fault.name for fault in known_faults() if in_catalogue(fault.name)] == []
 
