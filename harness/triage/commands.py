@@ -84,7 +84,9 @@ def _words_in(line: str) -> list[tuple[str, bool]]:
     for start, end in zip(starts, [*starts[1:], len(line)], strict=True):
         word, quote, depth = "", "", 0
         for character in re.sub(r"\\(?=\$)", "", line[start:end].rstrip()):
-            if character == quote or (not quote and character in "'\"" and not depth):
+            if character == quote == '"' and word.endswith("\\"):  # as a stack dump escapes it
+                word = word[:-1] + character
+            elif character == quote or (not quote and character in "'\"" and not depth):
                 quote = "" if quote else character
             elif character.isspace() and not quote and depth <= 0:
                 words.append((word, True))

@@ -54,6 +54,11 @@ def test_a_flag_that_was_cut_short_is_left_out(text):
     assert (command.flags, len(command.truncated)) == (("--a=1",), 1)
 
 
+def test_an_escaped_quote_does_not_end_a_flag():
+    (command,) = commands_in(r'Program arguments: iree-compile "--a=<\"b\", c>" --d')
+    assert command.flags == ('--a=<"b", c>', "--d")
+
+
 def test_a_known_trap(numerics):
     Path("log").write_text("conv gives NaN\niree-run-module --module=m --input=2x3xf16=@x.npy\n")
     answer = numerics("triage", "log")
