@@ -9,6 +9,8 @@ _PYTHON_LIST = re.compile(
     r"""\[(?:\s*+[rf]?(?:'[^'\n]*'|"[^"\n]*")\s*+,?){1,500}+\s*+(?:\]|['"][^\n]*$)""", re.MULTILINE
 )
 _FLAG_START = re.compile(r"""(?:(?<=\s)|^)['"]?(--[A-Za-z]|-iree-)""")
+# A comment, which an attribute of MLIR is not, or the shell's next command or redirection.
+_END = re.compile(r"\s#(?![\w.]++<)|\s\|\s|\s&&\s|;\s|\s\d?>")
 _CUT = re.compile(r"\.\.\.|…|<truncated>")
 _PROGRAM = re.compile(r".*\.(mlir|mlirbc|onnx)", re.IGNORECASE)
 # LLVM's tools take a value after a space too. These cannot be a file, or the sentence going on.
@@ -46,7 +48,7 @@ def commands_in(text: str) -> list[Command]:
     for line in re.finditer(r"^.++", joined, re.MULTILINE):
         tools = list(_TOOL.finditer(line[0]))
         for tool, end in zip(tools, [*(t.start() for t in tools[1:]), None], strict=False):
-            rest = re.split(r"\s#|\s\|\s|\s&&\s|;\s|\s\d?>", line[0][tool.end() : end])[0]
+            rest = _END.split(line[0][tool.end() : end])[0]
             is_inline = line[0][: tool.start()].endswith("`")
             rest = rest.partition("`")[0] if is_inline else rest.lstrip("'\"")
             found.append(_command(line.start() + tool.start(), tool[1], _words_in(rest)))

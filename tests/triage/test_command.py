@@ -54,9 +54,9 @@ def test_a_flag_that_was_cut_short_is_left_out(text):
     assert (command.flags, len(command.truncated)) == (("--a=1",), 1)
 
 
-def test_an_escaped_quote_does_not_end_a_flag():
-    (command,) = commands_in(r'Program arguments: iree-compile "--a=<\"b\", c>" --d')
-    assert command.flags == ('--a=<"b", c>', "--d")
+def test_neither_an_escaped_quote_nor_an_attribute_ends_a_flag():
+    (command,) = commands_in(r'arguments: iree-compile "--a=<\"b\", #c.d<1>>" --e # --f')
+    assert command.flags == ('--a=<"b", #c.d<1>>', "--e")
 
 
 def test_a_known_trap(numerics):
