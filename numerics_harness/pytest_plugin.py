@@ -53,6 +53,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--numerics-{name}", help=text, **bare if name == "require" else {})
     text = "the launcher is an emulator: mark results as emulated"
     group.addoption("--numerics-launcher-emulates", action="store_true", help=text)
+    text = "run each case's gradient program"
+    group.addoption("--numerics-backward", action="store_true", help=text)
     text = "collect the cases of iree-test-suites, and the MLIR files named on the command line"
     group.addoption("--numerics-files", action="store_true", help=text)
 
@@ -88,7 +90,7 @@ def _note_clash(
 def _options(config: pytest.Config) -> dict[str, Any]:
     fields = {name: name if name == "expected" else name.removesuffix("s") + "s" for name in _LISTS}
     lists = {field: config.getoption(f"--numerics-{name}") for name, field in fields.items()}
-    singles = (*_SINGLES, "launcher_emulates")
+    singles = (*_SINGLES, "launcher_emulates", "backward")
     return lists | {name: config.getoption(f"numerics_{name}") for name in singles}
 
 

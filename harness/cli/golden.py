@@ -19,7 +19,7 @@ from harness.system.files import relative_to_cwd
 
 _CELL_OPTIONS = (
     *("suites", "sets", "backends", "variants", "seeds", "iree", "devices", "compile_only"),
-    *("flags", "flagfiles", "presets", "each_flag", "runtime_flags", *EXPORT_OPTIONS),
+    *("flags", "flagfiles", "presets", "each_flag", "runtime_flags", "backward", *EXPORT_OPTIONS),
 )
 
 

@@ -46,6 +46,9 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
     for name, (values, text) in EXPORT_OPTIONS.items():
         _repeatable(cells, f"--{name}", "|".join(values), text, name)
 
+    text = "run each case's gradient program: seeded cotangents in, gradients out"
+    cells.add_argument("--backward", action="store_true", help=text)
+
     files = parser.add_argument_group(
         "for FILE.mlir, FILE.onnx, or a directory of iree-test-suites"
     )

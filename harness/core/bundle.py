@@ -216,7 +216,9 @@ class Bundle:
         for index, output in enumerate(outputs):
             for name, value in vars(output).items():
                 if isinstance(value, np.ndarray):
-                    np.save(_expected_path(directory, index, name), np.asarray(value, order="C"))
+                    is_foreign = not getattr(BY_NAME.get(value.dtype.name), "in_numpy", True)
+                    plain = value.view(f"V{value.itemsize}") if is_foreign else value
+                    np.save(_expected_path(directory, index, name), np.asarray(plain, order="C"))
         manifest = {"format": BUNDLE_FORMAT, **asdict(bundle)}
         del manifest["directory"]
         (directory / _MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")

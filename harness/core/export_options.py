@@ -1,10 +1,12 @@
 """The choices in how a PyTorch program is exported. Those that are given identify a cell too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 IN_PLACE, RETURNED = "in-place", "returned"
 CONSTANTS, PARAMETERS = "constants", "parameters"
 TURBINE = "turbine"
+# Held with the options, though it makes another program of a case: the one for its gradients.
+BACKWARD = "--backward"
 
 # Each option's values, and its help.
 EXPORT_OPTIONS = {
@@ -25,9 +27,14 @@ EXPORT_OPTIONS = {
 
 def choices_in(words: Iterable[str]) -> dict[str, str]:
     """Reads options as cases and results hold them, such as --weights=parameters."""
-    return dict(word.removeprefix("--").split("=") for word in words)
+    return dict(word.removeprefix("--").split("=") for word in words if word != BACKWARD)
 
 
-def with_choice(words: Iterable[str], name: str, value: str) -> tuple[str, ...]:
+def of_the_program(words: Sequence[str]) -> tuple[str, ...]:
+    """Returns the words that change what is computed, and not only how it is exported."""
+    return (BACKWARD,) * (BACKWARD in words)
+
+
+def with_choice(words: Sequence[str], name: str, value: str) -> tuple[str, ...]:
     chosen = choices_in(words) | {name: value}
-    return tuple(f"--{name}={value}" for name, value in sorted(chosen.items()))
+    return *of_the_program(words), *(f"--{name}={value}" for name, value in sorted(chosen.items()))

@@ -19,8 +19,8 @@ def unquoted(string: str) -> str:
 
 
 def narrow_type_in(text: str) -> NumberType | None:
-    """Returns the first floating type narrower than f32 that the text names."""
-    narrow = "|".join(name for name, each in BY_MLIR.items() if each.is_narrow)
+    """Returns the first floating type of 16 bits that the text names."""
+    narrow = "|".join(n for n, each in BY_MLIR.items() if each.is_narrow and not each.is_quantised)
     found = re.search(rf"[x<, (]({narrow})\b", text)
     return BY_MLIR[found[1]] if found else None
 

@@ -36,6 +36,11 @@ class NumberType:
         """Whether it is a floating type with less precision than float32."""
         return self.eps > FLOAT32.eps
 
+    @property
+    def is_quantised(self) -> bool:
+        """Whether it is a floating type so coarse that rounding to it is a step, and not noise."""
+        return self.eps > BFLOAT16.eps
+
 
 def _float(name: str, mlir: str, exponent: int, mantissa: int, **rest: Any) -> NumberType:
     """Returns an IEEE-style type with the given exponent and mantissa widths."""
@@ -44,6 +49,14 @@ def _float(name: str, mlir: str, exponent: int, mantissa: int, **rest: Any) -> N
     return NumberType(
         name, name, mlir, mlir.upper(), size, -largest, largest, eps, smallest, **rest
     )
+
+
+def _float8(form: str, in_files: str, largest: float, bias: int) -> NumberType:
+    """`form` is as in e4m3fn. Only e5m2 has an infinity; the others use its codes for numbers."""
+    name, eps = f"float8_{form}", 2.0 ** -int(form[3])
+    mlir, smallest = f"f8{form.upper()}", 2.0 ** (1 - bias)
+    figures = -largest, largest, eps, smallest
+    return NumberType(name, name, mlir, in_files, 1, *figures, in_numpy=False)
 
 
 def _signed(bits: int) -> NumberType:
@@ -63,6 +76,10 @@ NUMBER_TYPES = (
     ),
     FLOAT32 := _float("float32", "f32", 8, 23, flushes_subnormals=True, iree_threshold=1e-4),
     FLOAT64 := _float("float64", "f64", 11, 52, flushes_subnormals=True, iree_threshold=1e-4),
+    _float8("e4m3fn", "F8_E4M3", 448, 7),
+    _float8("e4m3fnuz", "F8_E4M3FNUZ", 240, 8),
+    _float8("e5m2", "F8_E5M2", 57344, 15),
+    _float8("e5m2fnuz", "F8_E5M2FNUZ", 57344, 16),
     NumberType("bool", "bool", "i1", "BOOL", 1, 0, 1),
     *map(_signed, (8, 16, 32, 64)),
     *map(_unsigned, (8, 16, 32, 64)),

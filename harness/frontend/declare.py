@@ -19,6 +19,7 @@ class Declaration(NamedTuple):  # dataclasses take as long to import as Python t
     reason: str | None
     output: str | None
     paired: dict[str, Any] | None  # the user's own MLIR, which is compiled in place of the program
+    training: bool
 
 
 @overload
@@ -35,6 +36,7 @@ def case(
     entry: str | Iterable[str] | None = None,
     parameters: _Path | Iterable[_Path] = (),
     variant: str | None = None,
+    training: bool = False,
 ) -> Callable[[_Function], _Function]: ...
 def case(
     function: Any = None,
@@ -49,10 +51,13 @@ def case(
     entry: str | Iterable[str] | None = None,
     parameters: _Path | Iterable[_Path] = (),
     variant: str | None = None,
+    training: bool = False,
 ) -> Any:
     """Marks a function that returns a program, a tuple of its inputs, and optionally a kwargs dict.
 
     `output` says that the first output is an "image" or "logits", which get extra metrics.
+
+    Modules are put in eval mode. With `training`, each keeps the mode that the case gave it.
 
     With `atol` or `rtol`, an element is right within `atol + rtol * |reference|`, in place of
     PyTorch's own error. Such a bound needs a `reason`, which every report shows.
@@ -72,7 +77,7 @@ def case(
         raise TypeError("harness.case marks a function, and its own arguments are keywords")
     tags = (tags,) if isinstance(tags, str) else tuple(tags)
     declared = Declaration(
-        tags, atol, rtol, reason, output, _paired(mlir, entry, parameters, variant)
+        tags, atol, rtol, reason, output, _paired(mlir, entry, parameters, variant), bool(training)
     )
 
     def mark(marked: Any) -> Any:

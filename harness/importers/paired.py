@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness.core.bundle import EAGER, Bundle
+from harness.core.bundle import Bundle
 from harness.core.cell import BuildTools, Cell
 from harness.core.errors import CellError, UsageError
 from harness.core.status import Status
@@ -73,7 +73,7 @@ def _write(case: PairedCase, cell: Cell, reference: Bundle, scratch: Path, direc
         reference.bound,
         entry=paired.calls[0].function,
         calls=paired.calls,
-        reference=EAGER + _STATE_UNSEEN * paired.hides_state,
+        reference=reference.reference + _STATE_UNSEEN * paired.hides_state,
         module=module.name,
         parameters=copy_archives(archives, directory, find_toolchain(cell.toolchain)),
         output_kind=reference.output_kind,

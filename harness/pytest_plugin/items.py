@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,6 @@ import pytest
 
 from harness.core.cell import Case, Cell, as_literal
 from harness.core.errors import UsageError
-from harness.core.export_options import choices_in
 from harness.frontend.catalogue import read_catalogue_file
 from harness.frontend.declared import declared
 from harness.frontend.sweep import is_plain
@@ -66,7 +66,7 @@ def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Ite
     peers = cells.of_mlir(case) if isinstance(case, MlirCase) else cells_of(cases, cells.templates)
     for cell in peers:
         swept = "".join(f"-{as_literal(case.params[key])}" for key in case.overridden)
-        swept += "".join(f"-{value}" for value in choices_in(cell.case.export_options).values())
+        swept += "".join("-" + re.sub("--(.*=)?", "", word) for word in cell.case.export_options)
         name = f"{case.name}[{cell.backend}-{cell.variant}{swept}]"
         # Pass the id explicitly, so that it is parsed as when --lf reads it back.
         nodeid = f"{parent.nodeid}::{name}"

@@ -9,6 +9,7 @@ from rich.text import Text
 from harness.baselines.changes import Standing, change_between
 from harness.baselines.file import Baseline, Entry
 from harness.baselines.update import pooled
+from harness.core.export_options import choices_in, of_the_program
 from harness.core.result import Result
 from harness.core.status import Status
 from harness.reporting.movement import Movement, explain_new_bits, movement
@@ -111,9 +112,12 @@ def compare_runs(old: Run, new: Run) -> Comparison:
 
 def _without_export_options(*runs: Sequence[Result]) -> Sequence[Sequence[Result]]:
     """Drops them as it does flags, unless they tell apart the cells of one run."""
-    if any(len({result.export_options for result in run} - {()}) > 1 for run in runs):
+    given = ({r.export_options for r in run if choices_in(r.export_options)} for run in runs)
+    if any(len(options) > 1 for options in given):
         return runs
-    return [[replace(result, export_options=()) for result in run] for run in runs]
+    return [
+        [replace(r, export_options=of_the_program(r.export_options)) for r in run] for run in runs
+    ]
 
 
 def _without_flags(result: Result) -> Result:

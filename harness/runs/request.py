@@ -29,6 +29,7 @@ class Request:
     updates: tuple[str, ...] = ()
     weights: tuple[str, ...] = ()
     decompositions: tuple[str, ...] = ()
+    backward: bool = False
     devices: tuple[str, ...] = ()
     launcher: str | None = None
     launcher_emulates: bool = False

@@ -4,12 +4,14 @@ import fnmatch
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from harness.core.cell import MAX_CASES, Case, canonical
 from harness.core.errors import UsageError, suggestion
+from harness.core.export_options import BACKWARD
 from harness.core.variant import variant_named
 from harness.frontend import catalogue
 from harness.frontend.cases import PythonCase
@@ -127,13 +129,22 @@ def id_in_file(path: Path, name: str) -> str:
 
 def with_export_options(cases: Sequence[Case], request: Request) -> list[Case]:
     """Returns each case that the harness exports at every combination of the export options."""
-    found = list(cases)
+    found = list(map(_gradient_of, cases) if request.backward else cases)
     for name, values in request.export_choices.items():
         each = (
             [c.with_export_option(name, v) for v in values] if c.has_graph else [c] for c in found
         )
         found = list(itertools.chain.from_iterable(each))
     return found
+
+
+def _gradient_of(case: Case) -> Case:
+    if not case.has_graph:
+        raise UsageError(
+            f"{case.name} is compiled as its MLIR is written, and has no gradient program. "
+            "Drop --backward, or select only PyTorch cases."
+        )
+    return replace(case, export_options=(BACKWARD, *case.export_options))
 
 
 def swept(

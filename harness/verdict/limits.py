@@ -37,6 +37,9 @@ def allowed_errors(c: Comparison, bound: Bound | None, *, if_exceeded: bool = Fa
     elif not c.floating:  # an integer may move as far as rounding the floats behind it can move it
         limits = np.maximum(c.spread, np.abs(c.yardstick_error))
         limits[c.has_choice & ~c.after_tie] = 0
+    elif BY_NAME[c.dtype.name].is_quantised:  # likewise. With no trials, any value may be at a step
+        reach = c.spread if c.expected.trials else elementwise(c.ulp, c.error_type, c.reference)
+        limits = np.maximum(reach, np.abs(c.yardstick_error))
     else:
         limits = _Limits(c, if_exceeded).of_every_element()
     limits[c.exact] = 0

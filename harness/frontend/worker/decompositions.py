@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 
 from harness.core.errors import CellError
 from harness.core.status import Status
+from harness.frontend.worker.quantised import IN_STEPS
 
 _FUNCTIONAL_BATCH_NORM = torch.ops.aten._native_batch_norm_legit_no_training.default
 
@@ -47,10 +48,10 @@ def for_unknown_operations(graph: fx.Graph) -> dict[OpOverload, Any] | None:
         op
         for op in targets - {_FUNCTIONAL_BATCH_NORM}
         if not _torch_context().is_registered_operation(f"torch.{op}".removesuffix(".default"))
-        and (op in decomposition_table or op._can_decompose())
+        and (op in IN_STEPS or op in decomposition_table or op._can_decompose())
     ]
     if not unknown:
         return None
     # Composite views, such as mT, are in neither table: any round of decomposing removes them.
-    tables = (decomposition_table, torch.export.default_decompositions())
+    tables = (IN_STEPS, decomposition_table, torch.export.default_decompositions())
     return {op: table[op] for table in reversed(tables) for op in unknown if op in table}

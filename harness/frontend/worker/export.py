@@ -12,14 +12,16 @@ from iree.compiler import ir
 from iree.compiler.extras import fx_importer
 from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from harness.core.export_options import TURBINE
 from harness.core.status import Status
 from harness.frontend.worker import decompositions, in_place, parameters, widening
 from harness.frontend.worker.loading import LoadedCase
-from harness.frontend.worker.program import Program
+from harness.frontend.worker.program import Program, Slot
 from harness.frontend.worker.user_code import as_cell_error, current_module, user_lines
 
+_Function = Callable[..., tuple[Tensor, ...]]
 _LINES, _MODULE = "numerics_lines", "numerics_module"
 # A decomposition can itself use operations that IREE lacks.
 _DECOMPOSITION_ROUNDS = 3
@@ -38,18 +40,30 @@ class _Pure(nn.Module):
         super().__init__()
         for index, slot in enumerate(program.constants):
             self.register_buffer(f"weight_{index}", slot.stored)
+        slots = [*program.constants, *program.arguments]
+
         # As a closure, since torch.export inspects and copies a module's attributes.
-        self.program: Callable[[], Program] = lambda: program
+        def call(*tensors: Tensor) -> tuple[Tensor, ...]:
+            starts = dict(zip(slots, tensors, strict=True))
+            evaluation = program.evaluate(
+                lambda slot: starts[slot].clone() if slot.updated else starts[slot],
+                partial(_noting_origin, program),
+            )
+            return tuple(program.outputs_of(evaluation))
+
+        self.call = _without_autograd(call, slots) if program.uses_autograd else call
 
     def forward(self, *arguments: Tensor) -> tuple[Tensor, ...]:
-        program = self.program()
-        starts = {slot: getattr(self, f"weight_{i}") for i, slot in enumerate(program.constants)}
-        starts |= zip(program.arguments, arguments, strict=True)
-        evaluation = program.evaluate(
-            lambda slot: starts[slot].clone() if slot.updated else starts[slot],
-            partial(_noting_origin, program),
-        )
-        return tuple(program.outputs_of(evaluation))
+        return self.call(*(getattr(self, name) for name in self._buffers), *arguments)
+
+
+def _without_autograd(call: _Function, slots: list[Slot]) -> _Function:
+    """Traces the backward operations too, which torch.export cannot."""
+    mode = "symbolic" if any(slot.dynamic for slot in slots) else "fake"
+    with torch.fx.traceback.preserve_node_meta():
+        trace = make_fx(call, tracing_mode=mode, _allow_non_fake_inputs=True)
+        graph = trace(*(slot.stored for slot in slots))
+    return lambda *tensors: tuple(fx.Interpreter(graph).run(*tensors))
 
 
 def _noting_origin(program: Program) -> contextlib.AbstractContextManager[Any]:

@@ -57,6 +57,7 @@ def add_eager(program: Program, digest: Digest) -> Digest:
             digest.add_tensor(tensor)
     case = program.case
     digest.add(case.bound, case.output_kind, case.reference, program.element_count)
+    digest.add([type(module).__name__ for module in program.read_their_mode.values()])
     return result
 
 
@@ -95,6 +96,7 @@ class _Trace(Lockstep):
         is_operator = isinstance(func, OpOverload)
         if not is_operator or (torch.is_inference_mode_enabled() and func._can_decompose()):
             return super().__torch_dispatch__(func, types, args, kwargs)  # refuses or decomposes
+        func = operations.with_true_schema(func, args)
         arguments = operations.named_arguments(func, args, kwargs or {})
         if arguments.get("generator") is not None:
             raise RANDOM

@@ -18,6 +18,7 @@ from torch.export import ExportedProgram
 from harness.core.bundle import Bundle, Facts
 from harness.core.errors import CellError
 from harness.core.expected import Expected
+from harness.core.export_options import BACKWARD
 from harness.core.graph import Part
 from harness.core.ranges import RANGES_FILE
 from harness.core.reading import LOWERED_FILE
@@ -26,6 +27,7 @@ from harness.core.variant import ALL_VARIANTS
 from harness.frontend.declared import DECLARED_FILE
 from harness.frontend.worker import (
     calls,
+    eval_mode,
     export,
     graph,
     harvest,
@@ -37,7 +39,9 @@ from harness.frontend.worker import (
     saved,
     step_state,
 )
+from harness.frontend.worker.backward import GradientProgram
 from harness.frontend.worker.dtypes import to_numpy
+from harness.frontend.worker.gradients import UsesAutograd
 from harness.frontend.worker.program import Program
 from harness.frontend.worker.readers.job import write_reference
 from harness.frontend.worker.readers.parts import write_graph, write_part
@@ -107,7 +111,20 @@ def _program(job: Job) -> Program:
         lowered = bundle.directory / LOWERED_FILE if bundle.read_from == LOWERED_FILE else None
         return Program(case_of(bundle, job["function"], lowered), ALL_VARIANTS[job["variant"]])
     loaded = loading.load_case(Path(job["file"]), job["function"], job["params"], job["seed"])
-    return Program(loaded, ALL_VARIANTS[job["variant"]], options)
+    if BACKWARD not in options:
+        return Program(loaded, ALL_VARIANTS[job["variant"]], options)
+    program = GradientProgram(loaded, ALL_VARIANTS[job["variant"]], options)
+    program.prepare(job["seed"])
+    return program
+
+
+def _run_once(program: Program, digest: identity.Digest) -> identity.Digest:
+    with eval_mode.noting_readers(program):
+        try:
+            return identity.add_eager(program, digest)
+        except UsesAutograd:
+            program.uses_autograd = True
+        return identity.add_eager(program, digest)
 
 
 def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
@@ -115,15 +132,17 @@ def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
     program, digest = _program(job), identity.Digest(job["root"])
     steps = [(stage.case, step) for stage, step in program.steps]
     with contextlib.suppress(step_state.NewState):
-        result = identity.add_eager(program, digest)
+        result = _run_once(program, digest)
         if len(steps) > 1:
             step_state.refuse_state_in_python(steps)
         return program, digest, result
     case, variant = program.case, program.variant
+    modes = program.put_in_eval, program.read_their_mode
     del program  # or its tensors would be taken for the case's
     step_state.allocate(steps)
     program = Program(case, variant, job.get("export_options", ()))
-    return program, digest, identity.add_eager(program, digest)
+    program.put_in_eval, program.read_their_mode = modes
+    return program, digest, _run_once(program, digest)
 
 
 def _eager(write: Callable[[Program, Path], None], job: Job) -> _Output:
@@ -191,7 +210,7 @@ def _write_bundle(
         outputs,
         facts,
         case.bound,
-        reference=case.reference,
+        reference=case.reference + eval_mode.remark_on(program),
         calls=layout.calls,
         held=layout.held,
         output_kind=case.output_kind,

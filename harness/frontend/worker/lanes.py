@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from harness.frontend.worker.dtypes import QUANTISED
+
 REFERENCE = 0
 # Bits of an element's tag. Higher bits hold its group of acceptable values (see choices.py).
 COMPUTED = 1
@@ -56,14 +58,14 @@ class Lanes:
         return torch.tensor(COMPUTED * is_bit_cast, dtype=torch.int32).expand(tensor.shape)
 
     def spread(self, tensor: Tensor) -> Tensor:
-        """Returns the trials' distance from the reference: RMS for floats, maximum for integers."""
+        """Returns the trials' distance from the reference: its RMS, or the most if in steps."""
         total = torch.zeros(tensor.shape, dtype=torch.float64)
         if self.is_pristine(tensor):
             return total
         reference = self.get(tensor, REFERENCE).double()
         for lane in range(1, self.count):
             error = (self.get(tensor, lane).double() - reference).nan_to_num_(0.0, 0.0, 0.0)
-            if tensor.is_floating_point():
+            if tensor.is_floating_point() and tensor.dtype not in QUANTISED:
                 total.addcmul_(error, error, value=1 / (self.count - 1))
             else:
                 torch.maximum(total, error.square_(), out=total)

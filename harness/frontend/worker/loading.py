@@ -40,6 +40,7 @@ class LoadedCase:
     output_kind: str | None = None
     reference: str = EAGER
     written_in: torch.dtype | None = None  # a saved graph's float type, which a variant replaces
+    training: bool = False  # its modules keep their mode, and are not put in eval mode
     later: tuple["LoadedCase", ...] = ()  # the functions that are called after this one
 
 
@@ -124,6 +125,7 @@ def load_case(path: Path, name: str, params: Mapping[str, Any], seed: int) -> Lo
         (code.co_filename, code.co_firstlineno),
         keywords,
         declaration.output,
+        training=declaration.training,
     )
     stages = ((call[0], *_arguments(call)) for call in later)
     others = (replace(case, function=f, inputs=given, keywords=named) for f, given, named in stages)

@@ -19,10 +19,11 @@ from harness.core.errors import CellError
 from harness.core.status import Status
 from harness.frontend.worker import operations
 from harness.frontend.worker.choices import Choices
-from harness.frontend.worker.dtypes import NARROW, widened
+from harness.frontend.worker.dtypes import NARROW, QUANTISED, widened
 from harness.frontend.worker.lanes import REFERENCE, Lanes
 from harness.frontend.worker.op_call import OpCall, only, produced, tensors_in
 from harness.frontend.worker.operations import Arguments
+from harness.frontend.worker.quantised import IN_STEPS
 from harness.frontend.worker.survey import Survey
 from harness.frontend.worker.tags import tags_of
 from harness.frontend.worker.trials import Trials
@@ -55,6 +56,10 @@ class Lockstep(TorchDispatchMode):
         if torch.is_inference_mode_enabled() and func._can_decompose():
             with self:  # decompose it, as autograd does outside inference mode
                 return func.decompose(*args, **(kwargs or {}))
+        if func in IN_STEPS:
+            with self:
+                return IN_STEPS[func](*args, **(kwargs or {}))
+        func = operations.with_true_schema(func, args)
         arguments = operations.named_arguments(func, args, kwargs or {})
         if arguments.get("generator") is not None:
             raise RANDOM
@@ -109,6 +114,9 @@ class YardstickMode(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: OpOverload, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if func in IN_STEPS:
+            return IN_STEPS[func](*args, **(kwargs or {}))
+        func = operations.with_true_schema(func, args)
         arguments = operations.named_arguments(func, args, kwargs or {})
         evaluate = operations.call if operations.is_view(func) else _call_yardstick
         return evaluate(func, arguments)
@@ -133,7 +141,7 @@ def _call_yardstick(op: OpOverload, arguments: dict[str, Any]) -> Any:
 
 def _widens(op: OpOverload, arguments: Arguments) -> bool:
     is_cast = operations.name_of(op) == "_to_copy" and arguments.get("dtype") == torch.float32
-    return is_cast and arguments["self"].dtype in NARROW
+    return is_cast and arguments["self"].dtype in NARROW + QUANTISED
 
 
 def _overwrite(original: Tensor, updated: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from harness.core.errors import CellError
 from harness.core.status import Status
 from harness.frontend.worker import operations
+from harness.frontend.worker.dtypes import QUANTISED
 from harness.frontend.worker.lanes import Lanes, lane_type
 from harness.frontend.worker.operations import Arguments
 from harness.frontend.worker.survey import place
@@ -39,7 +40,9 @@ class OpCall(NamedTuple):
         if [value.shape for value in values] != [tensor.shape for tensor in self.real]:
             cause = f"the shape of {place(self.op)} depends on how its operands are rounded"
             raise CellError(Status.UNSUPPORTED, cause)
-        return values
+        # Every lane quantises for itself, so that each takes its own side of a step.
+        quantises = self.real[0].dtype in QUANTISED and operations.is_step(self.op, self.arguments)
+        return [v.to(self.real[0].dtype).to(v.dtype) for v in values] if quantises else values
 
 
 def produced(result: Any, arguments: Arguments, written: list[str]) -> list[Tensor]:

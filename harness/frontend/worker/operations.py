@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, fx
 from torch._ops import OpOverload
 
+from harness.frontend.worker.dtypes import QUANTISED
+
 Arguments = Mapping[str, Any]
 
 FOREIGN = "foreign"  # starts the namespace of an operation from readers/foreign.py
@@ -76,6 +78,12 @@ def operation_of(node: fx.Node) -> str:
     return str(getattr(getattr(node.target, "overloadpacket", None), "__name__", ""))
 
 
+def with_true_schema(op: OpOverload, args: Any) -> OpOverload:
+    """A batch norm in training updates its statistics, which only its twin's schema declares."""
+    updates = op is torch.ops.aten.native_batch_norm.default and args[5] and args[3] is not None
+    return torch.ops.aten._native_batch_norm_legit.default if updates else op
+
+
 def named_arguments(op: OpOverload, args: Any, kwargs: Arguments) -> dict[str, Any]:
     names = (argument.name for argument in op._schema.arguments)
     return {**dict(zip(names, args, strict=False)), **kwargs}
@@ -100,10 +108,16 @@ def is_step(op: OpOverload, arguments: Arguments) -> bool:
     """Returns whether it is a step function: a tiny change to a float operand can make it jump."""
     name = name_of(op)
     if name == "_to_copy" and (dtype := arguments.get("dtype")):
-        return bool(arguments["self"].is_floating_point() and not dtype.is_floating_point)
+        return _has_steps(arguments["self"].dtype, dtype)
     if name == "copy" and isinstance(source := arguments["src"], Tensor):
-        return source.is_floating_point() and not arguments["self"].is_floating_point()
+        return _has_steps(source.dtype, arguments["self"].dtype)
     return name in _STEPS or bool(arguments.get("rounding_mode"))
+
+
+def _has_steps(source: torch.dtype, target: torch.dtype) -> bool:
+    """Whether a cast quantises: to an integer, or to a float of 8 bits."""
+    is_coarse = not target.is_floating_point or target in QUANTISED
+    return source.is_floating_point and source != target and is_coarse
 
 
 def is_approximated(op: OpOverload) -> bool:
@@ -158,13 +172,23 @@ def sums(op: OpOverload, arguments: Arguments, result: Tensor) -> dict[str, floa
         weight = arguments["weight"]
         channels = arguments["input"].shape[1] // arguments["groups"]
         return {"input": channels * math.prod(weight.shape[2:])}
+    if name == "convolution_backward":  # over the outputs for an input, and the places for a weight
+        gradient, weight = arguments["grad_output"], arguments["weight"]
+        for_input = gradient.shape[1] // arguments["groups"] * math.prod(weight.shape[2:])
+        return {"grad_output": max(for_input, gradient.numel() / max(gradient.shape[1], 1))}
+    if name.endswith("norm_backward"):  # over what was normalised, and over the rest for a weight
+        gradient = arguments["grad_out"]
+        groups = arguments.get("mean", arguments.get("save_mean"))
+        return {"grad_out": max(n := max(groups.numel(), 1), gradient.numel() / n)}
+    if name.endswith("softmax_backward_data") and result.dim():
+        return {"grad_output": result.shape[arguments["dim"]]}
     if is_attention(op):
         return {"query": arguments["query"].shape[-1], "value": arguments["value"].shape[-2]}
     if name == "native_layer_norm":
         return {"input": math.prod(arguments["normalized_shape"])}
     if name == "native_group_norm":
         return {"input": arguments["C"] * arguments["HxW"] // arguments["group"]}
-    if name == "native_batch_norm" and arguments["training"]:
+    if name in ("native_batch_norm", "_native_batch_norm_legit") and arguments["training"]:
         return {"input": result.numel() / max(result.shape[1], 1)}
     if name in _ALONG_A_DIMENSION and result.dim():
         return {"self": result.shape[arguments["dim"]]}
@@ -181,6 +205,9 @@ def flops(op: OpOverload, arguments: Arguments, result: Tensor) -> float:
     lengths = sums(op, arguments, result)
     if is_attention(op):
         return 4.0 * result.numel() * lengths["value"]
+    if name_of(op) == "convolution_backward":
+        products = arguments["grad_output"].numel() * math.prod(arguments["weight"].shape[1:])
+        return float(2 * products * sum(arguments["output_mask"][:2]))
     if is_product(op):
         return 2.0 * result.numel() * max(lengths.values())
     return float(result.numel())

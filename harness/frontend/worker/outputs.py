@@ -7,7 +7,7 @@ from torch import Tensor
 
 from harness.core.expected import Array, Expected
 from harness.frontend.worker.choices import MAX_CHOICES, Listed
-from harness.frontend.worker.dtypes import to_numpy
+from harness.frontend.worker.dtypes import dequantised, to_numpy
 from harness.frontend.worker.lanes import AFTER_TIE, COMPUTED, DUPLICATED, GROUP_SHIFT, REFERENCE
 from harness.frontend.worker.lockstep import Lockstep
 from harness.frontend.worker.rounding import rms
@@ -19,11 +19,12 @@ _JUMP = 0.02
 def expected_of(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | None) -> Expected:
     lanes, floating = lockstep.lanes, output.is_floating_point()
     reference, tags = lanes.get(output, REFERENCE), lanes.tags(output)
-    if floating and output.isneginf().any() and (masked := _overflowed(output, reference)).any():
+    values = dequantised(output)
+    if floating and values.isneginf().any() and (masked := _overflowed(values, reference)).any():
         reference = reference.masked_fill(masked, -math.inf)
         lockstep.survey.note(given_inf=True)
     has_choice = (tags >> GROUP_SHIFT) > 0
-    intact = (output == reference) | (output.isnan() & reference.isnan())
+    intact = (values == reference) | (values.isnan() & reference.isnan())
     exact = ((tags & COMPUTED) == 0) & (intact | (has_choice & (not floating)))
     listed = lockstep.choices.listed(tags)
     spread = after_tie = None

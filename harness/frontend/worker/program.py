@@ -25,12 +25,12 @@ from harness.core.export_options import choices_in
 from harness.core.status import Status
 from harness.core.variant import Variant
 from harness.frontend.declare import dynamic_dims, is_per_step
-from harness.frontend.worker import python_state
-from harness.frontend.worker.dtypes import NARROW
+from harness.frontend.worker import gradients, python_state
+from harness.frontend.worker.dtypes import NARROW, is_cast_by_variants
+from harness.frontend.worker.gradients import CallContext
 from harness.frontend.worker.loading import LoadedCase
+from harness.frontend.worker.quantised import with_wide_scales
 from harness.frontend.worker.returned import tensors_in
-
-_CallContext = Callable[[], contextlib.AbstractContextManager[Any]]
 
 
 @dataclass(eq=False)
@@ -61,6 +61,9 @@ class Evaluation:
     rebound: set[Slot]  # buffers that were assigned to, as in self.count = self.count + 1
 
 
+Starts = Callable[[Slot], Tensor]
+
+
 class Program:
     def __init__(
         self, case: LoadedCase, variant: Variant, export_options: Iterable[str] = ()
@@ -74,9 +77,14 @@ class Program:
         gc.collect()
         alive = gc.get_objects()
         self._modules = [value for value in alive if issubclass(type(value), nn.Module)]
-        for module in self._modules:
+        switched = [] if case.training else self._modules
+        self.put_in_eval = {id(module) for module in switched if module.training}
+        self.read_their_mode: dict[int, nn.Module] = {}
+        for module in switched:
             with contextlib.suppress(NotImplementedError):  # a saved graph has one mode
                 module.eval()
+        self.uses_autograd = False
+        self.output_names: list[str] = []  # by default they are numbered
         self._alive = [value for value in alive if type(value) in (Tensor, nn.Parameter)]
         self._cast: dict[int, Tensor] = {}
         self._later: list[Program] = []
@@ -174,14 +182,15 @@ class Program:
         twin = copy.copy(self)
         twin.case = dataclasses.replace(self.case, function=function, inputs=inputs, keywords={})
         twin.variant, twin._storage, twin._modules = Variant(self.variant.name, None), None, []
+        twin.__class__, twin.uses_autograd = Program, False  # the graph has the gradients' steps
         twin._used = [Slot(s.name, s.stored, s.stored, True, s.later) for s in self.arguments]
         twin._slots = {id(slot.original): slot for slot in twin._used}
         return twin
 
     def evaluate(
         self,
-        start_of: Callable[[Slot], Tensor],
-        around_each_call: _CallContext = contextlib.nullcontext,
+        start_of: Starts,
+        around_each_call: CallContext = contextlib.nullcontext,
     ) -> Evaluation:
         """Calls the program. `start_of` returns a slot's initial value, which may be mutated."""
         working: dict[Slot, Tensor] = {}
@@ -199,15 +208,17 @@ class Program:
                 slot.used = True
                 start = start_of(slot)
                 self.slot_numbers[start] = self._used.index(slot)
-                upcast = self.variant.upcast and start.is_floating_point()
+                start = self._tracked(slot, start) if self.uses_autograd else start
+                upcast = self.variant.upcast and is_cast_by_variants(start)
                 working[slot] = start.float() if upcast else start
             return working[slot]
 
-        with torch.no_grad(), python_state.restored(self.case.function, self._given):
+        mode = gradients.recording() if self.uses_autograd else torch.no_grad()
+        with mode, python_state.restored(self.case.function, self._given):
             buffers = list(self._buffers())
             inputs = tree_map(substitute, self._given)
             held_before = python_state.objects_held_by(inputs, self.case.function)
-            with _Substituting(substitute, around_each_call, upcast=self.variant.upcast):
+            with _Substituting(substitute, around_each_call, self):
                 result = self.case.function(*inputs[0], **inputs[1])
             returned = tensors_in(result, held_before)
             outputs = [self._as_stored(substitute(tensor)) for tensor in returned]
@@ -224,17 +235,22 @@ class Program:
         self.returned_count, self.stored_count = len(outputs), len(stored)
         return Evaluation(outputs, stored, working, rebound)
 
+    def _tracked(self, slot: Slot, start: Tensor) -> Tensor:
+        """Returns the tensor that autograd is to see."""
+        return start.detach().requires_grad_() if slot.original.requires_grad else start
+
     def outputs_of(self, evaluation: Evaluation) -> list[Tensor]:
         """Returns the return values, then all updated tensors, cast to their storage types."""
         updates = [evaluation.final[slot].to(slot.stored.dtype) for slot in self.updated]
-        return [*evaluation.returned, *updates, *evaluation.stored]
+        outputs = [*evaluation.returned, *updates, *evaluation.stored]
+        return [output.detach() for output in outputs] if self.uses_autograd else outputs
 
     def _as_stored(self, output: Tensor) -> Tensor:
-        narrowed = self.variant.upcast and output.is_floating_point()
+        narrowed = self.variant.upcast and is_cast_by_variants(output)
         return output.to(self._storage or self.case.written_in) if narrowed else output
 
     def _stored(self, tensor: Tensor) -> Tensor:
-        dtype = self._storage if self._storage and tensor.is_floating_point() else tensor.dtype
+        dtype = self._storage if self._storage and is_cast_by_variants(tensor) else tensor.dtype
         device = "meta" if tensor.is_meta else "cpu"
         return tensor.detach().to(device, dtype).contiguous()
 
@@ -254,7 +270,8 @@ class Program:
         for module in self._modules:
             names |= {id(t): name for name, t in [*vars(module).items(), *module._buffers.items()]}
         if isinstance(function, nn.Module):
-            names |= {id(tensor): name for name, tensor in function.named_buffers()}
+            held = [*function.named_buffers(), *function.named_parameters()]
+            names |= {id(tensor): name for name, tensor in held}
         names |= {id(tensor): f"input {index}" for index, tensor in enumerate(inputs)}
         with contextlib.suppress(ValueError, TypeError):  # builtins have no signature
             signature = inspect.signature(getattr(function, "forward", function))
@@ -267,16 +284,18 @@ class Program:
 
 class _Substituting(TorchFunctionMode):
     def __init__(
-        self, substitute: Callable[[Any], Any], around_each_call: _CallContext, *, upcast: bool
+        self, substitute: Callable[[Any], Any], around_each_call: CallContext, program: Program
     ) -> None:
         super().__init__()
         self._substitute = substitute
         self._around_each_call = around_each_call
-        self._upcast = upcast
+        self._upcast, self._uses_autograd = program.variant.upcast, program.uses_autograd
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        if not self._uses_autograd:
+            gradients.refuse_autograd(func)
         if self._upcast and func in (Tensor.half, Tensor.bfloat16):
             func = Tensor.float
         with self._around_each_call():
@@ -284,6 +303,8 @@ class _Substituting(TorchFunctionMode):
             if func == Tensor.data.__set__ and args[0].shape == args[1].shape:  # type: ignore[attr-defined]
                 args[0].copy_(args[1])  # unlike the assignment, this can be traced and exported
                 return None
+            if func is torch._scaled_mm:
+                args, kwargs = with_wide_scales(*args, **kwargs)
             return func(*args, **kwargs)
 
 

@@ -33,8 +33,9 @@ def evaluate(program: Program) -> tuple[list[Expected], Facts]:
     expected = []
     for step, (evaluation, outputs) in enumerate(evaluations(program, lockstep)):
         stage, _ = program.steps[step]
+        numbered = [f"output {index}" for index in range(len(evaluation.returned))]
         labels: list[tuple[str, Tensor | None]] = [
-            *((f"output {index}", None) for index in range(len(evaluation.returned))),
+            *((name, None) for name in stage.output_names or numbered),
             *((f"updated {slot.name}", None if step else slot.stored) for slot in stage.updated),
             *((f"stored tensor {index}", None) for index in range(len(evaluation.stored))),
         ]

@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 
 from harness.core.bundle import Facts
 from harness.frontend.worker import operations
-from harness.frontend.worker.dtypes import NARROW
+from harness.frontend.worker.dtypes import NARROW, dequantised
 from harness.frontend.worker.lanes import Lanes
 from harness.frontend.worker.operations import Arguments
 from harness.frontend.worker.user_code import current_line, current_module
@@ -35,7 +35,7 @@ class Survey:
             elif isinstance(value, Tensor):
                 self._note_size(value)
                 given = value.is_floating_point() and self._lanes.is_pristine(value)
-                if given and not math.isfinite(_largest(value)):
+                if given and not math.isfinite(_largest(value := dequantised(value))):
                     inf, nan = bool(value.isinf().any()), bool(value.isnan().any())
             if inf or nan:
                 self.note(
@@ -55,7 +55,7 @@ class Survey:
             self.note(longest_sum=max(self.facts.longest_sum, terms))
         if (reach := largest_sum(op, arguments, reference)) and reach > self.facts.largest_sum:
             self.note(largest_sum=reach, largest_sum_in=self._place(op))
-        if not self.facts.overflow and real.isinf().any():
+        if not self.facts.overflow and dequantised(real).isinf().any():
             largest = largest_result(reference, real.dtype)
             if largest > torch.finfo(real.dtype).max:
                 self.note(overflow=f"{self._place(op)} reaches {largest:.6g}")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from harness.frontend.worker import inner_errors, operations, rounding
 from harness.frontend.worker.choices import NEAR_TIE, upset_rows, with_rows_median
-from harness.frontend.worker.dtypes import BY_DTYPE, NARROW
+from harness.frontend.worker.dtypes import BY_DTYPE, NARROW, QUANTISED
 from harness.frontend.worker.lanes import REFERENCE, Lanes
 from harness.frontend.worker.op_call import OpCall, is_floating, tensors_in
 from harness.frontend.worker.rounding import rms
@@ -68,7 +68,7 @@ class Trials:
         self, call: OpCall, real: Tensor, reference: Tensor, survey: Survey
     ) -> Tensor | None:
         """Returns the RMS error that a correct kernel adds to each element of this result."""
-        if not real.is_floating_point():
+        if not real.is_floating_point() or real.dtype in QUANTISED:
             return None
         if operations.only_moves_data(call.op, call.arguments):
             eps = torch.finfo(real.dtype).eps
@@ -98,7 +98,11 @@ class Trials:
         if operations.is_step(op, arguments) and lane <= 2:
             for position, name in enumerate(floating):
                 push = NEAR_TIE * self._doubt(arguments[name]) * (-1) ** (lane + position)
-                own[name] = (self._lanes.get(arguments[name], REFERENCE) + push).to(own[name].dtype)
+                exact = self._lanes.get(arguments[name], REFERENCE)
+                pushed = (exact + push).to(own[name].dtype)
+                # What an earlier step has rounded differs by whole steps, and not by noise.
+                is_rounded = _is_on_a_step(exact, call) & _is_on_a_step(own[name], call)
+                own[name] = torch.where(is_rounded, own[name], pushed)
         values = call.repeat(own)
         if operations.name_of(op) in operations.RANKINGS and floating and not is_floating(real[-1]):
             reference = self._lanes.get(arguments["self"], REFERENCE)
@@ -113,7 +117,8 @@ class Trials:
             return None
         lean = torch.zeros_like(reference)
         for operand in filter(is_floating, tensors_in(call.arguments)):
-            if self._lanes.is_pristine(operand):
+            lanes = (self._lanes.get(operand, lane) for lane in range(self._lanes.count))
+            if self._lanes.is_pristine(operand) or all(_is_on_a_step(v, call).all() for v in lanes):
                 continue
             exact, push = self._lanes.get(operand, REFERENCE), NEAR_TIE * self._doubt(operand)
             up, down = (
@@ -127,6 +132,11 @@ class Trials:
     def _doubt(self, tensor: Tensor) -> Tensor:
         reach = _REACH_OF_MANY if self._lanes.count > _MANY_TRIALS else _REACH_OF_FEW
         return with_rows_median(self._lanes.spread(tensor), reach)
+
+
+def _is_on_a_step(values: Tensor, call: OpCall) -> Tensor:
+    dtype = call.real[0].dtype
+    return values == (values.to(dtype).to(values.dtype) if dtype in QUANTISED else values.round())
 
 
 def _operand_errors(call: OpCall, of_sums: dict[str, float]) -> tuple[dict[str, float], str | None]:

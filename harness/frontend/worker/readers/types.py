@@ -12,10 +12,6 @@ _DTYPES: dict[str, torch.dtype] = {
     "index": torch.int64,
     "complex<f32>": torch.complex64,
     "complex<f64>": torch.complex128,
-    "f8E4M3FN": torch.float8_e4m3fn,
-    "f8E4M3FNUZ": torch.float8_e4m3fnuz,
-    "f8E5M2": torch.float8_e5m2,
-    "f8E5M2FNUZ": torch.float8_e5m2fnuz,
 }
 
 

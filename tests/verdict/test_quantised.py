@@ -1,0 +1,68 @@
+"""Quantising is a step: a value near a boundary may take either side, and no other."""
+
+from functools import partial
+
+import pytest
+import torch
+
+from tests.verdict.programs import judge_of
+
+FP8 = [torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz]
+
+
+def dynamic_int8(x, weights, *, divide=False, scale=1.0, zero=0, limit=127, unsigned=False):
+    step = x.abs().amax(-1, keepdim=True) / 127.5
+    steps = x / step if divide else x.float() * step.float().reciprocal()
+    codes = (steps.round() + zero).clamp(-limit - 1, limit).to(torch.int8)
+    weights = weights.view(torch.uint8) if unsigned else weights
+    return ((codes.int() @ weights.int()).float() * step * (scale / 100)).to(x.dtype)
+
+
+@pytest.fixture(scope="module", params=["f16", "f32"])
+def int8_verdict(request):
+    torch.manual_seed(0)
+    inputs = torch.randn(32, 64), torch.randint(-127, 128, (64, 64), dtype=torch.int8)
+    return judge_of(dynamic_int8, *inputs, variant=request.param)
+
+
+@pytest.mark.parametrize("divide", [False, True])
+def test_codes_may_fall_on_either_side_of_a_step(int8_verdict, divide):
+    verdict = int8_verdict(partial(dynamic_int8, divide=divide))
+    assert (verdict.status, verdict.unchecked_elements) == ("pass", 0)
+
+
+@pytest.mark.parametrize(
+    "fault", [{"scale": 1.03}, {"zero": 1}, {"limit": 110}, {"unsigned": True}], ids=str
+)
+def test_a_wrong_scale_zero_point_clamp_or_sign(int8_verdict, fault):
+    assert int8_verdict(partial(dynamic_int8, **fault)).status == "mismatch"
+
+
+@pytest.mark.parametrize("dtype", FP8, ids=str)
+def test_an_fp8_output_may_be_one_code_off_only_near_a_boundary(dtype):
+    def program(x):
+        return (x * 1.3).to(dtype)
+
+    def one_code_off(x):
+        codes = program(x)
+        codes.view(torch.int8)[0, 0] += 1
+        return codes
+
+    x = torch.randn(64, 64, generator=torch.manual_seed(0))
+    x[0, 0] = 1 / 1.3
+    verdict = judge_of(program, x)
+    assert verdict(program).status == "pass"
+    assert verdict(lambda x: (x.float() * 1.3).to(dtype)).status == "pass"
+    assert verdict(one_code_off).status == "mismatch"
+
+
+def test_a_product_of_fp8_must_use_the_quantised_values():
+    def program(x, w, scale):
+        codes = (x * 4).to(w.dtype)
+        return torch._scaled_mm(codes, w.T, scale, scale, out_dtype=torch.float32)
+
+    torch.manual_seed(0)
+    inputs = torch.randn(32, 64), torch.randn(16, 64).to(FP8[0]), torch.tensor(0.5)
+    verdict = judge_of(program, *inputs)
+    assert verdict(lambda x, w, _: (x * 4).to(w.dtype).float() @ w.float().T / 4).status == "pass"
+    assert verdict(lambda x, w, _: x.float() @ w.float().T).status == "mismatch"
