@@ -58,6 +58,8 @@ def _next_array(file: IO[bytes], contents: Mapped, end: int, limit: int) -> Arra
         shape, is_fortran, dtype = read(file)
     if dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names:
         dtype = BFLOAT16.dtype  # numpy.save records bf16 only as two-byte void
+    elif dtype.kind == "V" and dtype.itemsize == 1:
+        raise Unreadable("does not say which 8-bit type it holds. Save it as .safetensors or .pt")
     elif dtype.kind not in "fiub" or dtype.itemsize > 8:
         raise Unreadable(f"holds no real numbers: it is {shape} of {dtype}. Save a plain array")
     needed, left = math.prod(shape) * dtype.itemsize, end - file.tell()

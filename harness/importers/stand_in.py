@@ -55,6 +55,7 @@ def rule_for(dtypes: Iterable[np.dtype[Any]]) -> str:
             return "integers must be equal"
         if not BY_NAME[dtype.name].is_narrow:
             return f"{name} may be off by a few times the error of a sum of 4,096 terms"
-        return f"{name} may be off by a few roundings"
+        is_quantised = BY_NAME[dtype.name].is_quantised
+        return f"{name} may be off by {'one step' if is_quantised else 'a few roundings'}"
 
     return ", and ".join(dict.fromkeys(map(rule, dtypes)))

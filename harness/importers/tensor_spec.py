@@ -12,6 +12,7 @@ from harness.system.files import relative_to_cwd
 
 _TYPED = re.compile(r"((?:\d{1,18}[x×])*)([a-z]+\d\w*)(?:\s*=\s*(.*))?", re.IGNORECASE | re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_ELEMENTS = {name.lower(): name for name in BY_MLIR}
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,9 @@ def parse_spec(text: str, directory: Path) -> TensorSpec:
     if _NUMBER.fullmatch(text.strip()):
         return TensorSpec(values=text.strip())
     typed = _TYPED.fullmatch(text.strip())
-    if typed is None or not (typed[1] or typed[3] or typed[2].lower() in BY_MLIR):
+    if typed is None or not (typed[1] or typed[3] or typed[2].lower() in _ELEMENTS):
         return TensorSpec(*file(text[1:] if text[0] in "@*" else text))
-    element, rest = typed[2].lower(), typed[3] or ""
+    element, rest = _ELEMENTS.get(typed[2].lower(), typed[2]), typed[3] or ""
     if element not in BY_MLIR:
         raise UsageError(f"{text[:80]}: unknown type {element}. The types: {', '.join(BY_MLIR)}.")
     shape = tuple(map(int, re.findall(r"\d+", typed[1])))

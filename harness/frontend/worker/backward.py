@@ -1,6 +1,7 @@
 """Turns a program into its gradient program: cotangents in, and gradients out."""
 
 import contextlib
+import zlib
 from dataclasses import replace
 
 import torch
@@ -38,11 +39,14 @@ class GradientProgram(Program):
         if not (results := self._results(forward)):
             cause = "no floating output depends on a floating input or weight"
             raise CellError(Status.UNSUPPORTED, f"{cause}, so there is no gradient")
-        generator = torch.Generator().manual_seed(seed)
+        # With the case's own seed a cotangent would equal the input, and a norm's gradient cancel.
+        generator = torch.Generator().manual_seed(zlib.crc32(f"cotangents {seed}".encode()))
         self._cotangents = []
         for index, result in enumerate(results):
             drawn = torch.randn(result.shape, generator=generator).to(result.dtype)
-            self._cotangents.append(Slot(f"cotangent {index}", drawn, drawn, is_input=True))
+            self._cotangents.append(
+                Slot(f"cotangent {index}", drawn, drawn, True, is_cotangent=True)
+            )
         self._used += self._cotangents
         self._is_prepared = True
 

@@ -25,6 +25,11 @@ def of_turbine() -> dict[Any, Any]:
     return dict(current_aot_decompositions())
 
 
+def of_gradients() -> dict[Any, Any]:
+    """IREE names many of autograd's own operations, but lowers few. A convolution's stays."""
+    return {op: steps for op, steps in decomposition_table.items() if "_backward" in str(op)}
+
+
 def restore_batch_norms(graph: fx.Graph) -> None:
     """Restores aten.batch_norm: IREE lacks its functional form, and PyTorch cannot decompose it."""
     for node in graph.find_nodes(op="call_function", target=_FUNCTIONAL_BATCH_NORM):

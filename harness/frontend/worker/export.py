@@ -12,6 +12,7 @@ from iree.compiler import ir
 from iree.compiler.extras import fx_importer
 from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
+from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from harness.core.export_options import TURBINE
@@ -60,8 +61,9 @@ class _Pure(nn.Module):
 def _without_autograd(call: _Function, slots: list[Slot]) -> _Function:
     """Traces the backward operations too, which torch.export cannot."""
     mode = "symbolic" if any(slot.dynamic for slot in slots) else "fake"
-    with torch.fx.traceback.preserve_node_meta():
-        trace = make_fx(call, tracing_mode=mode, _allow_non_fake_inputs=True)
+    # Sizes that are equal by chance must not become one symbol.
+    with torch.fx.traceback.preserve_node_meta(), shape_config.patch(use_duck_shape=False):
+        trace = make_fx(call, decompositions.of_gradients(), mode, _allow_non_fake_inputs=True)
         graph = trace(*(slot.stored for slot in slots))
     return lambda *tensors: tuple(fx.Interpreter(graph).run(*tensors))
 
@@ -83,10 +85,11 @@ def module_of(node: fx.Node) -> str:
 
 def export(program: Program) -> ExportedProgram:
     arguments = tuple(slot.stored for slot in program.arguments)
-    shapes = tuple(dict.fromkeys(slot.dynamic, Dim.DYNAMIC) or None for slot in program.arguments)
+    is_dynamic = any(slot.dynamic for slot in program.arguments)
+    shapes = tuple(map(_dynamic_sizes, program.arguments))
     table = decompositions.of_turbine() if _follows_turbine(program) else None
     with as_cell_error(Status.EXPORT_ERROR, "torch.export: "):
-        exported = _export(_Pure(program), arguments, (shapes,) if any(shapes) else None, table)
+        exported = _export(_Pure(program), arguments, (shapes,) if is_dynamic else None, table)
     decompositions.restore_batch_norms(exported.graph)
     for node in list(exported.graph.nodes):
         if node.target in _ASSERTIONS:
@@ -98,6 +101,12 @@ def export(program: Program) -> ExportedProgram:
         widening.widen_sums(exported.graph)
     exported.graph_module.recompile()
     return exported
+
+
+def _dynamic_sizes(slot: Slot) -> dict[int, Any] | None:
+    if slot.is_cotangent:
+        return dict.fromkeys(range(slot.stored.dim()), Dim.AUTO) or None
+    return dict.fromkeys(slot.dynamic, Dim.DYNAMIC) or None
 
 
 def _follows_turbine(program: Program) -> bool:

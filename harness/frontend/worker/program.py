@@ -43,6 +43,7 @@ class Slot:
     used: bool = False
     updated: bool = False
     resized: bool = False  # by its update
+    is_cotangent: bool = False  # its sizes are an output's, and as dynamic as those
 
     @property
     def dynamic(self) -> set[int]:
