@@ -58,6 +58,9 @@ class Fault:
         if self.milder_by and result.status is Status.MISMATCH:  # output names differ there
             same_kind |= not set(result.symptoms).isdisjoint(self.example.symptoms)
         same_kind &= result.status is self.example.status
+        # IREE has one message for many of the operations that it cannot lower.
+        if self.milder_by and (self.example.operation or "").startswith("torch."):
+            same_kind &= result.operation == self.example.operation
         return Seen.PRESENT if same_kind and self._has_similar_error(result) else Seen.OTHER
 
     def _has_drifted(self, result: Result) -> bool:

@@ -28,6 +28,11 @@ def bisect_flags(cells: Sequence[Cell], prober: Prober) -> Answer:
     return search.culprit()
 
 
+def fewest_flags(cell: Cell, fault: Fault, prober: Prober) -> tuple[str, ...]:
+    """Returns the cell's flags that the fault needs, with only the passes that it needs."""
+    return _Search(cell, fault, prober).fewest()
+
+
 def _effect_on_a_passing_cell(cells: Sequence[Cell], prober: Prober) -> Answer | None:
     for cell in (cell for cell in cells if cell.flags):
         full, bare = prober.results([cell, replace(cell, flags=())], _label)
@@ -61,11 +66,20 @@ class _Search:
     def _present(self, flag_sets: list[list[str]]) -> list[bool]:
         return [seen is Seen.PRESENT for seen in self._seen(flag_sets)]
 
+    def fewest(self) -> tuple[str, ...]:
+        if not self._given or self._present([[]])[0]:
+            return ()
+        flags = smallest_set(self._given, self._present)
+        for place, flag in enumerate(flags):
+            if needed := self._needed_passes(flag, flags):
+                flags[place] = with_only(flag, needed)
+        return tuple(flags)
+
     def culprit(self) -> Answer:
         if self._seen([[]]) == [Seen.UNKNOWN]:
             raise NoAnswer(f"Without flags the cell cannot be judged: {describe(self.result([]))}.")
         culprit = smallest_set(self._given, self._present)
-        passes = [text for flag in culprit for text in self._needed_passes(flag, culprit)]
+        passes = [passes_in(f)[n].text for f in culprit for n in self._needed_passes(f, culprit)]
         removal = self._smallest_removal(culprit)
         rest = self._without(removal)
         self.result(culprit)
@@ -91,14 +105,14 @@ class _Search:
     def _without(self, removed: Sequence[str]) -> list[str]:
         return [flag for flag in self._given if flag not in removed]
 
-    def _needed_passes(self, pipeline: str, culprit: list[str]) -> list[str]:
+    def _needed_passes(self, pipeline: str, culprit: list[str]) -> list[int]:
         passes = passes_in(pipeline)
 
         def present(subsets: list[list[int]]) -> list[bool]:
             flags = (with_only(pipeline, subset) for subset in subsets)
             return self._present([[own if f == pipeline else f for f in culprit] for own in flags])
 
-        return [passes[n].text for n in smallest_set(range(len(passes)), present)] if passes else []
+        return smallest_set(range(len(passes)), present) if passes else []
 
     def _smallest_removal(self, culprit: list[str]) -> list[str]:
         """Returns the fewest flags to remove: several, if other flags cause the same fault."""

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
 
 from harness.bisect.fault import SAME_FAULT_FACTOR, Fault, Seen, describe
 from harness.bisect.parts import Graph, main_node, node_data, node_text
 from harness.bisect.probing import Answer, NoAnswer, Prober
-from harness.bisect.search import boundary, smallest_set
+from harness.bisect.search import boundary, smallest_run, smallest_set
 from harness.core.cell import Cell
 from harness.core.export_options import IN_PLACE, RETURNED
 from harness.core.graph import Node
@@ -35,6 +37,11 @@ def bisect_nodes(cells: Sequence[Cell], prober: Prober, *, upcast: bool = False)
         return search.fewest_to_upcast()
     is_mismatch = fault.example.status is Status.MISMATCH
     return search.wrong_operation() if is_mismatch else search.subgraph()
+
+
+def fewest_nodes(cell: Cell, fault: Fault, prober: Prober) -> list[Node]:
+    """Returns the fewest operations that have the fault on correct inputs. Raises NoAnswer."""
+    return _Search(cell, fault, prober).fewest()
 
 
 def _label(cell: Cell) -> str:
@@ -135,19 +142,34 @@ class _Search:
         size = _relative_error(alone[last.name]) / SAME_FAULT_FACTOR
         return next(n for n in wrong if n.op == last.op and _relative_error(alone[n.name]) >= size)
 
+    def fewest(self) -> list[Node]:
+        if len(self._nodes) == 1:
+            return self._nodes
+        if self._fault.example.status is Status.MISMATCH:
+            alone = self._graph.each_alone()
+            wrong = [node for node in self._nodes if _is_wrong(alone.get(node.name))]
+            culprit = self._find_culprit(wrong, alone) if wrong[1:] else next(iter(wrong), None)
+            if culprit and self._present(self._fault.in_another_program(), [[culprit]])[0]:
+                return [culprit]
+        return self._smallest_subgraph()
+
+    def _smallest_subgraph(self) -> list[Node]:
+        present = partial(self._present, self._fault.in_another_program())
+        nodes = self._near_the_diagnostic()
+        if not (nodes and present([nodes])[0]):
+            self._check_whole_graph()
+            nodes = self._nodes
+        return smallest_run(nodes, present, self._prober.jobs)
+
+    def _near_the_diagnostic(self) -> list[Node]:
+        """Returns the operations on the line that the compiler names, and what they read."""
+        line = PurePath(self._fault.example.source or "").name
+        named = [node for node in self._nodes if PurePath(node.source).name == line]
+        read = {name for node in named for name in node.reads}
+        return [node for node in self._nodes if node in named or node.name in read]
+
     def subgraph(self, why: str = "", table: _Table = ()) -> Answer:
-        self._check_whole_graph()
-        fault, nodes, jobs = self._fault.in_another_program(), self._nodes, self._prober.jobs
-
-        def heads(ends: list[int]) -> list[bool | None]:
-            return [*self._present(fault, [nodes[:end] for end in ends])]
-
-        def tails(starts: list[int]) -> list[bool | None]:
-            return [not present for present in self._present(fault, [nodes[n:] for n in starts])]
-
-        nodes = nodes[: boundary(0, len(nodes), heads, jobs)[1]]
-        nodes = nodes[boundary(0, len(nodes), tails, jobs)[0] :]
-        nodes = smallest_set(nodes, lambda subsets: self._present(fault, subsets))
+        fault, nodes = self._fault.in_another_program(), self._smallest_subgraph()
         cell = self._graph.subgraph(nodes)
         result = self._prober.results([cell], _label)[0]
         self._prober.confirm(fault, cell)

@@ -33,12 +33,15 @@ class Graph:
         own = PartCase(**vars(case), part=part) if case.has_graph else FilePart.of(case, part)
         return replace(self._cell, case=own)
 
-    def subgraph(self, nodes: Sequence[Node], widened: Iterable[Node] = ()) -> Cell:
-        """Returns a cell of `nodes` that outputs every result used outside them."""
+    def part(self, nodes: Sequence[Node]) -> Part:
+        """Returns the part with `nodes` that outputs every result used outside them."""
         inside = set(_names(nodes))
         taken = {name for node in self.nodes if node.name not in inside for name in node.reads}
         outputs = [node for node in nodes if node.is_output or node.name in taken]
-        return self._cell_of(Part(_names(nodes), _names(outputs), widened=_names(widened)))
+        return Part(_names(nodes), _names(outputs))
+
+    def subgraph(self, nodes: Sequence[Node], widened: Iterable[Node] = ()) -> Cell:
+        return self._cell_of(replace(self.part(nodes), widened=_names(widened)))
 
     def each_alone(self) -> dict[str, Verdict]:
         """Judges each node on correct inputs, omitting those that cannot be executed alone."""

@@ -40,6 +40,41 @@ def smallest_set(
     return [items[index] for index in sorted(found)]
 
 
+def smallest_run(
+    items: Sequence[_Item], holds: Callable[[list[list[_Item]]], list[bool]], width: int = 1
+) -> list[_Item]:
+    """Like `smallest_set`, but first trims both ends, which suits items that lie close together."""
+    rest = list(items)
+    rest = rest[: boundary(0, len(rest), lambda ns: [*holds([rest[:n] for n in ns])], width)[1]]
+
+    def is_lost(starts: list[int]) -> list[bool | None]:
+        return [not held for held in holds([rest[n:] for n in starts])]
+
+    return smallest_set(rest[boundary(0, len(rest), is_lost, width)[0] :], holds)
+
+
+def smallest_size(start: int, holds: Callable[[int], bool]) -> int:
+    """Returns a size of at most `start` for which `holds` is true, and for one less is not.
+
+    Faults cluster at tile sizes and need not be monotonic, so it tries 1 and 2, the powers of
+    two, each of those plus one, and only then the sizes between.
+    """
+
+    def first_of(sizes: Sequence[int], best: int) -> int:
+        if not sizes or not holds(sizes[-1]):
+            return best
+        return sizes[boundary(-1, len(sizes) - 1, lambda ns: [holds(sizes[n]) for n in ns])[1]]
+
+    if tiny := next((size for size in (1, 2) if size < start and holds(size)), None):
+        return tiny
+    best = start
+    for extra in (0, 1):
+        sizes = (2**n + extra for n in range(1, best.bit_length()))
+        best = first_of([size for size in sizes if 2 < size < best], best)
+    power = 2 ** ((best - 1).bit_length() - 1) if best > 2 else best
+    return first_of(range(power + 2, best), best)
+
+
 def boundary(
     low: int, high: int, is_like_high: Callable[[list[int]], list[bool | None]], width: int = 1
 ) -> tuple[int, int]:

@@ -59,6 +59,21 @@ def bisect_versions(cells: Sequence[Cell], prober: Prober, versions: list[str]) 
     raise NoAnswer(f"There is nothing to find between these releases: {reasons[0]}{others}.")
 
 
+def first_release(cell: Cell, prober: Prober, versions: list[str]) -> Answer:
+    """Dates the cell's failure. `since` is the first of `versions` that is known to have it."""
+    search = _Search(cell, prober, versions)
+    old, new = search.ends()
+    before, after = search.results([old, new])
+    if new != len(versions) - 1 or not after.status.failed:
+        raise NoAnswer(f"With the release {versions[-1]} it gives {describe(after)}.")
+    if fault := Fault.between(before, after):
+        answer = search.find(old, new, fault, broke=True)
+        return replace(answer, data=answer.data | {"since": answer.data["after"]})
+    which = "that was tried" if old == 0 else "that knows its flags and operations"
+    headline = f"It fails in the same way with IREE {versions[old]}, the oldest {which}."
+    return Answer(headline, data={"since": versions[old]})
+
+
 class _Search:
     def __init__(self, cell: Cell, prober: Prober, versions: list[str]) -> None:
         self._cell, self._prober, self._versions = cell, prober, versions

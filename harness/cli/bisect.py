@@ -60,7 +60,7 @@ def main(arguments: argparse.Namespace) -> int:
         store.require_empty_directory(Path(directory))
     with planning.open_evaluator(request) as evaluator:
         cells = planning.plan(request, evaluator)
-        prober = Prober(evaluator, planning.job_count(request), _log_probe)
+        prober = Prober(evaluator, planning.job_count(request), log_probe)
         try:
             answers = _search(kind, cells, prober, request, arguments)
         except NoAnswer as reason:
@@ -139,7 +139,7 @@ def _make_directory(request: Request, prefix: str) -> Path:
     return store.unused_directory(Path(store.REPORTS, name))
 
 
-def _log_probe(line: str) -> None:
+def log_probe(line: str) -> None:
     print(one_line(line)[:200], file=sys.stderr)
 
 

@@ -22,6 +22,8 @@ VERBS = {
     "merge": "join the shards of a run",
     "golden": "record results in the baseline",
     "bisect": "find the flag, release, operation, dispatch or shape at fault",
+    "reduce": "write the smallest program that fails in the same way",
+    "hunt": "search generated programs for faults, and reduce each one",
     "ranges": "show how close each operation comes to overflow, using only PyTorch",
     "harvest": "turn a model into a case for each distinct operation",
     "repro": "write a reproducer that needs only IREE's tools",

@@ -8,9 +8,8 @@ from pathlib import Path
 from harness.bisect.probing import NoAnswer, Prober
 from harness.cli import options
 from harness.core.errors import UsageError
-from harness.core.status import Status
 from harness.reporting.text import one_line
-from harness.repro.directory import write_repro
+from harness.repro.directory import TRIED, blames_iree, write_repro
 from harness.runs import planning, store
 from harness.runs.diagnosis import Diagnostician
 from harness.runs.request import make_request
@@ -39,8 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
             return 1
         outcome = Diagnostician(evaluator, cells).evaluate(cell)
         result = outcome.result
-        blames_iree = result.status is not Status.INCONCLUSIVE and result.cause_kind != "export"
-        if not (outcome.bundle and blames_iree):
+        if not blames_iree(outcome):
             print(one_line(f"{result.cell_name} shows no fault of IREE's: {result.cause}."))
             return 1
         name = re.sub(r"[/:]+", "-", cell.case.name)
@@ -49,10 +47,5 @@ def main(arguments: argparse.Namespace) -> int:
             directory.mkdir(parents=True, exist_ok=True)
             fails = write_repro(cell, outcome, evaluator, directory)
     print(one_line(f"{result.cell_name}: {result.status}: {result.cause}"))
-    tried = {
-        True: "was run, and fails as it should",
-        False: "was run, and DOES NOT SHOW THE FAULT",
-        None: "was not run",
-    }
-    print(f"{directory / 'repro.sh'} {tried[fails]}. The report: {directory / 'README.md'}")
+    print(f"{directory / 'repro.sh'} {TRIED[fails]}. The report: {directory / 'README.md'}")
     return int(fails is False)

@@ -1,8 +1,8 @@
-"""The optional packages that reading ONNX and StableHLO needs."""
+"""The optional packages that reading ONNX and StableHLO needs, and PyTorch's operator tests."""
 
 import importlib.util
 
-PACKAGES = {"onnx": ("onnx", "onnxruntime"), "stablehlo": ("jaxlib",)}
+PACKAGES = {"onnx": ("onnx", "onnxruntime"), "stablehlo": ("jaxlib",), "hunt": ("expecttest",)}
 
 
 def why_missing(extra: str) -> str | None:

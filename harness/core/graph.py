@@ -1,6 +1,7 @@
 """The nodes of an exported graph, and the subgraphs that bisection turns into bundles."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,10 @@ HARVEST_FAMILIES, HARVEST_FORMAT = "families.json", 1
 NODE_MARK = "node"
 # Nodes are batched into one module up to these limits, which compiles much faster than one each.
 _MAX_NODES, _MAX_ELEMENTS = 64, 20_000_000
+_ONLY_MOVES = re.compile(
+    r"_?(unsafe_)?view|reshape|t|transpose|permute|(un)?squeeze|expand|slice|select|clone|alias"
+    r"|detach|split.*|chunk|unbind|(un)?flatten|(select|slice)_scatter|_to_copy|to|type_as|contiguous|dropout|m?T|lift_fresh_copy"
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,15 @@ class Part:
     outputs: tuple[str, ...]
     isolated: bool = False  # operands from inside the subgraph become inputs too
     widened: tuple[str, ...] = ()  # nodes that compute in float32
+    # These three are for a part that is written out as a file.
+    bypassed: tuple[str, ...] = ()  # nodes whose readers get an operand of theirs instead
+    in_place: bool = False  # arguments are updated, as in the whole program
+    lifted: bool = False  # an MLIR file's weights become arguments
+
+
+def only_moves(operation: str) -> bool:
+    """Whether an ATen operation, named as in aten.view.default, computes nothing."""
+    return bool(_ONLY_MOVES.fullmatch(operation.split(".")[1]))
 
 
 def nodes_in(directory: Path) -> list[Node]:

@@ -53,10 +53,18 @@ class FilePart(Case):
     def bundle_key(self, cell: Cell) -> tuple[object, ...]:
         return *self.whole.bundle_key(cell), self.part
 
-    def build(self, cell: Cell, tools: BuildTools) -> Path:
+    def cut(self, cell: Cell, tools: BuildTools) -> tuple[Bundle, Path]:
+        """Returns the whole file's bundle, and the directory with the part's MLIR."""
         source = self.whole.build(replace(cell, case=self.whole), tools)
         cut = tools.run_job({"kind": "cut", "bundle": str(source), "part": vars(self.part)})
-        whole = Bundle.open(source).for_first_call()
+        return Bundle.open(source).for_first_call(), cut
+
+    def build(self, cell: Cell, tools: BuildTools) -> Path:
+        return with_own_reference(self.unread(cell, tools), PART_FILE, cell.toolchain, tools)
+
+    def unread(self, cell: Cell, tools: BuildTools) -> Bundle:
+        """Returns its bundle with no reference. The inputs are what it gets in the whole file."""
+        whole, cut = self.cut(cell, tools)
         values = json.loads((cut / PART_VALUES_FILE).read_text("utf-8"))
         nodes = nodes_in(graph_of(replace(cell, case=self.whole), tools))
         known = self._results(cell, tools, nodes, {name for name, _ in values["origins"]})
@@ -73,8 +81,7 @@ class FilePart(Case):
         arguments = [argument(name, index, text) for (name, index), text in typed]
         results = [fitting.type_of(parse_type(text)) for text in values["results"]]
         write = partial(_write, whole, cut / PART_FILE, arguments, results)
-        bundle = Bundle.open(tools.cached(key_of(cut.name, sorted(known)), write))
-        return with_own_reference(bundle, PART_FILE, cell.toolchain, tools)
+        return Bundle.open(tools.cached(key_of(cut.name, sorted(known)), write))
 
     def _results(
         self, cell: Cell, tools: BuildTools, nodes: list[Node], wanted: set[str | None]

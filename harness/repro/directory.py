@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.backends.base import Device
@@ -18,9 +19,27 @@ from harness.repro.report import report, without_local_paths
 from harness.repro.scripts import REPRODUCED, Wanted, sign_of, write_scripts
 from harness.system import host, processes
 
+# What became of the script, by what `write_repro` returned.
+TRIED = {
+    True: "was run, and fails as it should",
+    False: "was run, and DOES NOT SHOW THE FAULT",
+    None: "was not run",
+}
 
-def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: Path) -> bool | None:
-    """Writes the reproducer. Returns whether its script fails as expected, or None if not run."""
+
+def blames_iree(outcome: Outcome) -> bool:
+    result = outcome.result
+    is_open = result.status is Status.INCONCLUSIVE or result.cause_kind == "export"
+    return outcome.bundle is not None and not is_open
+
+
+def write_repro(
+    cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: Path, found: Sequence[str] = ()
+) -> bool | None:
+    """Writes the reproducer. Returns whether its script fails as expected, or None if not run.
+
+    `found` is what bisections found, for the report.
+    """
     bundle, prepared = outcome.bundle, evaluator.prepare(cell)
     assert bundle
     program = bundle.program.read_text("utf-8")
@@ -50,7 +69,7 @@ def write_repro(cell: Cell, outcome: Outcome, evaluator: Evaluator, directory: P
 
     log = outcome.logs.get("execute" if result.executed_on else "compile", "")
     write_scripts(commands, sign_of(result, log), wanted, directory)
-    (directory / "README.md").write_text(report(outcome, prepared, commands), "utf-8")
+    (directory / "README.md").write_text(report(outcome, prepared, commands, found), "utf-8")
     if host.WINDOWS:
         return None
     tools = [str(prepared.toolchain.compiler.parent), str(prepared.toolchain.runtime.parent)]

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.cell import as_literal
@@ -23,7 +24,9 @@ def without_local_paths(text: str) -> str:
     return re.sub(r"""(?<![\w:./-])(?:[A-Za-z]:)?/[^\s"':]*/(?=[\w.])""", "", text)
 
 
-def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> str:
+def report(
+    outcome: Outcome, prepared: Prepared, commands: list[list[str]], found: Sequence[str] = ()
+) -> str:
     result, bundle = outcome.result, outcome.bundle
     assert bundle
     params = ", ".join(f"{name}={as_literal(value)}" for name, value in result.params.items())
@@ -49,6 +52,9 @@ def report(outcome: Outcome, prepared: Prepared, commands: list[list[str]]) -> s
         lines += ["", f"Errors are against {markdown(other_reference(result) or usual)}."]
     if result.executed_on == "emulated":
         lines += ["", f"Seen on an emulator, not on a card. The script needs a {result.target}."]
+    if found:
+        lines += ["", "## What bisection found", ""]
+        lines += [f"- {markdown(without_local_paths(line))}" for line in found]
     lines += ["", "## To reproduce", "", "`repro.sh` and `repro.ps1` run this:", ""]
     lines += _block("\n".join(map(shlex.join, commands)), "sh")
     log = outcome.logs.get("execute", "").strip() or outcome.logs.get("compile", "").strip()

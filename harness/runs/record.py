@@ -69,6 +69,11 @@ def request_key(cells: Sequence[Cell], evaluator: Evaluator) -> str:
 
 def command_for(cell: Cell, evaluator: Evaluator) -> str:
     """Returns the `numerics run` command that evaluates exactly this cell."""
+    return host.quote(["numerics", "run", *arguments_for(cell, evaluator)])
+
+
+def arguments_for(cell: Cell, evaluator: Evaluator) -> list[str]:
+    """Returns that command's selector, and then its options."""
     settings, words = evaluator.settings, cell.case.arguments(cell)
     words += [f"--flag={flag}" for flag in cell.flags]
     words += [f"--runtime-flag={flag}" for flag in cell.runtime_flags]
@@ -84,4 +89,4 @@ def command_for(cell: Cell, evaluator: Evaluator) -> str:
     words += [str(word) for pair in optional if pair[1] for word in pair]
     words += ["--launcher-emulates"] * settings.launcher_emulates
     words += ["--compile-only"] * settings.compile_only
-    return host.quote(["numerics", "run", *words])
+    return words

@@ -67,7 +67,7 @@ class _ThisMachine:
 
 
 @contextlib.contextmanager
-def _open_machines(request: Request) -> Iterator[Machines]:
+def open_machines(request: Request) -> Iterator[Machines]:
     with planning.open_evaluator(request) as evaluator:
         if request.scheduler is None:
             yield _ThisMachine(evaluator, planning.job_count(request))
@@ -88,7 +88,7 @@ def run(
         store.require_empty_directory(Path(request.out))
     if baseline is None:
         baseline = effective_baseline(request.baseline, request.root)
-    with _open_machines(request) as machines:
+    with open_machines(request) as machines:
         evaluator = machines.evaluator
         every = cells = planning.plan(request, evaluator)
         about: dict[str, Any] = {

@@ -15,7 +15,7 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from harness.core.errors import CellError
-from harness.core.graph import NODE_MARK, NODES_FILE, NUMBERED_FILE, Node, Part
+from harness.core.graph import NODE_MARK, NODES_FILE, NUMBERED_FILE, Node, Part, only_moves
 from harness.core.status import Status
 from harness.frontend.declare import dynamic
 from harness.frontend.worker import export
@@ -25,41 +25,46 @@ from harness.frontend.worker.lockstep import YardstickMode
 from harness.frontend.worker.program import Program
 
 _STEPS_FILE = "steps.pt"
-_ONLY_MOVES = re.compile(
-    r"_?(unsafe_)?view|reshape|t|transpose|permute|(un)?squeeze|expand|slice|select|clone|alias"
-    r"|detach|split.*|chunk|unbind|(un)?flatten|(select|slice)_scatter|_to_copy|to|type_as|contiguous|dropout|m?T|lift_fresh_copy"
-)
 
 
 @dataclass(frozen=True)
-class _Result:
+class ResultOf:
     """A reference to the result of step `of`, in another step's arguments."""
 
     of: str
 
 
 @dataclass(frozen=True)
-class _Step:
+class Step:
     target: Any  # an ATen operation by name, since those cannot be pickled, or a Python function
     args: Any
     kwargs: Any
     is_node: bool  # False for getitem and size computations
 
-    def call(self, args: Any, kwargs: Any) -> Any:
+    @property
+    def operation(self) -> Any:
         if not isinstance(self.target, str):
-            return self.target(*args, **kwargs)
+            return self.target
         # A part's inputs may have different strides than in the full graph, which can break a view.
         name = re.sub(r"^aten\.(_unsafe_)?view\.default", "aten.reshape.default", self.target)
-        operation: Any = reduce(getattr, name.split("."), torch.ops)
-        return operation(*args, **kwargs)
+        return reduce(getattr, name.split("."), torch.ops)
+
+    def call(self, args: Any, kwargs: Any) -> Any:
+        return self.operation(*args, **kwargs)
 
 
 @dataclass(frozen=True)
-class _Saved:
-    steps: dict[str, _Step]
+class Saved:
+    steps: dict[str, Step]
     inputs: dict[str, Tensor]
     weights: dict[str, Tensor]
     dynamic_dims: dict[str, list[int]]
+    updates: dict[str, str]  # for each updated input, the step that gives its new value
+
+    @classmethod
+    def load(cls, directory: Path) -> "Saved":
+        saved: Saved = torch.load(directory / _STEPS_FILE, weights_only=False)
+        return saved
 
 
 def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
@@ -75,14 +80,17 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
             is_aten = isinstance(node.target, torch._ops.OpOverload)
             args, kwargs = fx.map_arg((node.args, node.kwargs), _as_result)
             target = str(node.target) if is_aten else node.target
-            steps[node.name] = _Step(target, args, dict(kwargs), _is_node(node))
+            steps[node.name] = Step(target, args, dict(kwargs), _is_node(node))
             if _is_node(node):
                 mark = f'File "{NODE_MARK}", line {len(nodes)}, in -\n'
                 node.meta["stack_trace"] = mark + node.meta["stack_trace"]
                 nodes.append(vars(_describe(node, program)))
     inputs, weights = placeholders(program, exported)
+    names = dict(zip(program.arguments, inputs, strict=True))
+    new_values = exported.graph_signature.user_outputs[program.returned_count :]
+    updates = {names[s]: str(new) for s, new in zip(program.updated, new_values, strict=False)}
+    saved = Saved(steps, inputs, weights, dynamic_dims, updates)
     # torch's default protocol cannot store an argument such as torch.contiguous_format.
-    saved = _Saved(steps, inputs, weights, dynamic_dims)
     torch.save(saved, directory / _STEPS_FILE, pickle_protocol=pickle.HIGHEST_PROTOCOL)
     (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")
     (directory / NUMBERED_FILE).write_text(export.to_mlir(program, exported), "utf-8")
@@ -100,7 +108,7 @@ def placeholders(
 
 
 def _as_result(node: fx.Node) -> Any:
-    return _Result(node.name)
+    return ResultOf(node.name)
 
 
 def _tensors(node: fx.Node) -> list[Tensor]:
@@ -129,13 +137,13 @@ def _describe(node: fx.Node, program: Program) -> Node:
         results=len(_tensors(node)),
         size=sum(int(tensor.numel()) for tensor in tensors),
         is_output=node.name in producers(node.graph.output_node()),
-        only_moves=bool(_ONLY_MOVES.fullmatch(str(node.target).split(".")[1])),
+        only_moves=only_moves(str(node.target)),
     )
 
 
 def case_of_part(directory: Path, part: Part) -> LoadedCase:
-    saved: _Saved = torch.load(directory / _STEPS_FILE, weights_only=False)
-    correct = _correct_values(saved, set(part.nodes))
+    saved = Saved.load(directory)
+    correct = correct_values(saved, set(part.nodes))
     # A first evaluation finds out which values the part takes from outside.
     taken: dict[str, Any] = {}
     with YardstickMode():
@@ -154,20 +162,20 @@ def case_of_part(directory: Path, part: Part) -> LoadedCase:
     return LoadedCase(program, tuple(inputs.values()), None, directory / "part", ("part", 0))
 
 
-def _correct_values(saved: _Saved, needed: set[str]) -> dict[str, Any]:
+def correct_values(saved: Saved, needed: set[str]) -> dict[str, Any]:
     values: dict[str, Any] = {**saved.inputs, **saved.weights}
     with torch.no_grad(), YardstickMode():
         for name, step in saved.steps.items():
             if not needed:
                 break
-            arguments = tree_map_only(_Result, lambda r: values[r.of], (step.args, step.kwargs))
+            arguments = tree_map_only(ResultOf, lambda r: values[r.of], (step.args, step.kwargs))
             values[name] = step.call(*arguments)
             needed.discard(name)
     return values
 
 
 def _evaluate(
-    saved: _Saved, part: Part, given: Any, types: dict[str, torch.dtype] | None = None
+    saved: Saved, part: Part, given: Any, types: dict[str, torch.dtype] | None = None
 ) -> list[Any]:
     """Runs a part. Widened results are cast back to `types`, except for widened consumers."""
     results: dict[str, Any] = {}
@@ -182,17 +190,17 @@ def _evaluate(
             return given(name)
         if step.target is operator.getitem and (part.isolated or step.args[0].of not in results):
             return given(name)
-        return step.call(*tree_map_only(_Result, lambda r: value(r.of), (step.args, step.kwargs)))
+        return step.call(*tree_map_only(ResultOf, lambda r: value(r.of), (step.args, step.kwargs)))
 
-    def widest(result: _Result) -> Any:
+    def widest(result: ResultOf) -> Any:
         return wide[result.of] if result.of in wide else value(result.of)
 
     for name in part.nodes:
         step = saved.steps[name]
         arguments = (step.args, step.kwargs)
         if types and name in widening:
-            wide[name] = step.call(*tree_map(widened, tree_map_only(_Result, widest, arguments)))
+            wide[name] = step.call(*tree_map(widened, tree_map_only(ResultOf, widest, arguments)))
             results[name] = wide[name].to(types[name])
         else:
-            results[name] = step.call(*tree_map_only(_Result, lambda r: value(r.of), arguments))
+            results[name] = step.call(*tree_map_only(ResultOf, lambda r: value(r.of), arguments))
     return [results[name] for name in part.outputs]

@@ -32,9 +32,12 @@ from harness.frontend.worker import (
     harvest_file,
     identity,
     loading,
+    opinfo,
     parameters,
     ranges,
     saved,
+    size_ties,
+    snippets,
     step_state,
 )
 from harness.frontend.worker.dtypes import to_numpy
@@ -226,6 +229,9 @@ _JOBS: dict[str, Callable[[Job], _Output]] = {
     "read": partial(_of_a_bundle, write_reference),
     "nodes": partial(_of_a_bundle, write_graph),
     "cut": partial(_of_a_bundle, write_part),
+    "snippet": partial(_of_a_bundle, snippets.write),
+    "samples": partial(_of_a_bundle, opinfo.write),
+    "ties": partial(_of_a_bundle, size_ties.write),
     "reference": partial(_eager, _reference),
     "ranges": partial(_eager, _ranges),
     "bundle": partial(_exporting, _bundle),

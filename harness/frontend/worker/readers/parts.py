@@ -38,6 +38,8 @@ _ONLY_MOVES = re.compile(
     r"|(collapse|expand)_shape|broadcast.*|flatten|_to_copy|cast|convert|contiguous",
     re.IGNORECASE,
 )
+_HOLDS_WEIGHTS = re.compile(r".*([cC]onstant|literal|global[._]load\w*)")
+_LEAST_WEIGHTS = 2
 # They describe the arguments and results that the function had.
 _OF_THE_SIGNATURE = ("arg_attrs", "res_attrs", "tied_operands", "iree.reflection")
 
@@ -88,6 +90,12 @@ class _Function:
     def read_by(self, ops: Iterable[ir.Operation]) -> list[str]:
         return list(dict.fromkeys(self.nodes[self.makers[v]] for v in self.behind(ops)[1]))
 
+    @property
+    def effects(self) -> list[int]:
+        """The places of the operations that update an argument or a global."""
+        ops = enumerate(self.body)
+        return [place for place, op in ops if not len(op.results) and "bind_" not in op.name]
+
     def text(self, *, with_locations: bool = False) -> str:
         return str(self.module.operation.get_asm(enable_debug_info=with_locations))
 
@@ -95,7 +103,7 @@ class _Function:
 def write_graph(job: dict[str, Any], directory: Path) -> None:
     function = _Function(bundle := Bundle.open(Path(job["bundle"])))
     lines = bundle.program.read_text("utf-8").split("\n")
-    effects = [op for op in function.body if not len(op.results) and "bind_" not in op.name]
+    effects = [function.body[place] for place in function.effects]
     outputs = set(function.read_by([function.terminator, *effects]))
     nodes = []
     for index, (place, name) in enumerate(function.nodes.items()):
@@ -125,7 +133,17 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
     block, body = function.block, function.body
     places = {name: place for place, name in function.nodes.items()}
     inside = {places[name] for name in part.nodes}
-    supporting, taken = function.behind(body[place] for place in sorted(inside))
+    outputs = [result for name in part.outputs for result in body[places[name]].results]
+    with function.module.context, ir.Location.unknown():
+        terminator = ir.Operation.create(
+            function.terminator.name, operands=outputs, ip=ir.InsertionPoint(function.terminator)
+        )
+    function.terminator.erase()
+    for place in function.effects if part.in_place else ():
+        if set(function.read_by([body[place]])) <= set(part.nodes):
+            inside.add(place)
+    inside -= {places[name] for name in part.bypassed if _bypass(body[places[name]])}
+    supporting, taken = function.behind([terminator, *(body[place] for place in sorted(inside))])
     origins: list[tuple[str | None, int]] = [(None, n) for n in range(len(block.arguments))]
     with function.module.context, ir.Location.unknown():
         for value in taken:
@@ -133,11 +151,13 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
             if part.isolated or maker not in inside:
                 origins.append((function.nodes[maker], list(body[maker].results).index(value)))
                 value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
-        results = [result for name in part.outputs for result in body[places[name]].results]
-        ir.Operation.create(
-            function.terminator.name, operands=results, ip=ir.InsertionPoint(function.terminator)
-        )
-        function.terminator.erase()
+        for place in sorted(supporting) if part.lifted else ():
+            if _holds_weights(body[place]):
+                supporting.remove(place)
+                origins.append(("", 0))  # no node has that name, so its values are generated
+                value = body[place].result
+                value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
+        results = list(terminator.operands)
         for place in sorted(set(range(len(body))) - inside - supporting, reverse=True):
             body[place].erase()
         for index in reversed(range(len(origins))):
@@ -156,7 +176,25 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
         types = {"arguments": list(map(str, arguments)), "results": list(map(str, returned))}
     function.run_pass("symbol-dce")
     (directory / PART_FILE).write_text(function.text(), "utf-8")
-    (directory / PART_VALUES_FILE).write_text(json.dumps({"origins": origins, **types}), "utf-8")
+    kept = [name_of(body[place]) for place in sorted(inside)]
+    values = {"origins": origins, "operations": kept, **types}
+    (directory / PART_VALUES_FILE).write_text(json.dumps(values), "utf-8")
+
+
+def _bypass(op: ir.Operation) -> bool:
+    """Gives the readers of its one result an operand of the same type, if it has one."""
+    alike = [value for value in op.operands if [value.type] == [r.type for r in op.results]]
+    if alike:
+        op.result.replace_all_uses_with(alike[0])
+    return bool(alike)
+
+
+def _holds_weights(op: ir.Operation) -> bool:
+    if len(op.results) != 1 or not _HOLDS_WEIGHTS.fullmatch(name_of(op)):
+        return False
+    slot = parse_type(str(op.result.type))
+    is_float = slot.is_tensor and not slot.is_mutable and "float" in (slot.dtype or "")
+    return is_float and _elements(op.result) >= _LEAST_WEIGHTS
 
 
 def _is_node(op: ir.Operation) -> bool:

@@ -1,0 +1,165 @@
+"""Takes a failing cell through the stages of reduction: operations, sizes, inputs and flags."""
+
+import contextlib
+import itertools
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.bisect.fault import Fault, Seen
+from harness.bisect.flags import fewest_flags
+from harness.bisect.nodes import fewest_nodes
+from harness.bisect.parts import Graph
+from harness.bisect.probing import NoAnswer, Prober
+from harness.bisect.reducing import mlir_drafts, python_drafts
+from harness.bisect.reducing.sizes import shrink_sizes
+from harness.bisect.reducing.trials import Draft, Trials, loosened
+from harness.bisect.search import smallest_run
+from harness.core.cell import Cell
+from harness.core.errors import CellError
+from harness.core.graph import Node, Part
+from harness.core.result import Result
+from harness.reporting.text import counted
+
+
+@dataclass(frozen=True)
+class Reduced:
+    draft: Draft
+    cell: Cell  # with the fewest flags. Its case is a temporary copy of the draft.
+    result: Result
+    found: list[str]  # sentences on what the fault needs
+    is_complete: bool  # false if time ran out first
+
+
+@contextlib.contextmanager
+def reducing(
+    cell: Cell, fault: Fault, prober: Prober, is_over: Callable[[], bool] = lambda: False
+) -> Iterator["Reducer"]:
+    """Gives a reducer that has the fewest operations already. Raises NoAnswer."""
+    with tempfile.TemporaryDirectory(dir=prober.evaluator.cache.scratch) as scratch:
+        yield Reducer(cell, fault, prober, Trials(cell, fault, prober, Path(scratch), is_over))
+
+
+class Reducer:
+    def __init__(self, cell: Cell, fault: Fault, prober: Prober, trials: Trials) -> None:
+        self._cell, self._prober, self._trials = cell, prober, trials
+        self._tools = prober.evaluator.builder
+        self._nodes: list[Node] = []
+        prober.say("-- operations")
+        try:
+            self._remove_operations(fault)
+        except NoAnswer:
+            if not self._keep_first(self._uncut(), "the whole file"):
+                raise
+        trials.hold_to_the_best()
+
+    def so_far(self) -> Reduced:
+        best = self._trials.best
+        return Reduced(best, self._trials.cell_of(best), self._trials.result_of(best), [], False)
+
+    def finish(self) -> Reduced:
+        trials, say = self._trials, self._prober.say
+        say("-- sizes")
+        self._simplify_inputs(early=True)
+        found = shrink_sizes(trials, self._tools)
+        say("-- inputs")
+        trials.hold_to_the_best()
+        self._simplify_inputs(early=False)
+        cell = trials.cell_of(trials.best)
+        if trials.may_go_on():
+            cell = self._with_fewest_options(cell, loosened(trials.result_of(trials.best)))
+            found += [f"It needs {' and '.join(cell.flags)}."] * bool(cell.flags)
+        result = self._prober.results([cell])[0]
+        return Reduced(trials.best, cell, result, found, not trials.was_cut_short)
+
+    def _remove_operations(self, fault: Fault) -> None:
+        graph = Graph(self._cell, self._prober)
+        self._nodes = graph.nodes
+        reason = (
+            "Written out as a file of its own, the program does not fail in that way. The fault "
+            "may need several steps, or more of its own values than a file can hold."
+        )
+        try:
+            part = graph.part(fewest_nodes(self._cell, fault, self._prober))
+            is_written = self._keep_part(part)
+        except NoAnswer as error:
+            reason, is_written = str(error), False
+        if not is_written:
+            # Parts that are not files return their updates, and have no variant.
+            part = self._fewest_as_files(graph, reason)
+        while smaller := next(filter(self._keep_part, self._smaller_than(part)), None):
+            part = smaller
+
+    def _fewest_as_files(self, graph: Graph, why_not: str) -> Part:
+        def part_of(nodes: list[Node]) -> Part:
+            return replace(graph.part(nodes), in_place=True)
+
+        def fail(subsets: list[list[Node]]) -> list[bool]:
+            return [self._first_failing(part_of(nodes)) is not None for nodes in subsets]
+
+        if not self._keep_part(whole := part_of(graph.nodes)):
+            raise NoAnswer(why_not)
+        fewest = part_of(smallest_run(graph.nodes, fail))
+        return fewest if self._keep_part(fewest) else whole
+
+    def _smaller_than(self, part: Part) -> Iterator[Part]:
+        """Yields it with one output fewer, and then with one operation bypassed."""
+        read = {name for node in self._nodes if node.name in part.nodes for name in node.reads}
+        for name in part.outputs:
+            if name in read or part.in_place:
+                yield replace(part, outputs=tuple(other for other in part.outputs if other != name))
+        left = [name for name in part.nodes if name not in part.bypassed]
+        for name in left if len(left) > 1 else ():
+            yield replace(part, bypassed=(*part.bypassed, name))
+
+    def _first_failing(self, part: Part) -> Draft | None:
+        kind = python_drafts if self._cell.case.has_graph else mlir_drafts
+        drafts: Iterable[Draft] = kind.drafts_of(self._cell, part, self._tools)
+        with contextlib.suppress(CellError):  # the part cannot be written
+            for draft in itertools.takewhile(lambda _: self._trials.may_go_on(), drafts):
+                label = f"a file of {counted(len(draft.operations), 'operation')}"
+                if self._trials.fails(draft, label):
+                    return draft
+        return None
+
+    def _keep_part(self, part: Part) -> bool:
+        if draft := self._first_failing(part):
+            self._trials.keep(draft)
+        return draft is not None
+
+    def _keep_first(self, drafts: Iterable[Draft], label: str) -> bool:
+        return any(self._trials.keep_if_failing(draft, label) for draft in drafts)
+
+    def _uncut(self) -> Iterable[Draft]:
+        if self._cell.case.has_graph:
+            return ()
+        with contextlib.suppress(CellError):
+            bundle = self._prober.evaluator.bundle(self._cell)
+            return mlir_drafts.uncut(self._cell, bundle, [node.op for node in self._nodes])
+        return ()
+
+    def _simplify_inputs(self, *, early: bool) -> None:
+        tried: set[str] = set()
+        while edit := next(
+            (each for each in self._trials.best.plainer(early=early) if each[0] not in tried), None
+        ):
+            tried.add(edit[0])
+            self._trials.keep_if_failing(edit[1], edit[0])
+
+    def _with_fewest_options(self, cell: Cell, fault: Fault) -> Cell:
+        if cell.flags or cell.runtime_flags or cell.case.export_options:
+            self._prober.say("-- flags")
+        cell = replace(cell, flags=fewest_flags(cell, fault, self._prober), flag_trial=None)
+
+        def if_failing(other: Cell, label: str) -> Cell:
+            result = self._prober.results([other], lambda _: f"without {label}")[0]
+            return other if fault.seen_in(result) is Seen.PRESENT else cell
+
+        for flag in cell.runtime_flags:
+            rest = tuple(other for other in cell.runtime_flags if other != flag)
+            cell = if_failing(replace(cell, runtime_flags=rest), flag)
+        for option in cell.case.export_options:
+            rest = tuple(other for other in cell.case.export_options if other != option)
+            cell = if_failing(replace(cell, case=replace(cell.case, export_options=rest)), option)
+        return cell

@@ -1,0 +1,1 @@
+"""Searches generated programs for faults, and reduces one of each kind."""

@@ -1,0 +1,54 @@
+"""Decides which failures are no findings, and which of the rest are one fault."""
+
+import re
+from collections.abc import Sequence
+
+from harness.core.graph import only_moves
+from harness.core.result import Result
+from harness.core.status import FailureKind, Stage, Status, Symptom
+from harness.hunt.ledger import Aside
+
+# The other causes describe the pattern of the wrong elements, which varies with the shapes.
+_LASTING_CAUSES = ("accumulation", "overflow", "structure")
+_TYPES = re.compile(r"!?[\w.]+<[^' ]*>|\b(?:[N?]x)*(?:b?f|[su]?i)\d+\b|\[[N?, -]*\]")
+
+
+def why_set_aside(result: Result) -> Aside | None:
+    is_unlowered = (result.operation or "").startswith("torch") and "legalize" in (
+        result.signature or ""
+    )
+    reasons = {
+        Aside.MACHINE: result.is_machine_fault,
+        Aside.INVALID: result.failed_stage is Stage.BUILD,
+        Aside.UNIMPLEMENTED: result.failure_kind is FailureKind.UNKNOWN_OPERATION or is_unlowered,
+        Aside.INCONCLUSIVE: result.status is Status.INCONCLUSIVE,
+        Aside.EXPORT: result.cause_kind in ("export", "bound"),
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
+
+
+def group_by_message(result: Result) -> str | None:
+    """Returns the group of a failure whose message tells the fault, whatever the program."""
+    if result.status is Status.TIMEOUT:  # each probe takes the whole limit, so one has to do
+        return f"{result.signature} on {result.backend}"
+    has_detail = result.status is not Status.CRASH or ": " in (result.signature or "")
+    if result.failed_stage is Stage.COMPILE and has_detail:
+        return _TYPES.sub("T", result.signature or "")
+    return None
+
+
+def group_by_operations(result: Result, operations: Sequence[str]) -> str:
+    """Returns the group of any other failure, given the fewest operations that have it."""
+    if result.cause_kind == "in-place":
+        return "wrong when updated in place"
+    names = sorted({short_name(op) for op in operations if not only_moves(op)})
+    names = names or sorted(set(map(short_name, operations)))
+    how = result.signature
+    if result.status is Status.MISMATCH:
+        how = "not finite" if Symptom.NOT_FINITE in result.symptoms else "wrong"
+        how = result.cause_kind if result.cause_kind in _LASTING_CAUSES else how
+    return f"{', '.join(names)}: {how}"
+
+
+def short_name(operation: str) -> str:
+    return operation.split(".")[1].strip("_")

@@ -1,0 +1,102 @@
+"""Writes a reduced case, confirms it as a user would run it, and adds its reproducer."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from harness.bisect.dispatches import bisect_dispatches
+from harness.bisect.fault import Fault, Seen, describe
+from harness.bisect.passes import bisect_passes
+from harness.bisect.probing import Answer, NoAnswer, Prober, try_search
+from harness.bisect.reducing.reducer import Reduced
+from harness.bisect.reducing.trials import write
+from harness.bisect.versions import first_release, releases_between
+from harness.core.cell import Cell
+from harness.core.errors import UsageError
+from harness.iree import releases
+from harness.iree.toolchain import find_toolchain
+from harness.pipeline.evaluator import Outcome
+from harness.repro.directory import blames_iree, write_repro
+from harness.runs import record, selection, store
+from harness.runs.diagnosis import Diagnostician
+from harness.runs.request import Request
+
+_BISECTED = "bisect"
+
+
+@dataclass(frozen=True)
+class Written:
+    """A reduced case in its directory."""
+
+    file: Path
+    cell: Cell
+    outcome: Outcome
+    options: list[str]  # with which `numerics run FILE` repeats it
+
+
+def write_case(reduced: Reduced, prober: Prober, directory: Path) -> Written:
+    """Writes the file and evaluates it from there. Raises NoAnswer if it does not fail."""
+    evaluator, directory = prober.evaluator, directory.absolute()
+    with store.writing_to(directory):
+        own = write(reduced.draft, directory)
+    files = {name: getattr(own, name, ()) for name in ("inputs", "parameters")}
+    functions = () if own.has_graph or not own.function else (own.function,)
+    request = Request((own.file,), functions=functions, iree=reduced.cell.toolchain, **files)
+    programs, mlir = selection.select(request, evaluator.builder.declared_in)
+    (case,) = (*programs, *mlir)
+    options = reduced.cell.case.export_options
+    cell = replace(reduced.cell, case=replace(case, export_options=options))
+    outcome = Diagnostician(evaluator, [cell]).evaluate(cell)
+    if Fault(reduced.result).seen_in(outcome.result) is not Seen.PRESENT:
+        raise NoAnswer(
+            f"The reduced case is flaky: it gave {describe(reduced.result)}, and then, as "
+            f"{own.file}, {describe(outcome.result)}."
+        )
+    return Written(Path(own.file), cell, outcome, record.arguments_for(cell, evaluator)[1:])
+
+
+def dated(written: Written, prober: Prober, old: str | None) -> Answer:
+    """Finds the first release that has the fault, from `old` on."""
+
+    def search() -> Answer:
+        toolchain = written.cell.toolchain
+        if toolchain and not releases.is_release(releases.pinned(toolchain)):
+            raise NoAnswer("A build of your own has no place among the releases.")
+        prober.say("-- releases")
+        versions = releases_between(old, find_toolchain(toolchain).version)
+        return first_release(written.cell, prober, versions)
+
+    return try_search(search)
+
+
+def check_oldest(old: str | None) -> None:
+    if old and not releases.is_release(releases.pinned(old)):
+        raise UsageError(f"--old {old} is not a release such as 3.10.0.")
+
+
+def located(written: Written, prober: Prober) -> Answer:
+    """Finds the compiler's phase and pass, or the dispatch, that is at fault."""
+
+    @cache
+    def make_directory() -> Path:
+        (directory := written.file.with_name(_BISECTED)).mkdir()
+        return directory
+
+    def find_dispatch(cell: Cell) -> Answer:
+        return bisect_dispatches([cell], prober, make_directory)
+
+    prober.say("-- passes")
+    return try_search(lambda: bisect_passes([written.cell], prober, make_directory, find_dispatch))
+
+
+def sentences_of(answer: Answer) -> list[str]:
+    details = [line for line in answer.details if isinstance(line, str)]
+    return [" ".join([answer.headline, *details])] if answer.found else []
+
+
+def add_reproducer(written: Written, prober: Prober, found: list[str]) -> bool | None:
+    """Returns whether the script fails as it should, or None if there is none or it was not run."""
+    if not blames_iree(written.outcome):
+        return None
+    with store.writing_to(directory := written.file.parent):
+        return write_repro(written.cell, written.outcome, prober.evaluator, directory, found)
