@@ -28,6 +28,7 @@ class Fault:
     example: Result
     drifted_from: Result | None = None  # the earlier result, if the error grew but still passes
     milder_by: float | None = None  # how many times smaller the error may be in another program
+    in_any_words: bool = False  # releases word the failure to lower one operation differently
 
     @classmethod
     def between(cls, good: Result, bad: Result) -> "Fault | None":
@@ -57,10 +58,11 @@ class Fault:
         same_kind = result.signature == self.example.signature
         if self.milder_by and result.status is Status.MISMATCH:  # output names differ there
             same_kind |= not set(result.symptoms).isdisjoint(self.example.symptoms)
+        if unlowered := unlowered_operation(self.example):  # many have the same message
+            is_same_operation = unlowered_operation(result) == unlowered
+            same_kind &= is_same_operation or not self.milder_by
+            same_kind |= is_same_operation and self.in_any_words
         same_kind &= result.status is self.example.status
-        # IREE has one message for many of the operations that it cannot lower.
-        if self.milder_by and (self.example.operation or "").startswith("torch."):
-            same_kind &= result.operation == self.example.operation
         return Seen.PRESENT if same_kind and self._has_similar_error(result) else Seen.OTHER
 
     def _has_drifted(self, result: Result) -> bool:
@@ -92,6 +94,12 @@ def can_be_judged(result: Result) -> bool:
     too_old = result.failure_kind is FailureKind.UNKNOWN_OPERATION
     has_no_reference = result.status is Status.INCONCLUSIVE and result.reference is None
     return result.status not in _UNJUDGED and not too_old and not has_no_reference
+
+
+def unlowered_operation(result: Result) -> str | None:
+    """Returns the operation, if the failure is that IREE's front end does not cover this use."""
+    is_left = "legalize" in (result.signature or "") and result.status is Status.COMPILE_ERROR
+    return result.operation if is_left and (result.operation or "").startswith("torch") else None
 
 
 def describe(result: Result) -> str:

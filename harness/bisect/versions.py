@@ -64,9 +64,10 @@ def first_release(cell: Cell, prober: Prober, versions: list[str]) -> Answer:
     search = _Search(cell, prober, versions)
     old, new = search.ends()
     before, after = search.results([old, new])
-    if new != len(versions) - 1 or not after.status.failed:
+    if new != len(versions) - 1 or not (after.status.failed and can_be_judged(after)):
         raise NoAnswer(f"With the release {versions[-1]} it gives {describe(after)}.")
-    if fault := Fault.between(before, after):
+    fault = Fault(after, in_any_words=True)
+    if fault.seen_in(before) is not Seen.PRESENT:
         answer = search.find(old, new, fault, broke=True)
         return replace(answer, data=answer.data | {"since": answer.data["after"]})
     which = "that was tried" if old == 0 else "that knows its flags and operations"

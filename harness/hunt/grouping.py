@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from harness.bisect.fault import unlowered_operation
 from harness.core.graph import only_moves
 from harness.core.result import Result
 from harness.core.status import FailureKind, Stage, Status, Symptom
@@ -14,9 +15,7 @@ _TYPES = re.compile(r"!?[\w.]+<[^' ]*>|\b(?:[N?]x)*(?:b?f|[su]?i)\d+\b|\[[N?, -]
 
 
 def why_set_aside(result: Result) -> Aside | None:
-    is_unlowered = (result.operation or "").startswith("torch") and "legalize" in (
-        result.signature or ""
-    )
+    is_unlowered = unlowered_operation(result) is not None
     reasons = {
         Aside.MACHINE: result.is_machine_fault,
         Aside.INVALID: result.failed_stage is Stage.BUILD,

@@ -91,7 +91,7 @@ def located(written: Written, prober: Prober) -> Answer:
 
 def sentences_of(answer: Answer) -> list[str]:
     details = [line for line in answer.details if isinstance(line, str)]
-    return [" ".join([answer.headline, *details])] if answer.found else []
+    return [answer.headline, *details] if answer.found else []
 
 
 def add_reproducer(written: Written, prober: Prober, found: list[str]) -> bool | None:

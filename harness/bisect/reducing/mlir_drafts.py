@@ -46,6 +46,7 @@ def uncut(cell: Cell, bundle: Bundle, operations: list[str]) -> Iterator["MlirDr
     """Yields the whole file, for a fault that needs its other functions or several calls."""
     text = without_locations(bundle.program.read_text("utf-8"))
     calls = ",".join(call.function for call in bundle.sequence if not call.reads_state)
+    operations = operations or re.findall(r'^\s*%.*? = "?(\w+\.[\w.]+)', text, re.MULTILINE)
     draft = MlirDraft(text, operations, bundle, cell.toolchain, calls)
     yield draft
     yield replace(draft, inputs=_inputs_of(bundle))

@@ -46,6 +46,8 @@ class Reducer:
         self._cell, self._prober, self._trials = cell, prober, trials
         self._tools = prober.evaluator.builder
         self._nodes: list[Node] = []
+        # A part's drafts get closer to the original. Once one fails, later ones are not tried.
+        self._drafts_needed: int | None = None
         prober.say("-- operations")
         try:
             self._remove_operations(fault)
@@ -117,9 +119,11 @@ class Reducer:
         kind = python_drafts if self._cell.case.has_graph else mlir_drafts
         drafts: Iterable[Draft] = kind.drafts_of(self._cell, part, self._tools)
         with contextlib.suppress(CellError):  # the part cannot be written
-            for draft in itertools.takewhile(lambda _: self._trials.may_go_on(), drafts):
+            tried = itertools.islice(drafts, self._drafts_needed if self._trials.may_go_on() else 0)
+            for count, draft in enumerate(tried, 1):
                 label = f"a file of {counted(len(draft.operations), 'operation')}"
                 if self._trials.fails(draft, label):
+                    self._drafts_needed = count
                     return draft
         return None
 

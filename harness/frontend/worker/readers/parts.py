@@ -133,17 +133,19 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
     block, body = function.block, function.body
     places = {name: place for place, name in function.nodes.items()}
     inside = {places[name] for name in part.nodes}
-    outputs = [result for name in part.outputs for result in body[places[name]].results]
-    with function.module.context, ir.Location.unknown():
-        terminator = ir.Operation.create(
-            function.terminator.name, operands=outputs, ip=ir.InsertionPoint(function.terminator)
-        )
-    function.terminator.erase()
+    results = [result for name in part.outputs for result in body[places[name]].results]
     for place in function.effects if part.in_place else ():
         if set(function.read_by([body[place]])) <= set(part.nodes):
             inside.add(place)
-    inside -= {places[name] for name in part.bypassed if _bypass(body[places[name]])}
-    supporting, taken = function.behind([terminator, *(body[place] for place in sorted(inside))])
+    for name in sorted(part.bypassed, key=places.__getitem__):
+        op = body[places[name]]
+        alike = [value for value in op.operands if [value.type] == [r.type for r in op.results]]
+        # An output must still come from within the part.
+        if alike and (op.result not in results or function.makers.get(alike[0]) in inside):
+            op.result.replace_all_uses_with(alike[0])
+            results = [alike[0] if value == op.result else value for value in results]
+            inside.remove(places[name])
+    supporting, taken = function.behind(body[place] for place in sorted(inside))
     origins: list[tuple[str | None, int]] = [(None, n) for n in range(len(block.arguments))]
     with function.module.context, ir.Location.unknown():
         for value in taken:
@@ -157,7 +159,10 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
                 origins.append(("", 0))  # no node has that name, so its values are generated
                 value = body[place].result
                 value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
-        results = list(terminator.operands)
+        ir.Operation.create(
+            function.terminator.name, operands=results, ip=ir.InsertionPoint(function.terminator)
+        )
+        function.terminator.erase()
         for place in sorted(set(range(len(body))) - inside - supporting, reverse=True):
             body[place].erase()
         for index in reversed(range(len(origins))):
@@ -179,14 +184,6 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
     kept = [name_of(body[place]) for place in sorted(inside)]
     values = {"origins": origins, "operations": kept, **types}
     (directory / PART_VALUES_FILE).write_text(json.dumps(values), "utf-8")
-
-
-def _bypass(op: ir.Operation) -> bool:
-    """Gives the readers of its one result an operand of the same type, if it has one."""
-    alike = [value for value in op.operands if [value.type] == [r.type for r in op.results]]
-    if alike:
-        op.result.replace_all_uses_with(alike[0])
-    return bool(alike)
 
 
 def _holds_weights(op: ir.Operation) -> bool:
