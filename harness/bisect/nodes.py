@@ -44,6 +44,14 @@ def fewest_nodes(cell: Cell, fault: Fault, prober: Prober) -> list[Node]:
     return _Search(cell, fault, prober).fewest()
 
 
+def is_in_the_update(cell: Cell, fault: Fault, prober: Prober) -> bool:
+    """Whether the case updates a tensor in place, and lacks the fault when it returns it."""
+    if not cell.case.has_graph or prober.evaluator.bundle(cell).updates != IN_PLACE:
+        return False
+    returned = replace(cell, case=cell.case.with_export_option("updates", RETURNED))
+    return not prober.present(fault, [returned], lambda own: own.label)[0]
+
+
 def _label(cell: Cell) -> str:
     assert isinstance(cell.case, PartCase | FilePart)
     part = cell.case.part
@@ -73,15 +81,11 @@ class _Search:
             )
         if seen is not Seen.PRESENT:
             case = self._cell.case
-            if case.has_graph and self._prober.evaluator.bundle(self._cell).updates == IN_PLACE:
-                returned = replace(self._cell, case=case.with_export_option("updates", RETURNED))
-                if self._prober.present(self._fault, [returned], lambda cell: cell.label) == [
-                    False
-                ]:
-                    raise NoAnswer(
-                        "No operation is to blame. The fault is in how IREE updates a tensor in "
-                        "place: it is gone with --updates returned."
-                    )
+            if is_in_the_update(self._cell, self._fault, self._prober):
+                raise NoAnswer(
+                    "No operation is to blame. The fault is in how IREE updates a tensor in "
+                    "place: it is gone with --updates returned."
+                )
             own = "its own exported graph" if case.has_graph else "what its operations compute"
             other, suspect = "the eager program", "the export"
             if isinstance(case, MlirCase):

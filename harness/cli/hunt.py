@@ -18,8 +18,8 @@ from harness.cli.reduce import add_bisection_options
 from harness.core import extras
 from harness.core.cell import Settings
 from harness.core.errors import UsageError
-from harness.hunt.hunt import Observer, Plan, checked_anything, hunt
-from harness.hunt.investigation import Dating
+from harness.hunt.hunt import Plan, checked_anything, hunt
+from harness.hunt.investigation import Dating, Observer
 from harness.hunt.ledger import FINDINGS, RECORD, Ledger, Record
 from harness.hunt.sources import OPINFO, SOURCES, chosen_sources
 from harness.reporting.text import counted, one_line
@@ -101,7 +101,10 @@ def _counts(record: Record) -> str:
 def _summary(record: Record, directory: Path) -> Iterator[str]:
     for finding in record.new_findings:
         since = f", since {finding.since}" if finding.since else ""
-        yield f"{', '.join(finding.ops)}: {finding.status} on {', '.join(finding.backends)}{since}"
+        ops = (
+            ", ".join(finding.ops) if finding.operations < 6 else f"{finding.operations} operations"
+        )
+        yield f"{ops}: {finding.status} on {', '.join(finding.backends)}{since}"
         yield f"  {finding.cause}"
         yield "  numerics run " + host.quote([str(directory / finding.file), *finding.options])
         if finding.reproduced is False:

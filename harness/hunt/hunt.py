@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.core.status import Status
-from harness.hunt.investigation import Dating, Investigator
+from harness.hunt.investigation import Dating, Investigator, Observer
 from harness.hunt.ledger import Ledger, Record, check_directory, open_ledger
 from harness.hunt.sources import BLOCK, Sources
 from harness.pipeline.evaluator import Evaluator
@@ -37,12 +37,6 @@ class Plan:
     programs: int | None
     findings: int | None
     dating: Dating
-
-
-@dataclass(frozen=True)
-class Observer:
-    say: Callable[[str], None]
-    advance: Callable[[Ledger], None]
 
 
 def hunt(request: Request, plan: Plan, command: Sequence[str], observer: Observer) -> Record:
@@ -158,8 +152,8 @@ class _Hunt:
             [o[0][0] for o in failing.values()],
         )
         with planning.open_evaluator(request) as evaluator:
-            dating, say = self._plan.dating, self._observer.say
-            investigator = Investigator(self._ledger, evaluator, dating, is_over, say)
+            dating, observer = self._plan.dating, self._observer
+            investigator = Investigator(self._ledger, evaluator, dating, is_over, observer)
             finishing = in_parallel(firsts, investigate, evaluator, planning.job_count(request))
             with contextlib.closing(finishing):
                 for _ in finishing:

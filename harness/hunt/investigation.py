@@ -26,6 +26,12 @@ class Dating:
     oldest: str | None
 
 
+@dataclass(frozen=True)
+class Observer:
+    say: Callable[[str], None]
+    advance: Callable[[Ledger], None]  # called after each cell
+
+
 class Investigator:
     """Thread-safe. Failures of one group wait for each other, so only the first is reduced."""
 
@@ -35,10 +41,10 @@ class Investigator:
         evaluator: Evaluator,
         dating: Dating,
         is_over: Callable[[], bool],
-        say: Callable[[str], None],
+        observer: Observer,
     ) -> None:
         self._ledger, self._evaluator, self._dating = ledger, evaluator, dating
-        self._is_over, self._say = is_over, say
+        self._is_over, self._say, self._advance = is_over, observer.say, observer.advance
         self._locks: dict[str, threading.Lock] = {}
 
     def investigate(self, cell: Cell, result: Result) -> Aside | None:
@@ -46,7 +52,8 @@ class Investigator:
         reason = grouping.why_set_aside(result)
         if not reason:
             try:
-                reason = self._follow(cell, result, Prober(self._evaluator, 1, lambda _: None))
+                prober = Prober(self._evaluator, 1, lambda _: self._advance(self._ledger))
+                reason = self._follow(cell, result, prober)
             except NoAnswer as why_not:
                 reason, result = Aside.UNCONFIRMED, replace(result, cause=str(why_not))
         if reason:

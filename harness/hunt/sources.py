@@ -37,6 +37,7 @@ import harness
 
 '''
 _SAMPLING_SECONDS = 600
+_OPERATORS_AT_ONCE, _SAMPLES_AT_ONCE = 80, 68  # some operators have no sample that can be a case
 _MOST_WORK = 2**21  # the product of a changed case's sizes
 
 
@@ -94,13 +95,14 @@ class Sources:
 
     def _sample(self, position: int, builder: Builder) -> tuple[str, str]:
         """Goes through the operators in a random order, with new samples on each pass."""
-        turn, place = divmod(position, len(self._samples_of(0, builder)))
-        samples = self._samples_of(turn, builder)
+        chunk, place = divmod(position, _SAMPLES_AT_ONCE)
+        samples = self._samples_of(chunk, builder)
         return samples[place % len(samples)]
 
-    def _samples_of(self, turn: int, builder: Builder) -> list[tuple[str, str]]:
-        if turn not in self._samples:
-            job = {"kind": "samples", "seed": self._rng(OPINFO, turn).getrandbits(32)}
+    def _samples_of(self, chunk: int, builder: Builder) -> list[tuple[str, str]]:
+        if chunk not in self._samples:
+            span = {"start": chunk * _OPERATORS_AT_ONCE, "count": _OPERATORS_AT_ONCE}
+            job = {"kind": "samples", "seed": self._seed, **span}
             try:
                 listing = builder.run_job(job, _SAMPLING_SECONDS) / SAMPLES_FILE
             except CellError as error:
@@ -108,8 +110,8 @@ class Sources:
                     f"PyTorch's operator tests do not load: {error.cause}. Leave them out, with "
                     f"--source {GRAPHS} --source {CATALOGUE}."
                 ) from None
-            self._samples[turn] = json.loads(listing.read_text("utf-8"))
-        return self._samples[turn]
+            self._samples[chunk] = json.loads(listing.read_text("utf-8"))
+        return self._samples[chunk]
 
     def with_flags(self, template: Cell, block: int, evaluator: Evaluator) -> Cell:
         """Adds a block's flags, if the compiler takes them. Every other block has none."""

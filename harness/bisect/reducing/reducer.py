@@ -5,17 +5,18 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from harness.bisect.fault import Fault, Seen
 from harness.bisect.flags import fewest_flags
-from harness.bisect.nodes import fewest_nodes
+from harness.bisect.nodes import fewest_nodes, is_in_the_update
 from harness.bisect.parts import Graph
 from harness.bisect.probing import NoAnswer, Prober
 from harness.bisect.reducing import mlir_drafts, python_drafts
 from harness.bisect.reducing.sizes import shrink_sizes
 from harness.bisect.reducing.trials import Draft, Trials, loosened
-from harness.bisect.search import smallest_run
+from harness.bisect.search import smallest_set
 from harness.core.cell import Cell
 from harness.core.errors import CellError
 from harness.core.graph import Node, Part
@@ -46,6 +47,7 @@ class Reducer:
         self._cell, self._prober, self._trials = cell, prober, trials
         self._tools = prober.evaluator.builder
         self._nodes: list[Node] = []
+        self._part: Part | None = None  # of the best draft
         # A part's drafts get closer to the original. Once one fails, later ones are not tried.
         self._drafts_needed: int | None = None
         prober.say("-- operations")
@@ -83,27 +85,30 @@ class Reducer:
             "may need several steps, or more of its own values than a file can hold."
         )
         try:
-            part = graph.part(fewest_nodes(self._cell, fault, self._prober))
-            is_written = self._keep_part(part)
+            if not is_in_the_update(self._cell, fault, self._prober):
+                self._keep_part(graph.part(fewest_nodes(self._cell, fault, self._prober)))
         except NoAnswer as error:
-            reason, is_written = str(error), False
-        if not is_written:
-            # Parts that are not files return their updates, and have no variant.
-            part = self._fewest_as_files(graph, reason)
-        while smaller := next(filter(self._keep_part, self._smaller_than(part)), None):
-            part = smaller
+            reason = str(error)
+        if self._part is None:
+            self._search_as_files(graph)
+        if self._part is None:
+            raise NoAnswer(reason)
+        while any(map(self._keep_part, self._smaller_than(self._part))):
+            pass
 
-    def _fewest_as_files(self, graph: Graph, why_not: str) -> Part:
-        def part_of(nodes: list[Node]) -> Part:
-            return replace(graph.part(nodes), in_place=True)
+    def _search_as_files(self, graph: Graph) -> None:
+        """Searches with files, which unlike other parts update in place and have a variant."""
 
-        def fail(subsets: list[list[Node]]) -> list[bool]:
-            return [self._first_failing(part_of(nodes)) is not None for nodes in subsets]
+        @cache
+        def fails(part: Part) -> bool:
+            return self._keep_part(replace(part, in_place=True))
 
-        if not self._keep_part(whole := part_of(graph.nodes)):
-            raise NoAnswer(why_not)
-        fewest = part_of(smallest_run(graph.nodes, fail))
-        return fewest if self._keep_part(fewest) else whole
+        def each_fails(subsets: list[list[Node]]) -> list[bool]:
+            return [fails(graph.part(nodes)) for nodes in subsets]
+
+        layers = _ever_further_from_the_outputs(graph.nodes)
+        if nodes := next((nodes for nodes in layers if fails(graph.part(nodes))), None):
+            smallest_set(nodes, each_fails)
 
     def _smaller_than(self, part: Part) -> Iterator[Part]:
         """Yields it with one output fewer, and then with one operation bypassed."""
@@ -115,22 +120,19 @@ class Reducer:
         for name in left if len(left) > 1 else ():
             yield replace(part, bypassed=(*part.bypassed, name))
 
-    def _first_failing(self, part: Part) -> Draft | None:
-        kind = python_drafts if self._cell.case.has_graph else mlir_drafts
-        drafts: Iterable[Draft] = kind.drafts_of(self._cell, part, self._tools)
-        with contextlib.suppress(CellError):  # the part cannot be written
-            tried = itertools.islice(drafts, self._drafts_needed if self._trials.may_go_on() else 0)
-            for count, draft in enumerate(tried, 1):
-                label = f"a file of {counted(len(draft.operations), 'operation')}"
-                if self._trials.fails(draft, label):
-                    self._drafts_needed = count
-                    return draft
-        return None
-
     def _keep_part(self, part: Part) -> bool:
-        if draft := self._first_failing(part):
-            self._trials.keep(draft)
-        return draft is not None
+        """Returns whether the part fails as a file. If so it is kept, unless one is smaller."""
+        trials, kind = self._trials, python_drafts if self._cell.case.has_graph else mlir_drafts
+        drafts: Iterable[Draft] = kind.drafts_of(self._cell, part, self._tools)
+        tried = itertools.islice(drafts, self._drafts_needed if trials.may_go_on() else 0)
+        with contextlib.suppress(CellError):  # the part cannot be written
+            for count, draft in enumerate(tried, 1):
+                if trials.fails(draft, f"a file of {counted(len(draft.operations), 'operation')}"):
+                    if self._part is None or len(part.nodes) <= len(self._part.nodes):
+                        self._part, self._drafts_needed = part, count
+                        trials.keep(draft)
+                    return True
+        return False
 
     def _keep_first(self, drafts: Iterable[Draft], label: str) -> bool:
         return any(self._trials.keep_if_failing(draft, label) for draft in drafts)
@@ -167,3 +169,13 @@ class Reducer:
             rest = tuple(other for other in cell.case.export_options if other != option)
             cell = if_failing(replace(cell, case=replace(cell.case, export_options=rest)), option)
         return cell
+
+
+def _ever_further_from_the_outputs(nodes: list[Node]) -> Iterator[list[Node]]:
+    """Yields the nodes within 1, 3, 7 ... steps of an output, and last all of them."""
+    near = {node.name for node in nodes if node.is_output}
+    for steps in (2**n for n in range(len(nodes).bit_length())):
+        for _ in range(steps):
+            near |= {name for node in nodes if node.name in near for name in node.reads}
+        yield [node for node in nodes if node.name in near]
+    yield nodes

@@ -1,4 +1,4 @@
-"""Writes one sample of each of PyTorch's own operator tests as the source of a case."""
+"""Writes samples of PyTorch's own operator tests as the source of cases, one for each operator."""
 
 import contextlib
 import itertools
@@ -31,9 +31,11 @@ def write(job: dict[str, Any], directory: Path) -> None:
     warnings.simplefilter("ignore")
     from torch.testing._internal.common_methods_invocations import op_db  # takes seconds
 
-    rng = random.Random(job["seed"])
     usable = [op for op in op_db if not _HAS_NO_ONE_ANSWER.search(op.name)]
-    cases = [case for op in rng.sample(usable, len(usable)) if (case := _case_of(op, rng))]
+    random.Random(job["seed"]).shuffle(usable)
+    rng, start = random.Random(f"{job['seed']} {job['start']}"), job["start"]
+    chosen = (usable[place % len(usable)] for place in range(start, start + job["count"]))
+    cases = [case for op in chosen if (case := _case_of(op, rng))]
     (directory / SAMPLES_FILE).write_text(json.dumps(cases), "utf-8")
 
 
