@@ -46,7 +46,7 @@ def install():
             *map(str, pip),
             "--no-compile",
             "--editable",
-            ".[cluster,dev,lavapipe,models,onnx,stablehlo,turbine]",
+            ".[cluster,dev,hunt,lavapipe,models,onnx,stablehlo,turbine]",
         ],
         cwd=ROOT,
         stdout=subprocess.PIPE,

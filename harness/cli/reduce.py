@@ -85,6 +85,7 @@ def _reduce(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) ->
         f"{relative_to_cwd(written.file)} has {counted(len(operations), 'operation')} of "
         f"{cell.name}, and gives {result.status}: {result.cause}",
         *found,
+        *(f"It fits the known fault {each.name}: {each.title}" for each in result.known_faults),
         f"To run it: {command}",
         script if blames_iree(written.outcome) else "It shows no fault of IREE's to reproduce.",
     ]
@@ -95,6 +96,7 @@ def _reduce(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) ->
         "options": written.options,
         "status": result.status,
         "since": since,
+        "known": [each.name for each in result.known_faults],
         "culprit": culprit,
         "reproduced": fails,
         "explanation": explanation,

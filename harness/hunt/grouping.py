@@ -15,11 +15,12 @@ _TYPES = re.compile(r"!?[\w.]+<[^' ]*>|\b(?:[N?]x)*(?:b?f|[su]?i)\d+\b|\[[N?, -]
 
 
 def why_set_aside(result: Result) -> Aside | None:
-    is_unlowered = unlowered_operation(result) is not None
+    is_lacking = result.failure_kind is FailureKind.UNKNOWN_OPERATION
+    is_unlowered = unlowered_operation(result) is not None and not result.known_faults
     reasons = {
         Aside.MACHINE: result.is_machine_fault,
         Aside.INVALID: result.failed_stage is Stage.BUILD,
-        Aside.UNIMPLEMENTED: result.failure_kind is FailureKind.UNKNOWN_OPERATION or is_unlowered,
+        Aside.UNIMPLEMENTED: is_lacking or is_unlowered,
         Aside.INCONCLUSIVE: result.status is Status.INCONCLUSIVE,
         Aside.EXPORT: result.cause_kind in ("export", "bound"),
     }

@@ -14,6 +14,7 @@ from harness.core.status import Status
 from harness.hunt.investigation import Dating, Investigator, Observer
 from harness.hunt.ledger import Ledger, Record, check_directory, open_ledger
 from harness.hunt.sources import BLOCK, Sources
+from harness.known_faults.listing import known_faults
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import planning, runner
 from harness.runs.request import Request
@@ -44,6 +45,7 @@ def hunt(request: Request, plan: Plan, command: Sequence[str], observer: Observe
     seed, *others = planning.seeds_of(request)
     if others:
         raise UsageError("a hunt takes one --seed. To spread it over machines, use --shard.")
+    known_faults()  # a damaged list is refused now, and not at the first failure
     check_directory(directory, resume=request.resume)
     with runner.open_machines(request) as machines:
         evaluator = machines.evaluator
@@ -91,7 +93,7 @@ class _Hunt:
             own = (n for n in later if n % shard.count == shard.index - 1 and n not in record.done)
             numbers = list(itertools.islice(own, max(BLOCK, _PROGRAMS_PER_JOB * width)))
             record.next = numbers[0] if numbers else record.next
-            record.done = [number for number in record.done if number > record.next]
+            record.done = [number for number in record.done if number >= record.next]
         return numbers
 
     def evaluate(self, numbers: Sequence[int], templates: Sequence[Cell]) -> _Evaluated:

@@ -2,22 +2,23 @@
 
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from harness.bisect.fault import Fault, Seen
 from harness.bisect.probing import NoAnswer, Prober
 from harness.bisect.reducing.reducer import Reduced, Reducer, reducing
 from harness.bisect.reducing.trials import loosened
 from harness.core.cell import Cell
-from harness.core.result import Result
+from harness.core.result import KnownFault, Result
 from harness.hunt import grouping
 from harness.hunt.ledger import Aside, Example, Finding, Ledger
+from harness.known_faults.listing import known_faults
+from harness.known_faults.matching import matching
 from harness.pipeline.evaluator import Evaluator
 from harness.repro import reduced as writing
 from harness.system.cache import key_of
-
-_FINDINGS = "findings"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Observer:
     advance: Callable[[Ledger], None]  # called after each cell
 
 
+@dataclass
+class _SetAside(Exception):
+    reason: Aside
+    result: Result
+
+
 class Investigator:
     """Thread-safe. Failures of one group wait for each other, so only the first is reduced."""
 
@@ -44,98 +51,138 @@ class Investigator:
         observer: Observer,
     ) -> None:
         self._ledger, self._evaluator, self._dating = ledger, evaluator, dating
-        self._is_over, self._say, self._advance = is_over, observer.say, observer.advance
+        self._is_over, self._observer = is_over, observer
         self._locks: dict[str, threading.Lock] = {}
 
     def investigate(self, cell: Cell, result: Result) -> Aside | None:
         """Adds the failure to the ledger. Returns the reason, if it is set aside."""
-        reason = grouping.why_set_aside(result)
-        if not reason:
-            try:
-                prober = Prober(self._evaluator, 1, lambda _: self._advance(self._ledger))
-                reason = self._follow(cell, result, prober)
-            except NoAnswer as why_not:
-                reason, result = Aside.UNCONFIRMED, replace(result, cause=str(why_not))
-        if reason:
-            what = result.operation if reason is Aside.UNIMPLEMENTED else None
-            with self._ledger.changing() as record:
-                examples = record.set_aside.setdefault(reason, {})
-                new = Example(result.cause, result.reproduce)
-                examples.setdefault(what or result.signature or "", new).count += 1
+        try:
+            _refuse_if_no_finding(result)
+            self._follow(cell, result, Prober(self._evaluator, 1, self._note_progress))
+        except _SetAside as aside:
+            reason, result = aside.reason, replace(aside.result, reproduce=result.reproduce)
+        except NoAnswer as why_not:
+            reason, result = Aside.UNCONFIRMED, replace(result, cause=str(why_not))
+        else:
+            return None
+        what = result.operation if reason is Aside.UNIMPLEMENTED else None
+        with self._ledger.changing() as record:
+            examples = record.set_aside.setdefault(reason, {})
+            new = Example(result.cause, result.reproduce)
+            examples.setdefault(what or result.signature or "", new).count += 1
         return reason
 
-    def _follow(self, cell: Cell, result: Result, prober: Prober) -> Aside | None:
-        by_message = grouping.group_by_message(result)
-        with self._lock_of(by_message or cell.label):
-            if by_message and (earlier := self._findings_of(by_message)):
-                return self._count(earlier[0], cell)
+    def _note_progress(self, _line: str) -> None:
+        self._observer.advance(self._ledger)
+
+    def _follow(self, cell: Cell, result: Result, prober: Prober) -> None:
+        # A wrong number may only look like a known fault because of another of its operations.
+        group = grouping.group_by_message(result)
+        known = _name_of(result.known_faults) if group else None
+        with self._lock_of(known or group or cell.label):
+            if group and self._is_counted(cell, group, known):
+                return
             if Fault(result).seen_in(again := prober.results([cell])[0]) is not Seen.PRESENT:
                 raise NoAnswer(f"It gave {result.status}, and then on this machine {again.status}.")
             with reducing(cell, Fault(result), prober, self._is_over) as reducer:
-                if by_message:
-                    return self._add(by_message, reducer, cell, prober)
+                if group:
+                    self._add(group, known, reducer, cell, prober)
+                    return
                 small = reducer.so_far()
+                program = self._evaluator.bundle(small.cell).program
+                diagnosed = replace(small.result, cause_kind=result.cause_kind)
+                known = _name_of(matching(diagnosed, program))
                 group = grouping.group_by_operations(result, small.draft.operations)
-                with self._lock_of(group):
-                    same = (f for f in self._findings_of(group) if _shares(f, small, prober))
-                    if finding := next(same, None):
-                        return self._count(finding, cell)
-                    return self._add(group, reducer, cell, prober)
+                with self._lock_of(known or group):
+                    if not self._is_counted(cell, group, known, partial(_shares, small, prober)):
+                        self._add(group, known, reducer, cell, prober)
 
     def _lock_of(self, name: str) -> threading.Lock:
         return self._locks.setdefault(name, threading.Lock())
 
-    def _findings_of(self, group: str) -> list[Finding]:
-        return [finding for finding in self._ledger.record.findings if finding.group == group]
+    def _is_counted(
+        self,
+        cell: Cell,
+        group: str,
+        known: str | None,
+        is_same: Callable[[Finding], bool] = lambda _: True,
+    ) -> bool:
+        """Adds the cell to the finding that has its fault already, if there is one."""
+        for finding in list(self._ledger.record.findings):
+            if finding.known == known if known else finding.group == group and is_same(finding):
+                with self._ledger.changing():
+                    finding.count += 1
+                    finding.backends += [cell.backend] * (cell.backend not in finding.backends)
+                return True
+        return False
 
-    def _count(self, finding: Finding, cell: Cell) -> Aside | None:
-        with self._ledger.changing():
-            finding.count += 1
-            finding.backends += [cell.backend] * (cell.backend not in finding.backends)
-        return None
-
-    def _add(self, group: str, reducer: Reducer, cell: Cell, prober: Prober) -> Aside | None:
-        self._say(f"reducing {cell.label}: {group}")
-        reduced = reducer.finish()
+    def _add(
+        self, group: str, known: str | None, reducer: Reducer, cell: Cell, prober: Prober
+    ) -> None:
+        if not known:
+            self._observer.say(f"reducing {cell.case.name} on {cell.backend}: {group}")
+        reduced = reducer.so_far() if known else reducer.finish()
         ops = list(map(grouping.short_name, reduced.draft.operations))
-        name = f"{'-'.join(ops[-2:])}-{key_of(group, cell.backend)[:6]}"
-        directory = self._ledger.directory / _FINDINGS / name
-        shutil.rmtree(directory, ignore_errors=True)  # left by a hunt that was killed
+        name = known or f"{'-'.join(ops[-2:])}-{key_of(group, cell.backend)[:6]}"
+        place = f"{'known' if known else 'findings'}/{name}"
+        shutil.rmtree(self._ledger.directory / place, ignore_errors=True)  # a killed hunt's
         try:
-            written = writing.write_case(reduced, prober, directory)
-            result = written.outcome.result
-            if reason := grouping.why_set_aside(result):
-                shutil.rmtree(directory)
-                return reason
-        except NoAnswer:
-            shutil.rmtree(directory)
+            written = writing.write_case(reduced, prober, self._ledger.directory / place)
+            _refuse_if_no_finding(result := written.outcome.result)
+        except (NoAnswer, _SetAside):
+            shutil.rmtree(self._ledger.directory / place)
             raise
-        found, since = list(reduced.found), None
-        if self._dating.is_wanted and not self._is_over():
-            date = writing.dated(written, prober, self._dating.oldest)
-            found, since = [*found, *writing.sentences_of(date)], date.data.get("since")
+        known = known or _name_of(result.known_faults)
+        since, reproduced = (
+            (_first_release_of(known), None) if known else self._report(written, reduced, prober)
+        )
         finding = Finding(
-            file=f"{_FINDINGS}/{name}/{written.file.name}",
+            file=f"{place}/{written.file.name}",
             options=written.options,
             status=result.status,
             operations=len(ops),
             since=since,
-            known=None,
+            known=known,
             cause=result.cause,
             ops=ops,
             backends=[cell.backend],
             program=cell.label,
             is_reduced=reduced.is_complete,
-            reproduced=writing.add_reproducer(written, prober, found),
+            reproduced=reproduced,
             group=group,
         )
         with self._ledger.changing() as record:
             record.findings.append(finding)
-        self._say(f"found {finding.file}: {result.status}: {result.cause}")
-        return None
+        self._observer.say(f"met {known}" if known else f"found {finding.file}: {result.cause}")
+
+    def _report(
+        self, written: writing.Written, reduced: Reduced, prober: Prober
+    ) -> tuple[str | None, bool | None]:
+        """Dates it and writes its reproducer. Returns the release, and whether the script fails."""
+        found, since = list(reduced.found), None
+        if self._dating.is_wanted and not self._is_over():
+            date = writing.dated(written, prober, self._dating.oldest)
+            found, since = [*found, *writing.sentences_of(date)], date.data.get("since")
+            if not date.found:
+                self._observer.say(f"not dated: {date.headline}")
+        return since, writing.add_reproducer(written, prober, found)
 
 
-def _shares(finding: Finding, small: Reduced, prober: Prober) -> bool:
+def _refuse_if_no_finding(result: Result) -> None:
+    if reason := grouping.why_set_aside(result):
+        raise _SetAside(reason, result)
+
+
+def _name_of(faults: Sequence[KnownFault]) -> str | None:
+    return faults[0].name if faults else None
+
+
+def _first_release_of(name: str) -> str | None:
+    first = next((fault.first for fault in known_faults() if fault.name == name), None)
+    return first and first.removeprefix("<=")
+
+
+def _shares(small: Reduced, prober: Prober, finding: Finding) -> bool:
     """Two backends can get one operation wrong for different reasons, so this tries both."""
     if small.cell.backend in finding.backends:
         return True

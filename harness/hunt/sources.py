@@ -55,6 +55,14 @@ def chosen_sources(named: Sequence[str], request: Request) -> list[str]:
     return [source for source in SOURCES if source in (named or default)]
 
 
+def _rng(*seeds: object) -> random.Random:
+    return random.Random(repr(seeds))
+
+
+def generated(seed: int, number: int) -> str:
+    return graph_source("graph", _rng(seed, GRAPHS, number))
+
+
 class Sources:
     def __init__(
         self, names: Sequence[str], seed: int, request: Request, directory: Path, builder: Builder
@@ -65,20 +73,17 @@ class Sources:
         self._samples: dict[int, list[tuple[str, str]]] = {}
         self._families = _families(request, builder) if CATALOGUE in names else []
 
-    def _rng(self, *purpose: object) -> random.Random:
-        return random.Random(repr((self._seed, *purpose)))
-
     def cases(self, number: int, builder: Builder) -> list[Case]:
         """Returns the program, once for each choice of export options."""
         round_, place = divmod(number, len(self._turns))
-        source = self._rng("sources", round_).sample(self._turns, len(self._turns))[place]
-        rng = self._rng(source, number)
+        source = _rng(self._seed, "sources", round_).sample(self._turns, len(self._turns))[place]
         if source == CATALOGUE:
+            rng = _rng(self._seed, source, number)
             case = _changed(rng.choice(rng.choice(self._families)), rng, builder)
         elif source == OPINFO:
             case = self._written(number, *self._sample(round_, builder))
         else:
-            case = self._written(number, "graph", graph_source("graph", rng))
+            case = self._written(number, "graph", generated(self._seed, number))
         return selection.with_export_options([case], self._request)
 
     def _written(self, number: int, function: str, source: str) -> Case:
@@ -117,7 +122,7 @@ class Sources:
         """Adds a block's flags, if the compiler takes them. Every other block has none."""
         if block % 2 == 0:
             return template
-        rng, prepared = self._rng("flags", block), evaluator.prepare(template)
+        rng, prepared = _rng(self._seed, "flags", block), evaluator.prepare(template)
         where = prepared.backend.name, prepared.target.name
         level = [f"--iree-opt-level=O{rng.randint(1, 3)}"]
         preset = preset_flags(rng.choice(list(all_presets({}))), {}, *where)

@@ -15,6 +15,7 @@ from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.iree import releases
 from harness.iree.toolchain import find_toolchain
+from harness.known_faults.matching import matching
 from harness.pipeline.evaluator import Outcome
 from harness.repro.directory import blames_iree, write_repro
 from harness.runs import record, selection, store
@@ -47,6 +48,8 @@ def write_case(reduced: Reduced, prober: Prober, directory: Path) -> Written:
     options = reduced.cell.case.export_options
     cell = replace(reduced.cell, case=replace(case, export_options=options))
     outcome = Diagnostician(evaluator, [cell]).evaluate(cell)
+    if outcome.bundle:
+        outcome.update(known_faults=matching(outcome.result, outcome.bundle.program))
     if Fault(reduced.result).seen_in(outcome.result) is not Seen.PRESENT:
         raise NoAnswer(
             f"The reduced case is flaky: it gave {describe(reduced.result)}, and then, as "

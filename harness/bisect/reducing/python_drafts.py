@@ -102,6 +102,9 @@ class PythonDraft:
 
     def _with_plainer_operands(self) -> Iterator[tuple[str, Snippet]]:
         snippet, names = self.snippet, self.snippet.variables
+        if sum(bool(operand.dynamic) for operand in snippet.operands) > 1:  # they may be tied
+            static = tuple(replace(operand, dynamic=()) for operand in snippet.operands)
+            yield "static sizes", replace(snippet, operands=static)
         for operand in snippet.operands:
             if operand.is_optional:
                 yield f"without {names[operand.name]}", snippet.without(operand)

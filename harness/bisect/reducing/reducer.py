@@ -70,10 +70,12 @@ class Reducer:
         say("-- inputs")
         trials.hold_to_the_best()
         self._simplify_inputs(early=False)
-        cell = trials.cell_of(trials.best)
+        cell, fault = trials.cell_of(trials.best), loosened(trials.result_of(trials.best))
         if trials.may_go_on():
-            cell = self._with_fewest_options(cell, loosened(trials.result_of(trials.best)))
+            cell = self._with_fewest_options(cell, fault)
             found += [f"It needs {' and '.join(cell.flags)}."] * bool(cell.flags)
+        elif self._prober.present(fault, [replace(cell, flags=())], lambda _: "no flags")[0]:
+            cell = replace(cell, flags=())
         result = self._prober.results([cell])[0]
         return Reduced(trials.best, cell, result, found, not trials.was_cut_short)
 

@@ -10,15 +10,19 @@ from harness.core.cell import BuildTools
 from harness.core.errors import CellError
 from harness.core.status import Status
 
+# Shrinking one size can let another shrink further. An error near the limit comes and goes with
+# the values, and would let that go on for long.
+_ROUNDS = 3
+
 
 def shrink_sizes(trials: Trials, tools: BuildTools) -> list[str]:
     """Returns a sentence for each size at which the fault begins."""
     edges: dict[Hashable, str | None] = {}
     if len(ties := _ties(trials, tools)) > 1:
         _try_all_ones(trials, ties)
-    # Shrinking one size can let another shrink further.
-    while [tie for tie in _ties(trials, tools) if _shrink(trials, tie, edges)]:
-        pass
+    for _ in range(_ROUNDS):
+        if not [tie for tie in _ties(trials, tools) if _shrink(trials, tie, edges)]:
+            break
     return [edge for edge in edges.values() if edge]
 
 

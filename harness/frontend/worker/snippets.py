@@ -45,7 +45,7 @@ class _Writer:
     def snippet(self) -> Snippet:
         steps = []
         for name in self._part.nodes:
-            if name in self._part.bypassed and (source := self._first_tensor_of(name)):
+            if name in self._part.bypassed and (source := self._stand_in_for(name)):
                 self._texts[name] = self._value(source)
             else:
                 steps.append(self._step(name))
@@ -56,10 +56,14 @@ class _Writer:
         outputs = tuple(dict.fromkeys(map(self._value, self._part.outputs)))
         return Snippet(tuple(self._operands.values()), tuple(steps), outputs).pruned()
 
-    def _first_tensor_of(self, name: str) -> str | None:
+    def _stand_in_for(self, name: str) -> str | None:
+        """Returns one of its operands, and if it can, one that keeps the part connected."""
         read = (a.of for a in tree_leaves(self._saved.steps[name].args) if isinstance(a, ResultOf))
-        first = next((each for each in read if isinstance(self._values[each], Tensor)), None)
-        return first if isinstance(self._values[name], Tensor) else None
+        tensors = [each for each in read if isinstance(self._values[each], Tensor)]
+        inside = [each for each in tensors if each in self._part.nodes]
+        return (
+            next(iter(inside + tensors), None) if isinstance(self._values[name], Tensor) else None
+        )
 
     def _step(self, name: str) -> Step:
         sizes: list[int] = []
