@@ -14,8 +14,9 @@ from harness.core.errors import UsageError
 from harness.reporting.text import counted, one_line
 from harness.repro import reduced as writing
 from harness.repro.directory import TRIED, blames_iree
-from harness.runs import planning, record, store
+from harness.runs import planning, store
 from harness.runs.request import make_request
+from harness.system import host
 from harness.system.files import relative_to_cwd
 
 
@@ -79,7 +80,7 @@ def _reduce(cells: list[Cell], prober: Prober, arguments: argparse.Namespace) ->
     fails = writing.add_reproducer(written, prober, found)
 
     result, operations = written.outcome.result, reduced.draft.operations
-    command = record.command_for(written.cell, prober.evaluator)
+    command = host.quote(["numerics", "run", relative_to_cwd(written.file), *written.options])
     script = f"{directory / 'repro.sh'} {TRIED[fails]}. The report: {directory / 'README.md'}"
     explanation = [
         f"{relative_to_cwd(written.file)} has {counted(len(operations), 'operation')} of "

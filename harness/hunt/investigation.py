@@ -11,6 +11,7 @@ from harness.bisect.probing import NoAnswer, Prober
 from harness.bisect.reducing.reducer import Reduced, Reducer, reducing
 from harness.bisect.reducing.trials import loosened
 from harness.core.cell import Cell
+from harness.core.errors import UsageError
 from harness.core.result import KnownFault, Result
 from harness.hunt import grouping
 from harness.hunt.ledger import Aside, Example, Finding, Ledger
@@ -18,7 +19,9 @@ from harness.known_faults.listing import known_faults
 from harness.known_faults.matching import matching
 from harness.pipeline.evaluator import Evaluator
 from harness.repro import reduced as writing
+from harness.system import tracebacks
 from harness.system.cache import key_of
+from harness.system.faults import MachineFault
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,14 @@ class Investigator:
             reason, result = aside.reason, replace(aside.result, reproduce=result.reproduce)
         except NoAnswer as why_not:
             reason, result = Aside.UNCONFIRMED, replace(result, cause=str(why_not))
+        except MachineFault as fault:
+            reason, result = Aside.MACHINE, replace(result, cause=fault.cause)
+        except (UsageError, OSError):
+            raise
+        except Exception as error:  # or the hunt would end here each time that it is resumed
+            cause = f"internal error ({type(error).__name__}); {tracebacks.kept(error)}"
+            reason, result = Aside.HARNESS, replace(result, cause=cause)
+            self._observer.say(f"{cell.case.name}: {cause}")
         else:
             return None
         what = result.operation if reason is Aside.UNIMPLEMENTED else None

@@ -31,6 +31,7 @@ class Aside(StrEnum):
     EXPORT = "export"  # the exported graph is wrong already
     UNCONFIRMED = "unconfirmed"  # it did not repeat here, or not as a file of its own
     MACHINE = "machine"
+    HARNESS = "harness"  # an internal error, while it was reduced
 
 
 @dataclass

@@ -22,7 +22,6 @@ from harness.pipeline.evaluator import Evaluator
 from harness.runs import selection, store
 from harness.runs.presets import all_presets, candidate_fix_flags, preset_flags
 from harness.runs.request import Request
-from harness.system.files import id_of_path
 
 GRAPHS, OPINFO, CATALOGUE = SOURCES = ("graphs", "opinfo", "catalogue")
 # This many programs in a row share their flags, since each new set is tried out first.
@@ -91,7 +90,8 @@ class Sources:
         with store.writing_to(self._directory):
             self._directory.mkdir(parents=True, exist_ok=True)
             file.write_text(_HEAD + source, "utf-8")
-        return PythonCase(f"{function}_{number}", id_of_path(file), str(file.absolute()), function)
+        identity = f"{function}_{number}", selection.id_in_file(file, function)
+        return PythonCase(*identity, str(file.resolve()), function)
 
     def forget(self, number: int) -> None:
         """Removes a program's file. Its number gives it again."""

@@ -45,8 +45,9 @@ def write_case(reduced: Reduced, prober: Prober, directory: Path) -> Written:
     request = Request((own.file,), functions=functions, iree=reduced.cell.toolchain, **files)
     programs, mlir = selection.select(request, evaluator.builder.declared_in)
     (case,) = (*programs, *mlir)
-    options = reduced.cell.case.export_options
-    cell = replace(reduced.cell, case=replace(case, export_options=options))
+    tried = reduced.cell.case
+    case = replace(case, export_options=tried.export_options, time_limit=tried.time_limit)
+    cell = replace(reduced.cell, case=case)
     outcome = Diagnostician(evaluator, [cell]).evaluate(cell)
     if outcome.bundle:
         outcome.update(known_faults=matching(outcome.result, outcome.bundle.program))
@@ -55,7 +56,10 @@ def write_case(reduced: Reduced, prober: Prober, directory: Path) -> Written:
             f"The reduced case is flaky: it gave {describe(reduced.result)}, and then, as "
             f"{own.file}, {describe(outcome.result)}."
         )
-    return Written(Path(own.file), cell, outcome, record.arguments_for(cell, evaluator)[1:])
+    options, settings = record.arguments_for(cell, evaluator)[1:], evaluator.settings
+    if (own_limit := settings.for_case(case).timeout) != settings.timeout:
+        options += ["--timeout", f"{own_limit:g}"]
+    return Written(Path(own.file), cell, outcome, options)
 
 
 def dated(written: Written, prober: Prober, old: str | None) -> Answer:

@@ -69,7 +69,11 @@ def test_a_fault_is_found_reduced_dated_and_grouped_across_an_interruption(
     assert answer.status == 0, answer.err
     (found,) = read("out/findings.json")
     assert {key: found[key] for key in ("status", "operations", "since", "known", "count")} == {
-        "status": "mismatch", "operations": 1, "since": "3.11.0", "known": None, "count": 2
+        "status": "mismatch",
+        "operations": 1,
+        "since": "3.11.0",
+        "known": None,
+        "count": 2,
     }
     assert "x = torch.ones([1, 1" in Path("out", found["file"]).read_text()
     again = numerics.run(Path("out", found["file"]), *found["options"], backend=None, variant=None)
@@ -142,7 +146,10 @@ def test_a_catalogue_case_gets_other_sizes_and_flags_but_keeps_what_was_set(scri
 
 def test_an_operator_test_becomes_a_case_that_runs(numerics, scripted):
     require(not extras.why_missing("hunt"), "the extra `hunt`")
-    assert numerics("hunt", "--source=opinfo", "--programs=1", "--seed=1", *CELL, "--out=out").status == 0
+    assert (
+        numerics("hunt", "--source=opinfo", "--programs=1", "--seed=1", *CELL, "--out=out").status
+        == 0
+    )
     assert read("out/hunt.json")["cells"] == {"pass": 1}
 
 

@@ -76,7 +76,8 @@ class Trials:
         case = write(draft, self._scratch / key_of(hashes))
         options = self._cell.case.export_options if case.has_graph else ()
         variant = case.fixed_variant or self._cell.variant
-        return replace(self._cell, case=replace(case, export_options=options), variant=variant)
+        case = replace(case, export_options=options, time_limit=self._cell.case.time_limit)
+        return replace(self._cell, case=case, variant=variant)
 
     def result_of(self, draft: Draft, label: str = "") -> Result:
         return self._prober.results([self.cell_of(draft)], lambda _: label, can_skip=True)[0]
