@@ -112,7 +112,7 @@ class Snippet:
         """Returns the program's statements."""
         names = self.variables
         names |= {o.name: f"{names[o.name]}.to({o.dtype})" for o in self.operands if o.is_cast}
-        lines = []
+        lines: list[str] = []
         for step in self.steps:
             sizes = {f"n{index}": size for index, size in enumerate(step.sizes)}
             call = Template(step.call).substitute(names | sizes)

@@ -13,6 +13,7 @@ from harness.bisect.reducing.trials import write
 from harness.bisect.versions import first_release, releases_between
 from harness.core.cell import Cell
 from harness.core.errors import UsageError
+from harness.importers.cases import MlirCase
 from harness.iree import releases
 from harness.iree.toolchain import find_toolchain
 from harness.known_faults.matching import matching
@@ -40,11 +41,12 @@ def write_case(reduced: Reduced, prober: Prober, directory: Path) -> Written:
     evaluator, directory = prober.evaluator, directory.absolute()
     with store.writing_to(directory):
         own = write(reduced.draft, directory)
-    files = {name: getattr(own, name, ()) for name in ("inputs", "parameters")}
-    functions = () if own.has_graph or not own.function else (own.function,)
-    request = Request((own.file,), functions=functions, iree=reduced.cell.toolchain, **files)
-    programs, mlir = selection.select(request, evaluator.builder.declared_in)
-    (case,) = (*programs, *mlir)
+    request = Request((own.file,), iree=reduced.cell.toolchain)
+    if isinstance(own, MlirCase):
+        request = replace(request, inputs=own.inputs, parameters=own.parameters)
+        request = replace(request, functions=(own.function,))
+    programs, files = selection.select(request, evaluator.builder.declared_in)
+    case = programs[0] if programs else files[0]
     tried = reduced.cell.case
     case = replace(case, export_options=tried.export_options, time_limit=tried.time_limit)
     cell = replace(reduced.cell, case=case)

@@ -66,7 +66,8 @@ class PythonDraft:
         return np.asarray(self.arrays[operand.name][tuple(map(slice, operand.shape))])
 
     def files(self) -> dict[str, bytes]:
-        names, inputs, constants = self.snippet.variables, {}, []
+        names, inputs = self.snippet.variables, {}
+        constants: list[str] = []
         for operand in self.snippet.operands:
             variable, array = names[operand.name], self._array(operand)
             dtype = operand.dtype if self.is_as_is or array.dtype.kind != "f" else None

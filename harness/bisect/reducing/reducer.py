@@ -14,7 +14,7 @@ from harness.bisect.nodes import fewest_nodes, is_in_the_update
 from harness.bisect.parts import Graph
 from harness.bisect.probing import NoAnswer, Prober
 from harness.bisect.reducing import mlir_drafts, python_drafts
-from harness.bisect.reducing.sizes import shrink_sizes
+from harness.bisect.reducing.sizes import edges_of, shrink_sizes
 from harness.bisect.reducing.trials import Draft, Trials, loosened
 from harness.bisect.search import smallest_set
 from harness.core.cell import Cell
@@ -66,10 +66,11 @@ class Reducer:
         trials, say = self._trials, self._prober.say
         say("-- sizes")
         self._simplify_inputs(early=True)
-        found = shrink_sizes(trials, self._tools)
+        shrink_sizes(trials, self._tools)
         say("-- inputs")
         trials.hold_to_the_best()
         self._simplify_inputs(early=False)
+        found = list(edges_of(trials, self._tools))
         cell, fault = trials.cell_of(trials.best), loosened(trials.result_of(trials.best))
         if trials.may_go_on():
             cell = self._with_fewest_options(cell, fault)
@@ -118,9 +119,9 @@ class Reducer:
         for name in part.outputs:
             if name in read or part.in_place:
                 yield replace(part, outputs=tuple(other for other in part.outputs if other != name))
-        left = [name for name in part.nodes if name not in part.bypassed]
-        for name in left if len(left) > 1 else ():
-            yield replace(part, bypassed=(*part.bypassed, name))
+        for name in part.nodes if len(self._trials.best.operations) > 1 else ():
+            if name not in part.bypassed:
+                yield replace(part, bypassed=(*part.bypassed, name))
 
     def _keep_part(self, part: Part) -> bool:
         """Returns whether the part fails as a file. If so it is kept, unless one is smaller."""

@@ -1,7 +1,7 @@
 """Shrinks the sizes of the best draft, as far as it still fails."""
 
 import contextlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 
 from harness.bisect.reducing.trials import Draft, Trials
@@ -15,15 +15,23 @@ from harness.core.status import Status
 _ROUNDS = 3
 
 
-def shrink_sizes(trials: Trials, tools: BuildTools) -> list[str]:
-    """Returns a sentence for each size at which the fault begins."""
-    edges: dict[Hashable, str | None] = {}
+def shrink_sizes(trials: Trials, tools: BuildTools) -> None:
+    searched: set[Hashable] = set()
     if len(ties := _ties(trials, tools)) > 1:
         _try_all_ones(trials, ties)
     for _ in range(_ROUNDS):
-        if not [tie for tie in _ties(trials, tools) if _shrink(trials, tie, edges)]:
+        if not [tie for tie in _ties(trials, tools) if _shrink(trials, tie, searched)]:
             break
-    return [edge for edge in edges.values() if edge]
+
+
+def edges_of(trials: Trials, tools: BuildTools) -> Iterator[str]:
+    """Yields a sentence for each size of the best draft that is the first to fail."""
+    for tie in _ties(trials, tools):
+        size, name = trials.best.size_of(tie), trials.best.name_of(tie)
+        if size > 1 and (below := _valid_at(trials, tie, size - 1)):
+            status = trials.result_of(below, f"{size - 1} for {name}").status
+            if word := {Status.PASS: "passes", Status.COMPILED: "compiles"}.get(status):
+                yield f"It fails with {size} for {name}, and {word} with {size - 1}."
 
 
 def _ties(trials: Trials, tools: BuildTools) -> Sequence[Hashable]:
@@ -39,25 +47,24 @@ def _try_all_ones(trials: Trials, ties: Sequence[Hashable]) -> None:
     trials.keep_if_failing(draft, "1 for every size")
 
 
-def _shrink(trials: Trials, tie: Hashable, edges: dict[Hashable, str | None]) -> bool:
+def _valid_at(trials: Trials, tie: Hashable, size: int) -> Draft | None:
+    drafts = trials.best.resized(tie, size) if trials.may_go_on() else ()
+    return next(filter(trials.is_valid, drafts), None)
+
+
+def _shrink(trials: Trials, tie: Hashable, searched: set[Hashable]) -> bool:
     start, name = trials.best.size_of(tie), trials.best.name_of(tie)
-    base = trials.best
+    failing: dict[int, Draft] = {}
 
     @cache
-    def draft_at(size: int) -> Draft | None:
-        return next(filter(trials.is_valid, base.resized(tie, size)), None)
-
     def fails(size: int) -> bool:
-        draft = draft_at(size) if trials.may_go_on() else None
-        return draft is not None and trials.fails(draft, f"{size} for {name}")
+        if (draft := _valid_at(trials, tie, size)) and trials.fails(draft, f"{size} for {name}"):
+            failing[size] = draft
+        return size in failing
 
-    is_settled = start == 1 or (tie in edges and not fails(start - 1))
-    size = start if is_settled else smallest_size(start, fails)
-    if size < start and (smaller := draft_at(size)):
-        trials.keep(smaller)
-    edges[tie] = None
-    if size > 1 and trials.may_go_on() and (below := draft_at(size - 1)):
-        status = trials.result_of(below, f"{size - 1} for {name}").status
-        if word := {Status.PASS: "passes", Status.COMPILED: "compiles"}.get(status):
-            edges[tie] = f"It fails with {size} for {name}, and {word} with {size - 1}."
-    return size < start
+    if start > 1 and (tie not in searched or fails(start - 1)):
+        smallest_size(start, fails)
+    searched.add(tie)
+    if failing:
+        trials.keep(failing[min(failing)])
+    return bool(failing)
