@@ -38,6 +38,8 @@ _ONLY_MOVES = re.compile(
     r"|(collapse|expand)_shape|broadcast.*|flatten|_to_copy|cast|convert|contiguous",
     re.IGNORECASE,
 )
+_HOLDS_WEIGHTS = re.compile(r".*([cC]onstant|literal|global[._]load\w*)")
+_LEAST_WEIGHTS = 2
 # They describe the arguments and results that the function had.
 _OF_THE_SIGNATURE = ("arg_attrs", "res_attrs", "tied_operands", "iree.reflection")
 
@@ -88,6 +90,12 @@ class _Function:
     def read_by(self, ops: Iterable[ir.Operation]) -> list[str]:
         return list(dict.fromkeys(self.nodes[self.makers[v]] for v in self.behind(ops)[1]))
 
+    @property
+    def effects(self) -> list[int]:
+        """The places of the operations that update an argument or a global."""
+        ops = enumerate(self.body)
+        return [place for place, op in ops if not len(op.results) and "bind_" not in op.name]
+
     def text(self, *, with_locations: bool = False) -> str:
         return str(self.module.operation.get_asm(enable_debug_info=with_locations))
 
@@ -95,7 +103,7 @@ class _Function:
 def write_graph(job: dict[str, Any], directory: Path) -> None:
     function = _Function(bundle := Bundle.open(Path(job["bundle"])))
     lines = bundle.program.read_text("utf-8").split("\n")
-    effects = [op for op in function.body if not len(op.results) and "bind_" not in op.name]
+    effects = [function.body[place] for place in function.effects]
     outputs = set(function.read_by([function.terminator, *effects]))
     nodes = []
     for index, (place, name) in enumerate(function.nodes.items()):
@@ -125,6 +133,18 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
     block, body = function.block, function.body
     places = {name: place for place, name in function.nodes.items()}
     inside = {places[name] for name in part.nodes}
+    results = [result for name in part.outputs for result in body[places[name]].results]
+    for place in function.effects if part.in_place else ():
+        if set(function.read_by([body[place]])) <= set(part.nodes):
+            inside.add(place)
+    for name in sorted(part.bypassed, key=places.__getitem__):
+        op = body[places[name]]
+        alike = [value for value in op.operands if [value.type] == [r.type for r in op.results]]
+        # An output must still come from within the part.
+        if alike and (op.result not in results or function.makers.get(alike[0]) in inside):
+            op.result.replace_all_uses_with(alike[0])
+            results = [alike[0] if value == op.result else value for value in results]
+            inside.remove(places[name])
     supporting, taken = function.behind(body[place] for place in sorted(inside))
     origins: list[tuple[str | None, int]] = [(None, n) for n in range(len(block.arguments))]
     with function.module.context, ir.Location.unknown():
@@ -133,7 +153,12 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
             if part.isolated or maker not in inside:
                 origins.append((function.nodes[maker], list(body[maker].results).index(value)))
                 value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
-        results = [result for name in part.outputs for result in body[places[name]].results]
+        for place in sorted(supporting) if part.lifted else ():
+            if _holds_weights(body[place]):
+                supporting.remove(place)
+                origins.append(("", 0))  # no node has that name, so its values are generated
+                value = body[place].result
+                value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
         ir.Operation.create(
             function.terminator.name, operands=results, ip=ir.InsertionPoint(function.terminator)
         )
@@ -156,7 +181,17 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
         types = {"arguments": list(map(str, arguments)), "results": list(map(str, returned))}
     function.run_pass("symbol-dce")
     (directory / PART_FILE).write_text(function.text(), "utf-8")
-    (directory / PART_VALUES_FILE).write_text(json.dumps({"origins": origins, **types}), "utf-8")
+    kept = [name_of(body[place]) for place in sorted(inside)]
+    values = {"origins": origins, "operations": kept, **types}
+    (directory / PART_VALUES_FILE).write_text(json.dumps(values), "utf-8")
+
+
+def _holds_weights(op: ir.Operation) -> bool:
+    if len(op.results) != 1 or not _HOLDS_WEIGHTS.fullmatch(name_of(op)):
+        return False
+    slot = parse_type(str(op.result.type))
+    is_float = slot.is_tensor and not slot.is_mutable and "float" in (slot.dtype or "")
+    return is_float and _elements(op.result) >= _LEAST_WEIGHTS
 
 
 def _is_node(op: ir.Operation) -> bool:
