@@ -24,3 +24,8 @@ def to_uint8():
 @harness.case
 def and_operator():
     return (lambda a, b: a & b), (torch.tensor(True), torch.tensor([True, False]))
+
+
+@harness.case
+def to_fp8():
+    return (lambda x: x.to(torch.float8_e4m3fn)), (torch.tensor([0.0150, 0.0154, -0.0155, 0.02]),)

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness.core.errors import UsageError
+from harness.core.export_options import of_the_program
 from harness.core.result import Result
 from harness.history import records
 from harness.history.points import Point, point_of, worst_of
@@ -177,4 +178,5 @@ class _SeriesBuilder:
 def _slot(run: PastRun, result: Result) -> object:
     """Returns a key for the cell that survives changes to its flags or default parameters."""
     swept = _sorted_json({name: result.params.get(name) for name in result.overridden})
-    return run.machine, result.case_id, swept, result.backend, result.variant, result.flag_trial
+    program = result.case_id, swept, of_the_program(result.export_options)
+    return run.machine, program, result.backend, result.variant, result.flag_trial

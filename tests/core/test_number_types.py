@@ -9,7 +9,7 @@ from harness.core.number_types import BY_MLIR, NUMBER_TYPES
 @pytest.mark.parametrize("each", NUMBER_TYPES, ids=lambda each: each.name)
 def test_the_table_agrees_with_the_libraries(each):
     assert (each.dtype.name, each.dtype.itemsize) == (each.name, each.bytes)
-    assert each.in_numpy == (each.dtype.kind != "V")
+    assert each.in_numpy == (each.dtype.type.__module__ == "numpy")
     assert BY_MLIR[each.mlir] is each
     if each.eps:
         info = ml_dtypes.finfo(each.dtype)
