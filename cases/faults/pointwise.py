@@ -29,3 +29,8 @@ def and_operator():
 @harness.case
 def to_fp8():
     return (lambda x: x.to(torch.float8_e4m3fn)), (torch.tensor([0.0150, 0.0154, -0.0155, 0.02]),)
+
+
+@harness.case
+def divide_bytes():
+    return (lambda x: x // 16), (torch.zeros(1, dtype=torch.uint8),)

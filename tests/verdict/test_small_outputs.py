@@ -46,3 +46,12 @@ def test_an_f32_function_may_be_a_few_places_off_where_it_is_flat():
     verdict = judge_of(torch.tanh, torch.full((2, 16), 5.0), variant="f32")
     assert verdict(lambda x: x.tanh() - 3 * 2.0**-24).status == "pass"
     assert verdict(lambda x: x.tanh() - 30 * 2.0**-24).status == "mismatch"
+
+
+def test_a_log_softmax_may_round_its_sum_along_any_axis():
+    def in_f16(x):
+        shifted = x - x.amax(0, keepdim=True)
+        return shifted - shifted.exp().sum(0, keepdim=True).log()
+
+    x = torch.randn(2, 64, 1, generator=torch.manual_seed(0)) * 2
+    assert judge_of(lambda x: x.log_softmax(0), x)(in_f16).status == "pass"

@@ -146,7 +146,8 @@ def _size_of_steps(op: OpOverload, arguments: Arguments, reference: Tensor) -> T
     if name in ("sigmoid", "silu"):  # their steps add positive terms, multiply and divide
         return size
     if name == "_log_softmax":
-        return _typical(size).clamp(max=1)
+        along = arguments["dim"], -1
+        return _typical(size.transpose(*along)).clamp(max=1).transpose(*along)
     if operations.is_pointwise(op):  # it works with its own element and with constants
         own = map(magnitudes, filter(is_floating, arguments.values()))
         return torch.minimum(_typical(size), reduce(torch.maximum, own, torch.ones(())))
