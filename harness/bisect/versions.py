@@ -69,10 +69,11 @@ def first_release(cell: Cell, prober: Prober, versions: list[str]) -> Answer:
     fault = Fault(after, in_any_words=True)
     if fault.seen_in(before) is not Seen.PRESENT:
         answer = search.find(old, new, fault, broke=True)
-        return replace(answer, data=answer.data | {"since": answer.data["after"]})
+        dates = {"since": answer.data["after"], "may_be_older": bool(answer.data["skipped"])}
+        return replace(answer, data=answer.data | dates)
     which = "that was tried" if old == 0 else "that knows its flags and operations"
     headline = f"It fails in the same way with IREE {versions[old]}, the oldest {which}."
-    return Answer(headline, data={"since": versions[old]})
+    return Answer(headline, data={"since": versions[old], "may_be_older": True})
 
 
 class _Search:

@@ -100,7 +100,8 @@ def _counts(record: Record) -> str:
 
 def _summary(record: Record, directory: Path) -> Iterator[str]:
     for finding in record.new_findings:
-        since = f", since {finding.since}" if finding.since else ""
+        since = f", since {finding.since}" + " or before" * finding.may_be_older
+        since = since if finding.since else ""
         ops = (
             ", ".join(finding.ops) if finding.operations < 6 else f"{finding.operations} operations"
         )

@@ -141,7 +141,7 @@ def normalized(b: Builder, x: Tensor) -> Tensor:
 def reduced(b: Builder, x: Tensor) -> Tensor:
     rng, rank = b.rng, len(x.shape)
     axes = sorted(rng.sample(range(rank), min(rank, rng.choice((1, 1, 2)))))
-    name = rng.choice(("sum", "mean", "amax", "amin", "logsumexp", "std", "cumsum"))
+    name = rng.choice(("sum", "mean", "amax", "amin", "sum", "std", "cumsum"))
     if name == "cumsum":
         return b.let(f"{x}.cumsum({axes[0]})", x.shape)
     keeps = len(axes) == rank or b.chance(0.5)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from harness.bisect.fault import Fault, Seen
-from harness.bisect.probing import NoAnswer, Prober
+from harness.bisect.probing import Answer, NoAnswer, Prober
 from harness.bisect.reducing.reducer import Reduced, Reducer, reducing
 from harness.bisect.reducing.trials import loosened
 from harness.core.cell import Cell
@@ -120,7 +120,9 @@ class Investigator:
     ) -> bool:
         """Adds the cell to the finding that has its fault already, if there is one."""
         for finding in list(self._ledger.record.findings):
-            if finding.known == known if known else finding.group == group and is_same(finding):
+            # What does not fit a known fault may be a new one, though of the same operation.
+            is_open = finding.group == group and (finding.is_reduced or not finding.known)
+            if finding.known == known if known else is_open and is_same(finding):
                 with self._ledger.changing():
                     finding.count += 1
                     finding.backends += [cell.backend] * (cell.backend not in finding.backends)
@@ -144,39 +146,34 @@ class Investigator:
             shutil.rmtree(self._ledger.directory / place)
             raise
         known = known or _name_of(result.known_faults)
-        since, reproduced = (
-            (_first_release_of(known), None) if known else self._report(written, reduced, prober)
-        )
+        date = _date_of(known) if known else self._dated(written, prober)
+        found = [*reduced.found, *writing.sentences_of(date)]
         finding = Finding(
             file=f"{place}/{written.file.name}",
             options=written.options,
             status=result.status,
             operations=len(ops),
-            since=since,
+            since=date.data.get("since"),
+            may_be_older=date.data.get("may_be_older", True),
             known=known,
             cause=result.cause,
             ops=ops,
             backends=[cell.backend],
             program=cell.label,
             is_reduced=reduced.is_complete,
-            reproduced=reproduced,
+            reproduced=None if known else writing.add_reproducer(written, prober, found),
             group=group,
         )
         with self._ledger.changing() as record:
             record.findings.append(finding)
         self._observer.say(f"met {known}" if known else f"found {finding.file}: {result.cause}")
 
-    def _report(
-        self, written: writing.Written, reduced: Reduced, prober: Prober
-    ) -> tuple[str | None, bool | None]:
-        """Dates it and writes its reproducer. Returns the release, and whether the script fails."""
-        found, since = list(reduced.found), None
-        if self._dating.is_wanted and not self._is_over():
-            date = writing.dated(written, prober, self._dating.oldest)
-            found, since = [*found, *writing.sentences_of(date)], date.data.get("since")
-            if not date.found:
-                self._observer.say(f"not dated: {date.headline}")
-        return since, writing.add_reproducer(written, prober, found)
+    def _dated(self, written: writing.Written, prober: Prober) -> Answer:
+        if not self._dating.is_wanted or self._is_over():
+            return Answer("", found=False)
+        if not (date := writing.dated(written, prober, self._dating.oldest)).found:
+            self._observer.say(f"not dated: {date.headline}")
+        return date
 
 
 def _refuse_if_no_finding(result: Result) -> None:
@@ -188,9 +185,10 @@ def _name_of(faults: Sequence[KnownFault]) -> str | None:
     return faults[0].name if faults else None
 
 
-def _first_release_of(name: str) -> str | None:
-    first = next((fault.first for fault in known_faults() if fault.name == name), None)
-    return first and first.removeprefix("<=")
+def _date_of(name: str) -> Answer:
+    first = next((fault.first for fault in known_faults() if fault.name == name), None) or "<="
+    since = first.removeprefix("<=")
+    return Answer("", data={"since": since or None, "may_be_older": since != first})
 
 
 def _shares(small: Reduced, prober: Prober, finding: Finding) -> bool:

@@ -41,6 +41,7 @@ class Finding:
     status: Status
     operations: int
     since: str | None
+    may_be_older: bool  # no release just before that one was seen to lack it
     known: str | None
     cause: str | None
     ops: list[str]

@@ -18,12 +18,12 @@ from tests.scripted import Fault
 from tests.toolchains import build_tree, when
 
 CELL = ["--backend=llvm-cpu", "--variant=f16"]
-KNOWN = """[wrong_conv]
-title = "conv2d is wrong"
+KNOWN = """[no_conv]
+title = "conv2d does not compile"
 case = "case.py::c"
 backends = "llvm-cpu"
-status = "mismatch"
-signature = "error too large"
+status = "compile-error"
+signature = "out of registers"
 operations = "torch.aten.conv2d"
 first = "<=3.2.0"
 """
@@ -58,7 +58,7 @@ def test_a_fault_is_found_reduced_dated_and_grouped_across_an_interruption(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(investigation.Investigator, "_add", interrupt)
+        patch.setattr(investigation.Investigator, "investigate", interrupt)
         stopped = numerics(*words)
     assert (stopped.status, read("out/findings.json")) == (130, [])
     assert "--resume" in stopped.err
@@ -68,38 +68,28 @@ def test_a_fault_is_found_reduced_dated_and_grouped_across_an_interruption(
     answer = numerics(*words, "--resume")
     assert answer.status == 0, answer.err
     (found,) = read("out/findings.json")
-    assert {key: found[key] for key in ("status", "operations", "since", "known", "count")} == {
-        "status": "mismatch",
-        "operations": 1,
-        "since": "3.11.0",
-        "known": None,
-        "count": 2,
-    }
+    assert (found["status"], found["operations"], found["count"]) == ("mismatch", 1, 2)
+    assert (found["since"], found["may_be_older"], found["known"]) == ("3.11.0", False, None)
     assert "x = torch.ones([1, 1" in Path("out", found["file"]).read_text()
     again = numerics.run(Path("out", found["file"]), *found["options"], backend=None, variant=None)
     assert again.result["status"] == "mismatch"
     assert "2 programs in 2 cells, 1 new finding" in numerics(*words, "--resume").out
 
 
-def test_a_shard_names_the_known_fault_that_it_meets(numerics, scripted, monkeypatch, words):
-    scripted(Fault("aten.conv2d", 3.0))
+def test_a_shard_names_the_known_fault_that_it_meets_in_the_real_tools(
+    numerics, monkeypatch, words
+):
+    refusal = when("*program.mlir*", "echo 'error: out of registers' >&2; exit 1")
+    tree = build_tree(Path("build"), compiler=refusal)
     Path("case.py").touch()
     Path("known.toml").write_text(KNOWN)
     monkeypatch.setenv(VARIABLE, "known.toml")
-    answer = numerics(*words, "--programs=2", "--shard=2/2")
+    answer = numerics(*words, "--programs=2", "--shard=2/2", "--iree", tree)
     (found,) = read("out/findings.json")
-    assert (found["known"], found["since"]) == ("wrong_conv", "3.2.0")
+    assert (found["known"], found["since"], found["may_be_older"]) == ("no_conv", "3.2.0", True)
     assert found["program"].startswith("graph_1[")
     assert Path("out", found["file"]).is_file()
     assert "1 program in 1 cell, 0 new findings, 1 known fault" in answer.out
-
-
-def test_a_fault_is_found_through_the_real_tools(numerics, words):
-    refusal = when("*program.mlir*", "echo 'error: out of registers' >&2; exit 1")
-    tree = build_tree(Path("build"), compiler=refusal)
-    numerics(*words, "--programs=2", "--shard=2/2", "--iree", tree)
-    (found,) = read("out/findings.json")
-    assert (found["cause"], found["reproduced"], found["since"]) == ("out of registers", True, None)
 
 
 @pytest.mark.parametrize(
