@@ -28,6 +28,7 @@ def derived_flag(name: str, device: Mapping[str, Any], toolchain: Toolchain) -> 
     limits = (
         f"compute = {'|'.join(device['compute'])}, storage = {'|'.join(device['storage'])}, "
         f"subgroup = {'|'.join(device['subgroup']) or 'none'}, "
+        "dot = none, mma = [], "  # optional only from IREE 3.7
         f"subgroup_size_choices = [{device['subgroup_size']}], "
         f"max_workgroup_sizes = {sizes}, "
         f"max_thread_count_per_workgroup = {device['max_threads']}, "
