@@ -147,3 +147,14 @@ def mmdit_block(image_tokens: int = 256, text_tokens: int = 154) -> _Case:
     block = _library("diffusers.models.attention").JointTransformerBlock(1536, 24, 64)
     tokens = torch.randn(1, image_tokens, 1536), torch.randn(1, text_tokens, 1536)
     return block, tokens, {"temb": torch.randn(1, 1536)}
+
+
+@harness.case
+def int8_feed_forward(tokens: int = 154) -> _Case:
+    """torchao quantises the weights once, and the activations of each token as it runs."""
+    torchao = _library("torchao.quantization")
+    block = _library("diffusers.models.attention").FeedForward(
+        1536, activation_fn="gelu-approximate"
+    )
+    torchao.quantize_(block, torchao.Int8DynamicActivationInt8WeightConfig())
+    return block, (torch.randn(1, tokens, 1536),), {}

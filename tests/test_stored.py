@@ -16,6 +16,7 @@ from harness.bisect.frozen import Frozen
 from harness.core.bundle import Bundle
 from harness.history.review import Review
 from harness.history.series import read_history
+from harness.hunt.ledger import Record, open_ledger
 from harness.runs.store import open_run
 from tests.toolchains import build_tree, miscompiling
 
@@ -95,3 +96,12 @@ def test_a_frozen_fault_tells_a_bad_build_from_a_good_one(numerics, bad):
 
 def test_harvested_cases_run(numerics, scripted):
     assert numerics.run("harvested/harvested.py").result["status"] == "pass"
+
+
+def test_a_hunt_of_format_1_resumes_with_all_that_it_had():
+    shutil.copytree(STORED.with_name("hunt-1"), "hunt1")
+    before = json.loads(Path("hunt1/hunt.json").read_text())
+    with open_ledger(Path("hunt1"), Record(before["request"], "")) as ledger:
+        assert len(ledger.record.new_findings) == 1
+    after = json.loads(Path("hunt1/hunt.json").read_text())
+    assert after | {"seconds": 0} == before | {"seconds": 0}
