@@ -54,7 +54,8 @@ def fp8_attention(
     def program(q: Tensor, k: Tensor, v: Tensor, scale: Tensor) -> Tensor:
         scores = q.float() @ k.float().mT * (scale.float() * scale.float() * head_dim**-0.5)
         probabilities = (scores.softmax(-1) * 224).to(v.dtype)
-        return (probabilities.float() @ v.float() * (scale.float() / 224)).to(scale.dtype)
+        weighed: Tensor = probabilities.float() @ v.float()
+        return (weighed * (scale.float() / 224)).to(scale.dtype)
 
     return program, (q, k, v, scale)
 

@@ -32,3 +32,9 @@ def narrow_conv(channels=128, size=8):
 def same_padding():
     inputs = torch.randn(1, 1, 4, 4), torch.randn(1, 1, 2, 2)
     return (lambda x, w: F.conv2d(x, w, padding="same")), inputs
+
+
+@harness.case
+def signed_bytes():
+    ones = torch.ones(32, 8, dtype=torch.int8)
+    return torch._int_mm, (-ones, ones.T.contiguous())

@@ -108,7 +108,8 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     declared_in = partial(evaluator.builder.declared_in, workers=workers)
     programs, files = selection.select(request, declared_in)
     programs = selection.swept(programs, sweeps, evaluator.builder.declared_in)
-    programs, files = (selection.with_export_options(each, request) for each in (programs, files))
+    programs = selection.with_export_options(programs, request)
+    selection.with_export_options(files, request)  # refuses --backward
     if request.asks_for_export and not any(case.has_graph for case in programs):
         raise UsageError(
             f"MLIR is compiled as it is written, and --{min(request.export_choices)} is for "

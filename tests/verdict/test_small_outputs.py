@@ -55,3 +55,9 @@ def test_a_log_softmax_may_round_its_sum_along_any_axis():
 
     x = torch.randn(2, 64, 1, generator=torch.manual_seed(0)) * 2
     assert judge_of(lambda x: x.log_softmax(0), x)(in_f16).status == "pass"
+
+
+def test_a_comparison_of_values_that_are_equal_but_for_f32_roundings_may_go_either_way():
+    x = torch.rand(64, generator=torch.manual_seed(0))
+    verdict = judge_of(lambda x: x / 3 * 3 < x, x, variant="f32")
+    assert verdict(lambda x: x * (1 / 3) * 3 < x).status == "pass"

@@ -60,9 +60,9 @@ class _Pure(nn.Module):
 
 def _without_autograd(call: _Function, slots: list[Slot]) -> _Function:
     """Traces the backward operations too, which torch.export cannot."""
-    mode = "symbolic" if any(slot.dynamic for slot in slots) else "fake"
+    mode: Any = "symbolic" if any(slot.dynamic for slot in slots) else "fake"
     # Sizes that are equal by chance must not become one symbol.
-    with torch.fx.traceback.preserve_node_meta(), shape_config.patch(use_duck_shape=False):
+    with torch.fx.traceback.preserve_node_meta(), shape_config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
         trace = make_fx(call, decompositions.of_gradients(), mode, _allow_non_fake_inputs=True)
         graph = trace(*(slot.stored for slot in slots))
     return lambda *tensors: tuple(fx.Interpreter(graph).run(*tensors))

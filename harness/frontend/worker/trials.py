@@ -131,7 +131,11 @@ class Trials:
 
     def _doubt(self, tensor: Tensor) -> Tensor:
         reach = _REACH_OF_MANY if self._lanes.count > _MANY_TRIALS else _REACH_OF_FEW
-        return with_rows_median(self._lanes.spread(tensor), reach)
+        spread = self._lanes.spread(tensor)
+        if tensor.dtype == torch.float32:  # the trials are in f32 too, and may all round alike
+            once = rounding.magnitudes(tensor) * rounding.relative_rounding(tensor.dtype)
+            spread = torch.where(spread > 0, torch.maximum(spread, once), spread)
+        return with_rows_median(spread, reach)
 
 
 def _is_on_a_step(values: Tensor, call: OpCall) -> Tensor:
