@@ -37,9 +37,15 @@ def counterparts(history: History) -> Counterparts:
 
 
 def opening_run(review: Review, before: Counterparts) -> PastRun:
-    """Returns the run of last night whose comparison says most: it has alarms, or most cells."""
-    alarmed = {change.reported_in for change in review.news if change.is_alarm}
-    recent = filter(review.is_recent, before)
+    """Returns the run of last night whose comparison says most: it has alarms, or most cells.
+
+    A history of releases has no last night, so any of them may be chosen.
+    """
+    of_releases = review.latest.is_backfilled
+    alarmed = {
+        c.reported_in for c in (review.changes if of_releases else review.news) if c.is_alarm
+    }
+    recent = [run for run in before if of_releases or review.is_recent(run)]
     return max(recent, key=lambda r: (r in alarmed, r.cells, r.index), default=review.latest)
 
 

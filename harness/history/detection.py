@@ -129,7 +129,8 @@ class _ChangeDetector:
                 if old and old.last.signature == point.signature and old.last.status.failed:
                     note = f"it failed in the same way on {old.device}, in {old.last.run.label}"
                 self._report(Kind.FAILS, point, note)
-            elif kind := _BY_BASELINE.get(first.baseline):
+            # A past release is no change from the baseline, which a later one may have recorded.
+            elif not point.run.is_backfilled and (kind := _BY_BASELINE.get(first.baseline)):
                 self._report(kind, point, note).is_alarm = False
             if old and old.last.executed_on == "hardware" != self._series.executed_on:
                 self._report(Kind.STOPPED, point, f"it no longer executes on {old.device}")

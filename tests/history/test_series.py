@@ -1,6 +1,7 @@
 import pytest
 
 from harness.core.errors import UsageError
+from harness.dashboard.run_data import counterparts, opening_run
 from harness.history.flag_effects import flag_tables
 from harness.history.points import movement
 from harness.system.faults import MachineFault
@@ -157,6 +158,18 @@ def test_what_an_interrupted_backfill_found_is_no_news_of_the_next_release(night
     nights.add(cell(**WRONG), iree="3.9.0", command=BACKFILL, finished=None)
     nights.add(cell(**WRONG), iree="3.10.0", command=BACKFILL)
     assert nights.review().headline == "Nothing new broke; 1 cell still fails"
+
+
+def test_a_release_before_a_fault_has_not_fixed_it(nights):
+    nights.add(cell(baseline="mended"), iree="3.9.0", command=BACKFILL)
+    assert nights.review().changes == []
+
+
+def test_the_comparison_of_releases_opens_on_the_last_that_broke_a_cell(nights):
+    for release, story in (("3.9.0", {}), ("3.10.0", WRONG), ("3.11.0", WRONG)):
+        nights.add(cell(**story), iree=release, command=BACKFILL)
+    review = nights.review()
+    assert opening_run(review, counterparts(review.history)).iree == "3.10.0"
 
 
 def test_a_failure_on_a_new_device_says_that_the_old_one_had_it(nights):
