@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.core.bundle import Bundle
 from harness.core.expected import Array
-from harness.core.number_types import mlir_name
+from harness.core.number_types import BY_NAME, mlir_name
 from harness.verdict import checks
 from harness.verdict.comparison import Comparison
 from harness.verdict.limits import allowed_errors
@@ -22,9 +22,10 @@ import numpy as np
 wrong = False
 for n in range({count}):
     wanted, limits = np.load(f"reference_{{n}}.npy"), np.load(f"limits_{{n}}.npy")
-    if {raw}[n]:  # bf16, which is the upper half of an f32
-        actual = (np.fromfile(f"output_{{n}}.bin", "u2").astype("u4") << 16).view("f4")
-        actual = actual.reshape(wanted.shape)
+    if {raw}[n]:  # numpy lacks this type, so each code's value is looked up
+        values = np.load(f"values_{{n}}.npy")
+        codes = np.fromfile(f"output_{{n}}.bin", "u1" if len(values) == 256 else "u2")
+        actual = values[codes].reshape(wanted.shape)
     else:
         actual = np.load(f"output_{{n}}.npy")
     if wanted.dtype.kind == "u":  # IREE writes every integer as signed
@@ -71,8 +72,9 @@ def _threshold(
     """Returns a tolerance for iree-run-module that separates the fault from rounding, if any."""
     widest = worst = 0.0
     for c, own in zip(comparisons, limits, strict=True):
+        has_threshold = c.floating and BY_NAME[c.dtype.name].in_numpy
         has_choices = c.expected.choice_indices is not None
-        if c.dtype.kind != "f" or has_choices or not np.isfinite(c.yardstick).all():
+        if not has_threshold or has_choices or not np.isfinite(c.yardstick).all():
             return None
         # IREE compares with PyTorch's result, which has an error of its own.
         widest = max(widest, (own + np.abs(c.yardstick_error)).max(initial=0))
@@ -87,6 +89,10 @@ def _write_check(
     for n, (tensor, c) in enumerate(zip(bundle.outputs, comparisons, strict=True)):
         np.save(directory / f"reference_{n}.npy", c.reference.reshape(tensor.shape))
         np.save(directory / f"limits_{n}.npy", limits[n].reshape(tensor.shape))
+        if tensor.suffix == ".bin":
+            codes = np.arange(256**c.dtype.itemsize, dtype=f"u{c.dtype.itemsize}")
+            with np.errstate(invalid="ignore"):
+                np.save(directory / f"values_{n}.npy", codes.view(c.dtype).astype("f4"))
     raw = [tensor.suffix == ".bin" for tensor in bundle.outputs]
     rms_limits = repr([checks.allowed_rms(c, bundle.bound) for c in comparisons])
     script = _CHECK.format(

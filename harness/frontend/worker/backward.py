@@ -2,6 +2,8 @@
 
 import contextlib
 import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import torch
@@ -13,6 +15,7 @@ from harness.frontend.worker import gradients, python_state
 from harness.frontend.worker.dtypes import is_cast_by_variants
 from harness.frontend.worker.lockstep import YardstickMode
 from harness.frontend.worker.program import Evaluation, Program, Slot, Starts
+from harness.frontend.worker.tensor_names import UNNAMED
 from harness.frontend.worker.user_code import as_cell_error, current_module, user_lines
 
 
@@ -30,13 +33,21 @@ class GradientProgram(Program):
         self.uses_autograd = True
         self._buffer_ids = {id(b) for module in self._modules for b in module.buffers()}
         self._leaves: dict[Slot, Tensor] = {}
-        self._written: set[Slot] = set()
+        self._written: set[int] = set()  # by the id of the user's tensor
         self._is_prepared = False
         with as_cell_error(Status.CASE_ERROR), torch.random.fork_rng(), YardstickMode():
-            with gradients.recording():
+            with gradients.recording(), gradients.of_what_has_one():
                 forward = super().evaluate(lambda slot: slot.stored.clone())
-            self._written = {s for s, t in forward.final.items() if t._version} | forward.rebound
-        if not (results := self._results(forward)):
+            written = {
+                s for s, t in forward.final.items() if self._has_changed(s, t)
+            } | forward.rebound
+        self._written = {id(slot.original) for slot in written}
+        results = self._results(forward)
+        for node in gradients.nodes_behind(results):
+            if slot := self._slots.get(id(getattr(node, "variable", None))):
+                cause = f"--backward cannot follow {slot.name} into code that is not Python"
+                raise CellError(Status.UNSUPPORTED, f"{cause}, such as TorchScript")
+        if not results:
             cause = "no floating output depends on a floating input or weight"
             raise CellError(Status.UNSUPPORTED, f"{cause}, so there is no gradient")
         # With the case's own seed a cotangent would equal the input, and a norm's gradient cancel.
@@ -50,15 +61,22 @@ class GradientProgram(Program):
         self._used += self._cotangents
         self._is_prepared = True
 
+    def _has_changed(self, slot: Slot, final: Tensor) -> bool:
+        if final._version or final.requires_grad or not is_cast_by_variants(final):
+            return bool(final._version)
+        # A batch norm updates its statistics, and does not count that as a version.
+        return not torch.equal(final, slot.stored.to(final.dtype))
+
     def _tracked(self, slot: Slot, start: Tensor) -> Tensor:
         is_frozen = isinstance(slot.original, nn.Parameter) and not slot.original.requires_grad
         is_buffer = id(slot.original) in self._buffer_ids and not slot.is_input
         if is_cast_by_variants(start) and not is_frozen and not is_buffer:
             start = self._leaves[slot] = start.detach().requires_grad_()
-        return start.clone() if slot in self._written or not self._is_prepared else start
+        may_be_written = id(slot.original) in self._written or not self._is_prepared
+        return start.clone() if may_be_written else start
 
     def _results(self, forward: Evaluation) -> list[Tensor]:
-        written = (slot for slot in self._used if slot in self._written)
+        written = (slot for slot in self._used if id(slot.original) in self._written)
         updates = [forward.final[slot].to(slot.stored.dtype) for slot in written]
         return [t for t in (*forward.returned, *updates, *forward.stored) if t.requires_grad]
 
@@ -72,12 +90,30 @@ class GradientProgram(Program):
 
         self._leaves, tape = {}, gradients.Tape(origin, around_each_call)
         with gradients.recording(), python_state.restored(self.case.function, self._given):
-            results = self._results(super().evaluate(start_of, tape.around_each_call))
+            forward = super().evaluate(start_of, tape.around_each_call)
+            results = self._results(forward)
             cotangents = [start_of(slot) for slot in self._cotangents]
             for slot, start in zip(self._cotangents, cotangents, strict=True):
                 self.slot_numbers[start] = self._used.index(slot)
-            found = tape.gradients(results, cotangents, list(self._leaves.values()))
-        named = {s: g for s, g in zip(self._leaves, found, strict=True) if g is not None}
-        self.output_names = [f"gradient of {slot.name}" for slot in named]
+            leaves = dict(self._leaves)
+            with forward.substituting.reaching_further(), gradients.of_what_has_one():
+                found = tape.gradients(results, cotangents, list(leaves.values()))
+        named = {s: self._as_stored(g) for s, g in zip(leaves, found, strict=True) if g is not None}
+        self.output_names = [f"gradient of {name}" for name in self._distinct_names(named)]
         self.returned_count, self.stored_count = len(named), 0
-        return Evaluation(list(named.values()), [], {}, set())
+        return Evaluation(list(named.values()), [], {}, set(), forward.substituting)
+
+    def _distinct_names(self, slots: Iterable[Slot]) -> Iterator[str]:
+        """A function's modules have no common root, so two weights may have one name."""
+        paths = {
+            id(weight): path
+            for module in self._modules
+            for path, weight in module.named_parameters(
+                self.module_paths[id(module)], recurse=False
+            )
+        }
+        seen: Counter[str] = Counter()
+        for slot in slots:
+            name = paths.get(id(slot.original), UNNAMED) if slot.name == UNNAMED else slot.name
+            seen[name] += 1
+            yield name + f" ({seen[name]})" * (seen[name] > 1)

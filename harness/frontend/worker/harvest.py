@@ -18,7 +18,7 @@ from harness.frontend.worker.program import Program
 
 _FAMILIES = {
     "conv": r"conv(olution|\dd|_transpose\dd)",
-    "matmul": r"linear|matmul|einsum|(add)?(b?mm|mv)|baddbmm",
+    "matmul": r"linear|matmul|einsum|(add)?(b?mm|mv)|baddbmm|_(scaled|int)_mm",
     "attention": r"_?scaled_dot_product.*|_?(safe_|log_)?softmax",
     "scatter": r"(_unsafe_)?index_(put|copy|add)|scatter(_add|_reduce)?",
     "norm": r"_?(native_)?(group|layer|rms|batch|instance)_norm.*",

@@ -13,7 +13,7 @@ from torch import Tensor, fx
 from harness.core.errors import CellError
 from harness.core.graph import HARVEST_CASES, HARVEST_FAMILIES, HARVEST_FORMAT, HARVEST_TENSORS
 from harness.core.status import Status
-from harness.frontend.worker.dtypes import NARROW
+from harness.frontend.worker.dtypes import NARROW, is_cast_by_variants
 from harness.frontend.worker.harvest import Piece
 
 _HEAD = f'''"""Written by `numerics harvest`. Edit it freely."""
@@ -75,7 +75,7 @@ def _case(piece: Piece, name: str, tensors: dict[str, Tensor], *, activations: b
 
     inputs = [names[node] for node in given if node not in piece.weights]
     lines += ["", f"    def program({', '.join(inputs)}):"]
-    floating = [node for node, value in given.items() if value.is_floating_point()]
+    floating = [node for node, value in given.items() if is_cast_by_variants(value)]
     # A narrow type in the graph comes from the variant, and a wide one from the model itself.
     own_type = f"{names[floating[0]]}.dtype" if floating else "torch.float16"
     values = (node.meta.get("val") for node in piece.nodes[0].graph.nodes)
@@ -91,8 +91,8 @@ def _case(piece: Piece, name: str, tensors: dict[str, Tensor], *, activations: b
 
 
 def _can_be_random(value: Tensor) -> bool:
-    """Returns whether random values will do: not for indices, masks, or batch norm variances."""
-    if not value.is_floating_point() or value.numel() < 2 or value.min() <= _MASK:
+    """Returns whether random values will do: not for indices, codes, masks or variances."""
+    if not is_cast_by_variants(value) or value.numel() < 2 or value.min() <= _MASK:
         return False
     std, mean = torch.std_mean(value.float())
     return bool(std.isfinite()) and not (value.dim() == 1 and value.min() > 0 and mean < 6 * std)

@@ -20,6 +20,7 @@ COMPUTED = 1
 DUPLICATED = 2
 AFTER_TIE = 4  # it depends on which of several nearly equal scores won
 GROUP_SHIFT = 3
+_BYTES = (torch.uint8, torch.int8)
 
 
 @dataclass
@@ -48,12 +49,20 @@ class Lanes:
 
     def get(self, tensor: Tensor, lane: int) -> Tensor:
         if store := self._store(tensor):
-            return _window(store.lanes[lane], tensor)
+            values = _window(store.lanes[lane], tensor)
+            if store.dtype == tensor.dtype:
+                return values
+            return values.to(store.dtype).view(tensor.dtype).to(lane_type(tensor.dtype, lane))
         return tensor.to(lane_type(tensor.dtype, lane))
 
     def tags(self, tensor: Tensor) -> Tensor:
         if store := self._store(tensor):
-            return _window(store.tags, tensor)
+            tags = _window(store.tags, tensor)
+            if store.dtype == tensor.dtype:
+                return tags
+            return torch.where(
+                tags >> GROUP_SHIFT > 0, COMPUTED, tags
+            )  # of the other type's values
         is_bit_cast = tensor.untyped_storage() in self._stores
         return torch.tensor(COMPUTED * is_bit_cast, dtype=torch.int32).expand(tensor.shape)
 
@@ -87,12 +96,21 @@ class Lanes:
             lanes = [whole.to(lane_type(tensor.dtype, n), copy=True) for n in range(self.count)]
             store = _Store(tensor.dtype, lanes, torch.zeros(whole.shape, dtype=torch.int32))
             self._stores[storage] = store
+        elif store.dtype != tensor.dtype:
+            lanes = [self.get(whole, lane) for lane in range(self.count)]
+            store = self._stores[storage] = _Store(tensor.dtype, lanes, self.tags(whole))
         for flat, value in zip([*store.lanes, store.tags], [*values, tags], strict=True):
             _window(flat, tensor).copy_(value)
 
     def _store(self, tensor: Tensor) -> _Store | None:
         store: _Store | None = self._stores.get(tensor.untyped_storage())
-        return store if store and store.dtype == tensor.dtype else None
+        fits = store and (store.dtype == tensor.dtype or _are_codes(store.dtype, tensor.dtype))
+        return store if fits else None
+
+
+def _are_codes(*dtypes: torch.dtype) -> bool:
+    """An fp8 tensor is often moved as bytes. Each lane has its own codes, so it can be too."""
+    return not {*dtypes}.isdisjoint(QUANTISED) and not {*dtypes}.isdisjoint(_BYTES)
 
 
 def _window(flat: Tensor, like: Tensor) -> Tensor:

@@ -41,7 +41,10 @@ class OpCall(NamedTuple):
             cause = f"the shape of {place(self.op)} depends on how its operands are rounded"
             raise CellError(Status.UNSUPPORTED, cause)
         # Every lane quantises for itself, so that each takes its own side of a step.
-        quantises = self.real[0].dtype in QUANTISED and operations.is_step(self.op, self.arguments)
+        op, given = self.op, self.arguments
+        quantises = self.real[0].dtype in QUANTISED and (
+            operations.is_step(op, given) or operations.only_moves_data(op, given)
+        )
         return [v.to(self.real[0].dtype).to(v.dtype) for v in values] if quantises else values
 
 

@@ -8,7 +8,6 @@ import contextlib
 import copy
 import dataclasses
 import gc
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,8 +15,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
 from harness.core.errors import CellError
@@ -29,8 +27,9 @@ from harness.frontend.worker import gradients, python_state
 from harness.frontend.worker.dtypes import NARROW, is_cast_by_variants
 from harness.frontend.worker.gradients import CallContext
 from harness.frontend.worker.loading import LoadedCase
-from harness.frontend.worker.quantised import with_wide_scales
 from harness.frontend.worker.returned import tensors_in
+from harness.frontend.worker.substitution import Substituting
+from harness.frontend.worker.tensor_names import UNNAMED, names_of
 
 
 @dataclass(eq=False)
@@ -60,6 +59,7 @@ class Evaluation:
     stored: list[Tensor]  # new tensors left in the inputs or state, such as a growing KV cache
     final: dict[Slot, Tensor]  # the final value of each slot that was used
     rebound: set[Slot]  # buffers that were assigned to, as in self.count = self.count + 1
+    substituting: Substituting
 
 
 Starts = Callable[[Slot], Tensor]
@@ -97,13 +97,13 @@ class Program:
 
     def _make_slots(self) -> None:
         inputs = [leaf for leaf in tree_leaves(self._given) if isinstance(leaf, Tensor)]
-        names = self._names(inputs)
+        names = names_of(self.case, inputs, self._modules)
         self._slots: dict[int, Slot] = {}
         for index, tensor in enumerate([*inputs, *self._alive]):
             if id(tensor) not in self._slots and tensor.layout == torch.strided:
                 if id(tensor) not in self._cast:
                     self._cast[id(tensor)] = self._stored(tensor)
-                name = names.get(id(tensor), "captured tensor")
+                name = names.get(id(tensor), UNNAMED)
                 slot = Slot(name, tensor, self._cast[id(tensor)], index < len(inputs))
                 if slot.is_input and is_per_step(tensor):
                     first, *rest = (values.clone() for values in slot.stored)
@@ -207,19 +207,26 @@ class Program:
                 if not slot.is_input and not slot.used:
                     self._used.append(slot)
                 slot.used = True
-                start = start_of(slot)
-                self.slot_numbers[start] = self._used.index(slot)
-                start = self._tracked(slot, start) if self.uses_autograd else start
-                upcast = self.variant.upcast and is_cast_by_variants(start)
-                working[slot] = start.float() if upcast else start
+                with gradients.outside_the_program(self.uses_autograd):
+                    start = start_of(slot)
+                    self.slot_numbers[start] = self._used.index(slot)
+                    if self.variant.upcast and is_cast_by_variants(start):
+                        start = start.float()
+                    working[slot] = self._tracked(slot, start) if self.uses_autograd else start
             return working[slot]
 
+        substituting = Substituting(
+            substitute,
+            around_each_call,
+            upcast=self.variant.upcast,
+            uses_autograd=self.uses_autograd,
+        )
         mode = gradients.recording() if self.uses_autograd else torch.no_grad()
         with mode, python_state.restored(self.case.function, self._given):
             buffers = list(self._buffers())
             inputs = tree_map(substitute, self._given)
             held_before = python_state.objects_held_by(inputs, self.case.function)
-            with _Substituting(substitute, around_each_call, self):
+            with substituting.reaching_further(), substituting:
                 result = self.case.function(*inputs[0], **inputs[1])
             returned = tensors_in(result, held_before)
             outputs = [self._as_stored(substitute(tensor)) for tensor in returned]
@@ -232,9 +239,20 @@ class Program:
                     holder[name] = slot.original
             known = {*self._slots, *held_before, *map(id, [*working.values(), *returned])}
             held = python_state.tensors_held_by(inputs, self.case.function)
+            held += self._left_in_grads(working) if substituting.fills_grads else []
             stored = [self._as_stored(t) for t in held if id(t) not in known and not t.is_complex()]
         self.returned_count, self.stored_count = len(outputs), len(stored)
-        return Evaluation(outputs, stored, working, rebound)
+        return Evaluation(outputs, stored, working, rebound, substituting)
+
+    def _left_in_grads(self, working: dict[Slot, Tensor]) -> list[Tensor]:
+        """Returns what `backward` has stored. An evaluation starts with nothing there."""
+        leaves = {slot: t for slot, t in working.items() if t.is_leaf and t.requires_grad}
+        grads = [t.grad for t in leaves.values() if t.grad is not None]
+        is_given = any(s.original.is_leaf and s.original.grad is not None for s in leaves)
+        if is_given or (grads and len(self.steps) > 1):
+            cause = "a gradient cannot be carried into a call in .grad. Set it to None beforehand"
+            raise CellError(Status.UNSUPPORTED, f"{cause}, and at the end of each step")
+        return grads
 
     def _tracked(self, slot: Slot, start: Tensor) -> Tensor:
         """Returns the tensor that autograd is to see."""
@@ -261,53 +279,3 @@ class Program:
                 for name, value in holder.items():
                     if id(value) in self._slots:
                         yield holder, name, self._slots[id(value)]
-
-    def _names(self, inputs: list[Tensor]) -> dict[int, str]:
-        function = self.case.function
-        names = {}
-        if inspect.isfunction(function):
-            with contextlib.suppress(ValueError):  # an empty cell
-                names = {id(v): k for k, v in inspect.getclosurevars(function).nonlocals.items()}
-        for module in self._modules:
-            names |= {id(t): name for name, t in [*vars(module).items(), *module._buffers.items()]}
-        if isinstance(function, nn.Module):
-            held = [*function.named_buffers(), *function.named_parameters()]
-            names |= {id(tensor): name for name, tensor in held}
-        names |= {id(tensor): f"input {index}" for index, tensor in enumerate(inputs)}
-        with contextlib.suppress(ValueError, TypeError):  # builtins have no signature
-            signature = inspect.signature(getattr(function, "forward", function))
-            bound = signature.bind(*self.case.inputs).arguments
-            names |= {id(value): name for name, value in bound.items()}
-        for (first, *rest), leaf in tree_flatten_with_path(dict(self.case.keywords))[0]:
-            names[id(leaf)] = f"{getattr(first, 'key', first)}{keystr(tuple(rest))}"
-        return names
-
-
-class _Substituting(TorchFunctionMode):
-    def __init__(
-        self, substitute: Callable[[Any], Any], around_each_call: CallContext, program: Program
-    ) -> None:
-        super().__init__()
-        self._substitute = substitute
-        self._around_each_call = around_each_call
-        self._upcast, self._uses_autograd = program.variant.upcast, program.uses_autograd
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        if not self._uses_autograd:
-            gradients.refuse_autograd(func)
-        if self._upcast and func in (Tensor.half, Tensor.bfloat16):
-            func = Tensor.float
-        with self._around_each_call():
-            args, kwargs = tree_map(self._substitute, (args, kwargs or {}), is_leaf=_is_size)
-            if func == Tensor.data.__set__ and args[0].shape == args[1].shape:  # type: ignore[attr-defined]
-                args[0].copy_(args[1])  # unlike the assignment, this can be traced and exported
-                return None
-            if func is torch._scaled_mm:
-                args, kwargs = with_wide_scales(*args, **kwargs)
-            return func(*args, **kwargs)
-
-
-def _is_size(value: object) -> bool:
-    return isinstance(value, torch.Size)

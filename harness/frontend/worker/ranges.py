@@ -7,8 +7,10 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from harness.core.ranges import Range
+from harness.frontend.worker.dtypes import QUANTISED
+from harness.frontend.worker.lanes import REFERENCE
 from harness.frontend.worker.lockstep import Lockstep
-from harness.frontend.worker.operations import Arguments, only_moves_data
+from harness.frontend.worker.operations import Arguments, is_step, only_moves_data
 from harness.frontend.worker.program import Program
 from harness.frontend.worker.reference import evaluations
 from harness.frontend.worker.survey import Survey, largest_result, largest_sum, operation_name
@@ -28,6 +30,12 @@ class _Listing(Survey):
             isinstance(value, Tensor) and value.is_floating_point() and value.dtype != real.dtype
             for value in arguments.values()
         )
+        if real.dtype in QUANTISED and is_step(op, arguments):
+            # The reference is quantised too, which hides how far beyond the type its operand was.
+            source = self._lanes.get(arguments.get("src", arguments["self"]), REFERENCE)
+            limits = torch.finfo(real.dtype)
+            rounds_to_largest = limits.max * (1 + limits.eps / 4)
+            reference = torch.where(source.abs() > rounds_to_largest, source, reference)
         if real.is_floating_point() and (narrows or not only_moves_data(op, arguments)):
             self.ranges.append(
                 Range(
