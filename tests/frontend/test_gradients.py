@@ -47,6 +47,58 @@ CASES = """
     @harness.case(training=True)
     def in_training():
         return nn.BatchNorm1d(4), (torch.randn(16, 4) + 5,)
+
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, w):
+            context.save_for_backward(x, w)
+            return x * w
+
+        @staticmethod
+        def backward(context, gradient):
+            return tuple(gradient * saved for saved in reversed(context.saved_tensors))
+
+    @harness.case
+    def hidden_weights():
+        from torch.utils.checkpoint import checkpoint
+        scale, (custom, mapped, peeked) = Scale.apply, (torch.randn(4, 4) for _ in range(3))
+        layers = [nn.Linear(4, 4, bias=False), nn.Linear(4, 4, bias=False)]
+        first = nn.Sequential(nn.ReLU(inplace=True), nn.Dropout())
+        def program(x):
+            with torch.no_grad():
+                size = peeked.abs().max()
+            x = torch.vmap(torch.mul)(scale(first(x), custom), mapped) @ peeked / size
+            return checkpoint(lambda x: layers[1](layers[0](x)), x, use_reentrant=False)
+        return program, (torch.randn(4, 4),)
+
+    @harness.case
+    def functional():
+        layer, other = nn.Linear(4, 4), nn.Linear(4, 4)
+        def loss(weights, x):
+            return other(torch.func.functional_call(layer, weights, x)).tanh().sum()
+        weights = dict(layer.named_parameters())
+        return (lambda x: torch.func.grad(loss)(weights, x)), (torch.randn(3, 4),)
+
+    @harness.case
+    def dot_grad(carried=False):
+        layer = nn.Linear(4, 4)
+        layer.bias.grad = torch.ones(4) if carried else None
+        def program(x):
+            layer(x).tanh().sum().backward()
+            return layer.weight.grad
+        return program, (torch.randn(3, 4),)
+
+    @harness.case
+    def instance_norm():
+        return nn.InstanceNorm2d(3, affine=True), (torch.randn(2, 3, 4, 4),)
+
+    @harness.case
+    def statistics_as_inputs():
+        return nn.functional.batch_norm, (torch.randn(4, 3), torch.randn(3), torch.rand(3))
+
+    @harness.case
+    def torchscript():
+        return torch.jit.script(nn.Linear(4, 4)), (torch.randn(3, 4),)
 """
 
 
@@ -134,3 +186,34 @@ def test_training_updates_a_batch_norms_statistics(numerics, file):
     result = numerics.run(f"{file}::in_training").result
     assert (result["status"], result["reference"]) == ("pass", "eager PyTorch")
     assert {"updated running_mean", "updated running_var"} < names_of(result)
+
+
+def test_no_weight_is_left_without_its_gradient(numerics, file, scripted):
+    result = numerics.run(f"{file}::hidden_weights", "--backward", variant="f32-upcast").result
+    of = "x", "custom", "mapped", "peeked", "weight", "weight (2)"
+    assert names_of(result) == {f"gradient of {name}" for name in of}
+    assert (result["status"], "Dropout" in result["reference"]) == ("pass", True)
+
+
+def test_torch_func_takes_the_variants_weights(numerics, file, scripted):
+    assert numerics.run(f"{file}::functional").result["status"] == "pass"
+
+
+def test_what_backward_leaves_in_grad_is_judged(numerics, file, scripted):
+    result = numerics.run(f"{file}::dot_grad", variant="f32-upcast").result
+    assert (result["status"], names_of(result)) == ("pass", {"output 0", "stored tensor 0"})
+    assert numerics.run(f"{file}::dot_grad", "--set=carried=True").result["status"] == "unsupported"
+
+
+@pytest.mark.parametrize("name", ["statistics_as_inputs", "torchscript"])
+def test_a_gradient_that_cannot_be_had_is_unsupported(numerics, file, scripted, name):
+    answer = numerics.run(f"{file}::{name}", "--backward", variant="f32")
+    assert answer.result["status"] == "unsupported"
+
+
+def test_a_gradient_program_does_not_update_statistics(numerics, file, scripted):
+    assert numerics.run(f"{file}::in_training", "--backward").result["status"] == "pass"
+
+
+def test_a_norm_may_round_the_statistics_that_it_keeps(numerics, file):
+    assert numerics.run(f"{file}::instance_norm", "--backward").result["status"] == "pass"

@@ -66,3 +66,21 @@ def test_a_product_of_fp8_must_use_the_quantised_values():
     verdict = judge_of(program, *inputs)
     assert verdict(lambda x, w, _: (x * 4).to(w.dtype).float() @ w.float().T / 4).status == "pass"
     assert verdict(lambda x, w, _: x.float() @ w.float().T).status == "mismatch"
+
+
+def test_a_cast_of_integers_to_fp8_may_not_be_skipped():
+    verdict = judge_of(lambda n: n.to(FP8[0]).float(), torch.arange(256).view(16, 16))
+    assert verdict(lambda n: n.to(FP8[0]).float()).status == "pass"
+    assert verdict(lambda n: n.float()).status == "mismatch"
+
+
+def test_fp8_that_is_moved_as_bytes_may_still_take_either_side():
+    def write(cache, x, factor=1.3):
+        cache = cache.clone()
+        cache.view(torch.uint8)[:32] = (x * factor).to(cache.dtype).view(torch.uint8)
+        return cache
+
+    torch.manual_seed(0)
+    verdict = judge_of(write, torch.randn(40, 64).to(FP8[0]), torch.randn(32, 64))
+    assert verdict(lambda cache, x: write(cache, x.float())).status == "pass"
+    assert verdict(partial(write, factor=1.32)).status == "mismatch"

@@ -32,6 +32,8 @@ from harness.frontend.worker.user_code import as_cell_error
 RANDOM = CellError(
     Status.UNSUPPORTED, "the program draws random numbers while it runs; pass them in as inputs"
 )
+# On the CPU, and so in the export, the statistics that these keep for a gradient are narrow too.
+_NORMS = ("native_batch_norm", "native_group_norm", "native_layer_norm")
 
 
 class Lockstep(TorchDispatchMode):
@@ -135,8 +137,10 @@ def _call_yardstick(op: OpOverload, arguments: dict[str, Any]) -> Any:
     except Exception:  # it needs data, or is invalid and the real call gives a better error
         return operations.call(op, arguments)
     wide = operations.call(op, tree_map(widened, arguments))
-    typed_leaves = iter(tensors_in(typed))
-    return tree_map_only(Tensor, lambda tensor: tensor.to(next(typed_leaves).dtype), wide)
+    dtypes = [tensor.dtype for tensor in tensors_in(typed)]
+    if operations.name_of(op) in _NORMS:
+        dtypes = dtypes[:1] * len(dtypes)
+    return tree_map_only(Tensor, lambda tensor: tensor.to(dtypes.pop(0)), wide)
 
 
 def _widens(op: OpOverload, arguments: Arguments) -> bool:
