@@ -68,7 +68,7 @@ class Substituting(TorchFunctionMode):
 
         def applying(function: Any, *args: Any, **kwargs: Any) -> Any:
             args = tuple(map(self._substituted, args))
-            return super(_SingleLevelFunction, function).apply(*args, **kwargs)
+            return super(_SingleLevelFunction, function).apply(*args, **kwargs)  # type: ignore[misc]
 
         def running_backward(*args: Any, **kwargs: Any) -> Any:
             with self:
