@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 from harness.core.errors import CellError
-from harness.core.export_options import with_choice
+from harness.core.export_options import BACKWARD, with_choice
 
 REQUIREMENTS = ("executed", "hardware")
 MAX_CASES = 10_000
@@ -120,13 +120,14 @@ class Cell:
 
     @property
     def name(self) -> str:
-        return f"{self.case.name}[{self.backend}-{self.variant}]"
+        program = self.case.name + "(backward)" * (BACKWARD in self.case.export_options)
+        return f"{program}[{self.backend}-{self.variant}]"
 
     @property
     def label(self) -> str:
         """The name, plus the details that distinguish it from other cells in the run."""
         details = [f"{name}={as_literal(self.case.params[name])}" for name in self.case.overridden]
-        details += self.case.export_options
+        details += [word for word in self.case.export_options if word != BACKWARD]
         others = {"seed": self.seed, "IREE": self.toolchain, "flags:": self.flag_trial}
         details += [f"{name} {value}" for name, value in others.items() if value]
         return self.name + f" ({', '.join(details)})" * bool(details)
