@@ -13,3 +13,18 @@ def unflatten():
 @harness.case
 def pad_with_value():
     return (lambda x: torch.nn.functional.pad(x, (1, 1), value=0.05)), (torch.randn(2),)
+
+
+@harness.case
+def long_roll():
+    return (lambda x: x.roll(3, 0).relu()), (torch.tensor([1.0, 2.0]).view(2, 1, 1),)
+
+
+@harness.case
+def pool_with_a_remainder():
+    return (lambda x: torch.max_pool2d(x, 2)), (torch.ones(1, 1, 3, 2),)
+
+
+@harness.case
+def kth_integer():
+    return (lambda x: x.kthvalue(1, 0, keepdim=True)), (torch.zeros(1, dtype=torch.int32),)

@@ -34,3 +34,23 @@ def to_fp8():
 @harness.case
 def divide_bytes():
     return (lambda x: x // 16), (torch.zeros(1, dtype=torch.uint8),)
+
+
+@harness.case
+def drop_everything():
+    return (lambda x: F.dropout(x, 1.0, training=True)), (torch.ones(1),)
+
+
+@harness.case
+def fmod():
+    return torch.fmod, (torch.tensor([7.31, -5.17]), torch.tensor([0.207, 0.0313]))
+
+
+@harness.case
+def ldexp():
+    return torch.ldexp, (torch.ones(8), torch.linspace(10.3, 14.7, 8))
+
+
+@harness.case
+def lerp():
+    return torch.lerp, (torch.ones(1), torch.ones(1, 1, 1), torch.ones(1, 1))

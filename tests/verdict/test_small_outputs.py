@@ -61,3 +61,11 @@ def test_a_comparison_of_values_that_are_equal_but_for_f32_roundings_may_go_eith
     x = torch.rand(64, generator=torch.manual_seed(0))
     verdict = judge_of(lambda x: x / 3 * 3 < x, x, variant="f32")
     assert verdict(lambda x: x * (1 / 3) * 3 < x).status == "pass"
+
+
+@pytest.mark.parametrize(("terms", "status"), [(9, "pass"), (16, "pass"), (128, "mismatch")])
+def test_only_a_short_reduction_may_round_its_partial_sums(terms, status):
+    x = torch.randn(512, 2, terms, generator=torch.manual_seed(0))
+    verdict = judge_of(lambda x: x.sum(-1), x)
+    assert verdict(lambda x: torch.from_numpy(x.numpy().cumsum(-1)[..., -1])).status == status
+    assert verdict(lambda x: x.sum(-1) * 1.01).status == "mismatch"

@@ -30,6 +30,9 @@ _SAMPLED_SUMS, _SHORT_SUM = 4, 32
 _STALLED = 0.03
 # How near a sum is to the most that terms of its size can give, if they are within about 1 %.
 _EQUAL_TERMS = 1e-4
+# A reduction this short errs about 3 times as much as PyTorch if it rounds each partial sum, which
+# passes for sound. Among many results, though, one is always unlucky.
+_NARROW_SUM, _MANY = 16, 32
 _ROWS_FOR_A_COLUMN_MEAN = 8
 
 
@@ -97,7 +100,10 @@ def of(call: OpCall, lanes: Lanes, reference: Tensor, survey: Survey) -> Iterato
         luck, kept = 2 * _UNLIKELY ** (-1 / reference.numel()), rms(reference) / (rms(size) or 1)
         if luck * kept < 1:
             survey.note(cancelled_terms=max(survey.facts.cancelled_terms, rms(size)))
-        error = min(1.0, luck * kept) * _roundings(reference, dtype)
+        error = _roundings(reference, dtype)
+        if terms <= _NARROW_SUM and reference.numel() >= _MANY and not operations.is_product(op):
+            error = max(error, relative_rounding(dtype) * math.sqrt(terms) / 2)
+        error *= min(1.0, luck * kept)
         yield size * max(error, summation.typical_error(terms))
         if terms <= _SHORT_SUM:
             most = _size_of_terms(op, call.on_lane(lanes, REFERENCE), terms) * math.sqrt(terms)

@@ -192,6 +192,9 @@ def sums(op: OpOverload, arguments: Arguments, result: Tensor) -> dict[str, floa
         return {"input": result.numel() / max(result.shape[1], 1)}
     if name in _ALONG_A_DIMENSION and result.dim():
         return {"self": result.shape[arguments["dim"]]}
+    if name in ("avg_pool2d", "avg_pool3d"):  # windows may overlap
+        window = arguments["kernel_size"]
+        return {"self": math.prod(window) ** (int(name[-2]) if len(window) == 1 else 1)}
     if name in _REDUCTIONS:
         return {"self": arguments["self"].numel() / max(result.numel(), 1)}
     if name in ("index_add", "scatter_add", "scatter_reduce") or arguments.get("accumulate"):
