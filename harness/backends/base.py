@@ -1,11 +1,13 @@
 """The interface that every backend implements."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness.core.cell import SOFTWARE_BUDGET, Settings
 from harness.core.errors import CellError, UsageError
 from harness.iree import diagnostics, runtime
 from harness.iree.toolchain import Toolchain
@@ -16,6 +18,8 @@ _NO_CARD = re.compile(
     r"no driver '.*' registered|library '.*' not available|hipErrorNoDevice"
     r"|CUDA_ERROR_(NO_DEVICE|STUB_LIBRARY)"
 )
+# Executes a cell again, with these variables added to its environment.
+Execute = Callable[[Mapping[str, str]], runtime.Execution]
 
 
 class DriverFailure(UsageError):
@@ -33,10 +37,21 @@ class Device:
     env: Mapping[str, str] = field(default_factory=dict)
     uuid: str | None = None  # where the URI does not hold it
     position: int = 0  # in the runtime's own list, where that is in another order
+    default_budget: float = SOFTWARE_BUDGET
 
-    def budget_env(self, gflop: float) -> Mapping[str, str]:
-        """Returns environment variables that make the device enforce the work budget, if it can."""
-        return {}
+    def budget(self, settings: Settings) -> float:
+        """Returns the GFLOP of the largest program that the device is given."""
+        if self.executed_on == "hardware":
+            return math.inf
+        return self.default_budget if settings.budget is None else settings.budget
+
+    def limits(self, settings: Settings) -> tuple[Mapping[str, str], float]:
+        """Returns variables that make the device limit its work, if it can, and the time limit."""
+        return {}, settings.timeout
+
+    def examined(self, executed: runtime.Execution, execute: Execute) -> runtime.Execution:
+        """Returns the execution with its hazards, if the device can see them."""
+        return executed
 
     def failure_in(self, output: str) -> CellError | None:
         """Returns a failure that the device printed in the runtime's output, on any exit status."""

@@ -1,5 +1,6 @@
 """The emulated AMD GPU device, and discovery of the C compiler and disassembler it needs."""
 
+import math
 import os
 import re
 import shlex
@@ -9,13 +10,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from harness.backends.base import Device
+from harness.backends import hazards
+from harness.backends.base import Device, Execute
 from harness.backends.conda import PrivateCopy
+from harness.core.cell import Settings
 from harness.core.errors import CellError
 from harness.core.status import Status
 from harness.emulator import build
 from harness.emulator.chips import ALL_CHIPS, CHIPS
 from harness.emulator.reports import report_in
+from harness.iree.runtime import Execution
 from harness.system import host, processes
 from harness.system.cache import cache_directory, locked
 
@@ -27,8 +31,12 @@ LLVM = PrivateCopy(
     "llvm", (f"llvm-tools {build.OLDEST_LLVM}.*",), 70, f"install llvm-{build.OLDEST_LLVM}"
 )
 _TOOL_SECONDS = 600
-# Ample for most kernels. Some, such as attention over an unaligned length, take far more.
+# Of a --budget. Ample for most kernels; attention over an unaligned length takes far more.
 _INSTRUCTIONS_PER_GFLOP = 100e6
+# With no --budget, in instructions weighted by their cost: a few minutes on two cores.
+DEFAULT_LIMIT = 50 * 10**9
+# That limit decides the status, and time only ends an emulator that hangs.
+_BACKSTOP_SECONDS = 3600.0
 
 
 class Unavailable(Exception):
@@ -37,16 +45,26 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class EmulatedDevice(Device):
-    def budget_env(self, gflop: float) -> Mapping[str, str]:
-        instructions = gflop * _INSTRUCTIONS_PER_GFLOP
-        return build.limit_environment(int(instructions)) if instructions < 2**64 else {}
+    default_budget: float = math.inf  # it counts instructions instead
+
+    def limits(self, settings: Settings) -> tuple[Mapping[str, str], float]:
+        if settings.budget is None:
+            seconds = (
+                _BACKSTOP_SECONDS if settings.timeout == Settings.timeout else settings.timeout
+            )
+            return {"NUMERICS_EMULATOR_WEIGHTED_INSTRUCTIONS": str(DEFAULT_LIMIT)}, seconds
+        instructions = min(settings.budget * _INSTRUCTIONS_PER_GFLOP, 2**64 - 1)
+        return {"NUMERICS_EMULATOR_INSTRUCTIONS": str(int(instructions))}, settings.timeout
+
+    def examined(self, executed: Execution, execute: Execute) -> Execution:
+        return hazards.examined(executed, execute)
 
     def failure_in(self, output: str) -> CellError | None:
         if not (report := report_in(output)):
             return None
         if report.kind == "limit":
             cause = "its kernels take more instructions than the emulator's budget"
-            return CellError(Status.COMPILED, f"{cause}; --budget inf lifts it")
+            return CellError(Status.COMPILED, f"{cause}; --budget inf lifts it", log=output)
         if report.kind == "fault":
             return CellError(Status.RUN_ERROR, report.text, log=output)
         return CellError(Status.UNSUPPORTED, f"the emulator lacks {report.text}", log=output)

@@ -44,6 +44,7 @@ def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> N
     require_empty_directory(directory)
     source = evaluator.with_reference(cell, evaluator.bundle(cell)).directory
     settings = evaluator.settings
+    limits = {"timeout": settings.timeout, "budget": settings.budget}
     with writing_to(directory):
         ignored = shutil.ignore_patterns("seal.json")
         shutil.copytree(source, directory / _BUNDLE, ignore=ignored)
@@ -53,7 +54,7 @@ def freeze(cell: Cell, fault: Fault, evaluator: Evaluator, directory: Path) -> N
             "runtime_flags": [
                 with_files_copied(f, directory, absolute=True) for f in cell.runtime_flags
             ],
-            "settings": {"timeout": str(settings.timeout), "budget": str(settings.budget)},
+            "settings": {name: str(value) for name, value in limits.items() if value is not None},
             "devices": settings.devices,
             "example": fault.example.to_json(),
             "drifted_from": fault.drifted_from and fault.drifted_from.to_json(),

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from harness.core.cell import REQUIREMENTS, Settings
+from harness.core.cell import REQUIREMENTS, SOFTWARE_BUDGET, Settings
 from harness.core.export_options import EXPORT_OPTIONS
 from harness.core.variant import VARIANTS
 
@@ -71,7 +71,7 @@ def add_run_options(parser: argparse.ArgumentParser, *, with_results: bool = Tru
     how.add_argument("--launcher-emulates", action="store_true", help=text)
     how.add_argument("--compile-only", action="store_true", help="compile, but do not execute")
     how.add_argument("--require", choices=REQUIREMENTS, help="fail cells that do not meet this")
-    text = f"limit per cell on a software driver or emulator (default {Settings.budget:g}, or inf)"
+    text = f"limit per cell on a software driver (default {SOFTWARE_BUDGET:g}) or emulator, or inf"
     how.add_argument("--budget", type=float, metavar="GFLOP", help=text)
     text = f"time limit for each step of a cell (default {Settings.timeout:g})"
     how.add_argument("--timeout", type=float, metavar="SECONDS", help=text)

@@ -52,6 +52,7 @@ class Case:
     export_options: tuple[str, ...] = ()  # those that were given, as --weights=parameters
     tags: tuple[str, ...] = ()
     about: str = ""
+    story: tuple[str, ...] = ()  # of the bug report that the case was written for
     also_on: tuple[str, ...] = ()  # backends to run on in addition to the defaults
     fixed_variant: str | None = None  # MLIR is compiled as it is written
     expected_failure: Listing | None = None
@@ -137,10 +138,13 @@ class Cell:
         return self.case.bundle_key(self)
 
 
+SOFTWARE_BUDGET = 2.0  # the default on a software driver, in GFLOP
+
+
 @dataclass(frozen=True)
 class Settings:
     timeout: float = 240.0  # seconds, for each step of a cell
-    budget: float = 2.0  # GFLOP limit per cell on a software driver or the emulator
+    budget: float | None = None  # GFLOP for a cell that is not on hardware, if the user gave it
     devices: tuple[str, ...] = ()
     launcher: tuple[str, ...] = ()  # command prefix for iree-run-module
     launcher_emulates: bool = False

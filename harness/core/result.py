@@ -120,6 +120,7 @@ class Result:
     symptoms: tuple[Symptom, ...] = ()
     time_limit: float | None = None
     known_faults: tuple[KnownFault, ...] = ()
+    story: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

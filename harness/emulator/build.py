@@ -13,6 +13,8 @@ _LIBRARY = "libamdhip64.so"
 DECODER_MODULE = "harness.emulator.decoder"
 # Older versions print the halves of RDNA's registers as other registers.
 OLDEST_LLVM = 22
+# Without the feature, it prints gfx12's halves of registers as other registers.
+DISASSEMBLE = ("--disassemble", "--disassemble-zeroes", "--mattr=+real-true16")
 # Integers wrap and FMA contraction is off, so instructions compute exactly as written.
 FLAGS = (
     *("-std=gnu11", "-D_GNU_SOURCE", "-fPIC", "-shared", "-pthread", "-fvisibility=hidden"),
@@ -42,10 +44,6 @@ class Emulator:
         }
 
 
-def limit_environment(instructions: int) -> dict[str, str]:
-    return {"NUMERICS_EMULATOR_INSTRUCTIONS": str(instructions)}
-
-
 def sources() -> list[Path]:
     return sorted(_ROOT.glob("*/*.[ch]"))
 
@@ -67,7 +65,7 @@ def build(
     # The code object arrives as a file on standard input, which both programs open anew.
     script = (
         "exec 3<&0\n"
-        f"{shlex.quote(disassembler)} --disassemble --disassemble-zeroes /dev/fd/3 |\n"
+        f"{shlex.quote(disassembler)} {shlex.join(DISASSEMBLE)} /dev/fd/3 |\n"
         f"  {shlex.join([*decode, str(library)])} /dev/fd/3\n"
     )
     decoder = library.with_name(f"decode-{_key(script)}.sh")
@@ -78,9 +76,11 @@ def build(
 def _with_native_arch(compiler: Sequence[str], run: Run) -> tuple[Sequence[str], str]:
     """Adds -march=native if it works. Also returns the predefined macros, for the cache key."""
     list_macros = ["-E", "-dM", "-x", "c", "/dev/null"]
-    native = [*compiler, "-march=native"]
-    status, macros = run([*native, *list_macros])
-    return (compiler, _checked(run, [*compiler, *list_macros])) if status else (native, macros)
+    for options in (["-march=native", "-mprefer-vector-width=512"], ["-march=native"]):
+        status, macros = run([*compiler, *options, *list_macros])
+        if not status:
+            return [*compiler, *options], macros
+    return compiler, _checked(run, [*compiler, *list_macros])
 
 
 def _checked(run: Run, command: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.core.bundle import Bundle
 from harness.core.errors import CellError, UsageError
 from harness.core.expected import Array
+from harness.core.hazard import Hazard
 from harness.core.status import Status
 from harness.iree import diagnostics, driver
 from harness.iree.flags import with_absolute_path
@@ -26,6 +27,8 @@ class Execution:
     command: str
     finished: Finished
     failure: CellError | None
+    hazards: tuple[Hazard, ...] = ()
+    doubt: str | None = None  # why a hazard could be neither shown nor ruled out
 
 
 def execute(

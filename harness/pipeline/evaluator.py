@@ -18,8 +18,9 @@ from harness.core.result import Result
 from harness.core.status import Stage, Status
 from harness.iree.code_hash import code_hash
 from harness.iree.kernels import any_kernel_runs
-from harness.iree.runtime import entry_of
+from harness.iree.runtime import Execution, entry_of
 from harness.pipeline.given_values import GivenValues
+from harness.pipeline.hazards import with_hazards
 from harness.pipeline.preparation import Prepared
 from harness.pipeline.steps import CellSteps, local_steps
 from harness.system import step_log
@@ -38,6 +39,7 @@ class Outcome:
     logs: dict[str, str] = field(default_factory=dict)
     bundle: Bundle | None = None
     verdict: Verdict | None = None
+    execution: Execution | None = None  # without its outputs
     stage: Stage = Stage.BUILD  # the last that was started
 
     def update(self, **fields: Any) -> None:
@@ -74,6 +76,8 @@ class Evaluator:
                 bundle = outcome.bundle = self.with_reference(cell, bundle)
                 self._judge(bundle, outputs, outcome)
                 self._check_given_values(cell, bundle, outputs, outcome)
+                if outcome.execution:
+                    outcome.update(**with_hazards(outcome.result, outcome.execution, bundle))
         except CellError as error:
             _record_failure(error, cell, outcome)
         except MemoryError:
@@ -122,6 +126,7 @@ class Evaluator:
 
         with _stage(Stage.EXECUTE, cell, outcome):
             executed = self.steps.execute(cell, bundle, compiled.module)
+            outcome.execution = replace(executed, outputs=[])
             log = executed.finished.output
             outcome.logs["execute"] = log.replace(f"EXEC @{entry_of(bundle)}\n", "")
             outcome.update(
@@ -151,8 +156,7 @@ class Evaluator:
                 f"limit of {device.max_buffer_bytes / 2**20:.0f} MiB for a buffer"
             )
         gflop = facts.flops / 1e9
-        budget = self.settings.budget
-        if device.executed_on != "hardware" and gflop > budget:
+        if gflop > (budget := device.budget(self.settings)):
             slow = "the emulator" if device.executed_on == "emulated" else "a software driver"
             return (
                 f"{gflop:.3g} GFLOP is over the budget of {budget:g} for {slow}; "
@@ -245,6 +249,7 @@ def _blank_result(cell: Cell, prepared: Prepared) -> Result:
         export_options=cell.case.export_options,
         case_hash=(cell.case.fingerprint() or "")[:16] or None,
         expected_failure=cell.case.expected_failure,
+        story=() if cell.case.overridden else cell.case.story,
         status=Status.UNSUPPORTED,
     )
 

@@ -1,6 +1,7 @@
 """Executes a compiled module on its cell's device."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,15 +63,20 @@ class Executor:
         self, cell: Cell, prepared: Prepared, device: Device, bundle: Bundle, modules: list[Path]
     ) -> runtime.Execution:
         limit_flags, limit_env = prepared.backend.thread_limit(self._settings.threads)
-        executed = runtime.execute(
-            bundle,
-            modules,
-            [f"--device={device.uri}", *limit_flags, *cell.runtime_flags],
-            {**device.env, **limit_env, **device.budget_env(self._settings.budget)},
-            prepared.toolchain,
-            self._cache,
-            self._settings.for_case(cell.case).timeout,
-        )
+        work_env, timeout = device.limits(self._settings.for_case(cell.case))
+
+        def execute(more_env: Mapping[str, str]) -> runtime.Execution:
+            return runtime.execute(
+                bundle,
+                modules,
+                [f"--device={device.uri}", *limit_flags, *cell.runtime_flags],
+                {**device.env, **limit_env, **work_env, **more_env},
+                prepared.toolchain,
+                self._cache,
+                timeout,
+            )
+
+        executed = device.examined(execute({}), execute)
         if [output.shape for output in executed.outputs] != [t.shape for t in bundle.outputs]:
             sizes = (math.prod(t.shape) * BY_NAME[t.dtype].bytes for t in bundle.outputs)
             check_disk_space(self._cache.scratch, sum(sizes))

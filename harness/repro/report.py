@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.cell import as_literal
+from harness.core.hazard import MISSING_WAIT, RACE
 from harness.frontend.builder import installed_version
 from harness.pipeline.evaluator import Outcome
 from harness.pipeline.preparation import Prepared
@@ -52,6 +53,8 @@ def report(
         lines += ["", f"Errors are against {markdown(other_reference(result) or usual)}."]
     if result.executed_on == "emulated":
         lines += ["", f"Seen on an emulator, not on a card. The script needs a {result.target}."]
+    if result.cause_kind in (RACE, MISSING_WAIT):
+        lines += ["It was found from the order of accesses, so the script may get right numbers."]
     if found:
         lines += ["", "## What bisection found", ""]
         lines += [f"- {markdown(without_local_paths(line))}" for line in found]

@@ -84,7 +84,7 @@ def arguments_for(cell: Cell, evaluator: Evaluator) -> list[str]:
         *(("--device", uri) for uri in settings.devices if uri.startswith(drivers)),
         ("--launcher", host.quote(settings.launcher)),
         ("--timeout", settings.timeout != Settings.timeout and f"{settings.timeout:g}"),
-        ("--budget", settings.budget != Settings.budget and f"{settings.budget:g}"),
+        ("--budget", settings.budget is not None and f"{settings.budget:g}"),
     ]
     words += [str(word) for pair in optional if pair[1] for word in pair]
     words += ["--launcher-emulates"] * settings.launcher_emulates

@@ -1,6 +1,5 @@
 """The options of a run, from the command line, pytest or pyproject.toml."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -37,7 +36,7 @@ class Request:
     iree: str | None = None
     jobs: int | None = None
     timeout: float = Settings.timeout
-    budget: float = Settings.budget
+    budget: float | None = None
     compile_only: bool = False
     require: str | None = None
     no_cache: bool = False
@@ -111,7 +110,7 @@ def make_request(options: Mapping[str, Any], start: Path) -> Request:
         raise UsageError("--launcher-emulates needs --launcher, with the emulator's command.")
     if not request.timeout > 0:
         raise UsageError("--timeout must be a positive number of seconds.")
-    if request.budget < 0 or math.isnan(request.budget):
+    if request.budget is not None and not request.budget >= 0:
         raise UsageError("--budget must be a number of GFLOP, or inf.")
     if request.jobs is not None and (request.jobs < 1 or request.jobs % 1):
         raise UsageError("--jobs must be a whole number, 1 or more.")

@@ -2,7 +2,7 @@
 
 import math
 
-from harness.core.cell import Settings
+from harness.core.cell import SOFTWARE_BUDGET
 
 # A size over its limit keeps its remainder by 64, and with it the awkwardness of its tiles.
 _LIMITS = {"tokens": 128, "keys": 192, "features": 320, "out_features": 192}
@@ -29,9 +29,9 @@ def _slowness(function, p):
 
 
 def reduced(case):
-    """A case within the default budget keeps its true size."""
+    """A case within a software driver's budget keeps its true size."""
     gflop = 2e-9 * _products(case.function, case.params) * case.params.get("batch", 1)
-    if gflop * _slowness(case.function, case.params) <= Settings.budget:
+    if gflop * _slowness(case.function, case.params) <= SOFTWARE_BUDGET:
         return case
     params = dict(case.params)
     for name, limit in _LIMITS.items():

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "wave.h"
+#include "../checks/checks.h"
 
 extern Operation __start_operations[], __stop_operations[];
 
@@ -89,6 +89,7 @@ Module *emulator_load(const void *code_object, const char *decoder) {
   for (U32 i = 0; i < header->kernels; i++) m->kernels[i].module = m;
   for (U32 i = 0; i < header->instructions; i++)
     m->instructions[i].run = __start_operations[m->instructions[i].operation].run;
+  mark_uses_of_loads(m);
   return m;
 }
 
@@ -100,6 +101,7 @@ void emulator_unload(Module *module) {
 
 const char *emulator_chip(const Module *module) { return module->text + module->header->chip; }
 uint32_t emulator_lds_bytes(const Kernel *kernel) { return kernel->lds_bytes; }
+uint32_t emulator_max_lds_bytes(const char *chip) { return strcmp(chip, "gfx950") ? 64 << 10 : MAX_LDS_BYTES; }
 
 const Kernel *emulator_kernel(const Module *module, const char *name) {
   for (U32 i = 0; i < module->header->kernels; i++)

@@ -14,9 +14,12 @@ static inline U32 bits_of(float x) { U32 bits; memcpy(&bits, &x, 4); return bits
 static inline float float_of(U32 bits) { float x; memcpy(&x, &bits, 4); return x; }
 static inline int exponent_of(float x) { return bits_of(x) >> 23 & 255; }
 
-static inline float flushed(float x) {
-  return float_of(bits_of(x) & (exponent_of(x) ? ~0u : 0x80000000u));
+// Of a denormal, only the `kept` bits remain.
+static inline float flushed_to(float x, U32 kept) {
+  return float_of(bits_of(x) & 0x7f800000 ? bits_of(x) : bits_of(x) & kept);
 }
+
+static inline float flushed(float x) { return flushed_to(x, 0x80000000); }
 
 static inline float from_half(U32 half) {
   U32 rest = (half & 0x7fff) << 13;
@@ -33,6 +36,23 @@ static inline U32 to_half(float x) {
   return sign | (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
 }
 
+static inline U32 to_half_towards_zero(float x) {
+  U32 nearest = to_half(x);
+  return nearest - (fabsf(from_half(nearest)) > fabsf(x));
+}
+
+static inline U32 to_bfloat(float x) {
+  return x != x ? bits_of(x) >> 16 | 0x40 : (bits_of(x) + 0x7fff + (bits_of(x) >> 16 & 1)) >> 16;
+}
+
+// For a conversion to an integer: it saturates, and NaN gives 0.
+static inline double within(double x, double low, double high) {
+  return x == x ? CLAMPED(x, low, high) : 0;
+}
+
+static inline float reciprocal(float x) { return 1 / x; }
+static inline float reciprocal_root(float x) { return (float)(1 / sqrt(x)); }
+
 // Rounds to odd, so that rounding the result again, to f16, is as good as rounding once.
 static inline float sticky(double x) {
   float near = (float)x;
@@ -45,8 +65,13 @@ static inline float fused_half(double a, double b, double c) { return sticky(a *
 // A number is preferred to a NaN, and -0 is below +0.
 #define SMALLER(a, b) ((b) != (b) || (a) < (b) || ((a) == (b) && signbit(a)) ? (a) : (b))
 #define LARGER(a, b) ((b) != (b) || (a) > (b) || ((a) == (b) && signbit(b)) ? (a) : (b))
-static inline float smaller(float a, float b) { return SMALLER(a, b); }
-static inline float larger(float a, float b) { return LARGER(a, b); }
+// Floats order as these integers do, which makes the choice one that vectorises.
+static inline I32 rank_of(float x) { return bits_of(x) ^ ((I32)bits_of(x) >> 31 & 0x7fffffff); }
+static inline float smaller(float a, float b) { return (b != b) | ((a == a) & (rank_of(a) < rank_of(b))) ? a : b; }
+static inline float larger(float a, float b) { return (b != b) | ((a == a) & (rank_of(a) > rank_of(b))) ? a : b; }
+// These prefer a NaN.
+static inline float minimum(float a, float b) { return (a != a) | (b != b) ? NAN : smaller(a, b); }
+static inline float maximum(float a, float b) { return (a != a) | (b != b) ? NAN : larger(a, b); }
 
 static inline I32 saturated_i16(I32 x) { return CLAMPED(x, INT16_MIN, INT16_MAX); }
 static inline U32 low_bits(U32 count) { return count > 31 ? ~0u : (1u << count) - 1; }

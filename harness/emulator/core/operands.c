@@ -9,11 +9,6 @@ static const struct {
   U32 start, width;
 } PARTS[] = {{0, 32}, {0, 16}, {16, 16}, {0, 8}, {8, 8}, {16, 8}, {24, 8}};
 
-#define BITS_8(n) 1u << n, 2u << n, 4u << n, 8u << n, 16u << n, 32u << n, 64u << n, 128u << n
-// A table lookup vectorises, whereas a shift by the lane number does not.
-static const U32 LANE_BIT[32] = {BITS_8(0), BITS_8(8), BITS_8(16), BITS_8(24)};
-#define EACH_HALF(first) for (size_t first = 0; first < w->lanes; first += 32)
-
 static bool is_narrow(Operand x) { return x.type >= TYPE_U16 && x.type <= TYPE_F16; }
 static bool is_wide(Operand x) { return x.type >= TYPE_U64 && x.type <= TYPE_F64; }
 
@@ -57,10 +52,8 @@ void write_lanes(const Wave *w, U32 *restrict to, const U32 *restrict from, U64 
   }
 }
 
-// `x` holds the bits of the type.
-static void flush_denormals(const Wave *w, Lanes *x, int type, U32 keeps_f32, U32 keeps_other) {
-  if (type == TYPE_F32 && !(w->mode & keeps_f32)) EACH_LANE(l) x->f32[l] = flushed(x->f32[l]);
-  if (w->mode & keeps_other) return;
+// `x` holds the bits of the type. COMPUTE flushes f32.
+static void flush_denormals(const Wave *w, Lanes *x, int type) {
   if (type == TYPE_F16) EACH_LANE(l) x->u32[l] &= x->u32[l] & 0x7c00 ? 0xffff : 0x8000;
   if (type == TYPE_F64) EACH_LANE(l) x->u64[l] &= x->u64[l] >> 52 & 0x7ff ? ~0ull : 1ull << 63;
 }
@@ -121,7 +114,7 @@ const void *modified_source(Wave *w, const Instruction *in, Operand from, Lanes 
   if (from.type == TYPE_MASK) read_mask(w, from, room->u32);
   else if (is_wide(from)) read_wide(w, from, room);
   else read_register(w, in, from, room->u32);
-  if (flushes(w)) flush_denormals(w, room, from.type, KEEPS_F32_IN, KEEPS_OTHER_IN);
+  if (!(w->mode & KEEPS_OTHER_IN)) flush_denormals(w, room, from.type);
   if (from.type == TYPE_F16) widen_halves(w, room->f32, room->u32);
   return room;
 }
@@ -131,7 +124,7 @@ static void scale_output(const Wave *w, const Instruction *in, Operand to, Lanes
   if (w->mode & (IEEE_MODE | (to.type == TYPE_F32 ? KEEPS_F32_OUT : KEEPS_OTHER_OUT)))
     unsupported(w, in, "an output scale in IEEE mode, or with denormals");
   float scale = in->options & MUL_2 ? 2 : in->options & MUL_4 ? 4 : 0.5f;
-  EACH_LANE(l) x->f32[l] = x->f32[l] * scale + 0.0f;
+  EACH_LANE(l) x->f32[l] = flushed(x->f32[l] * scale) + 0.0f;
 }
 
 static void write_mask(Wave *w, Operand to, const U32 *flags, U64 written) {
@@ -172,7 +165,7 @@ void modified_commit(Wave *w, const Instruction *in, Operand to, Lanes *x) {
   if (in->options & OUTPUT_SCALE) scale_output(w, in, to, x);
   if (to.flags & CLAMP) EACH_LANE(l) x->f32[l] = x->f32[l] > 0 ? MIN(x->f32[l], 1) : 0;
   if (to.type == TYPE_F16) narrow_to_halves(w, x);
-  if (flushes(w)) flush_denormals(w, x, to.type, KEEPS_F32_OUT, KEEPS_OTHER_OUT);
+  if (!(w->mode & KEEPS_OTHER_OUT)) flush_denormals(w, x, to.type);
   if (is_wide(to)) write_wide(w, to, x, written);
   else write_part(w, to, x->u32, written);
 }

@@ -20,7 +20,7 @@ enum {
 enum { DWORD, WORD_0, WORD_1, BYTE_0, BYTE_1, BYTE_2, BYTE_3 };
 enum {
   VECTOR = 1, NEG = 2, ABS = 4, SEXT = 8, PERMUTED = 16, PRESERVE = 32, CLAMP = 64,
-  PLAIN = 128,  // a whole vector register with no modifier
+  PLAIN = 128,  // a whole 32-bit register or constant with no modifier
 };
 
 typedef struct {
@@ -32,7 +32,16 @@ typedef struct {
 enum {
   BOUND_CTRL = 1, FETCH_INACTIVE = 2, SIGNED_A = 4, SIGNED_B = 8,
   MUL_2 = 16, MUL_4 = 32, DIV_2 = 64, OUTPUT_SCALE = MUL_2 | MUL_4 | DIV_2,
+  BRANCHES = 128, JUMPS = 256,  // to immediate[0] instructions further on, or to a computed address
 };
+
+// The queues that an access stays in until a wait, and which of its operands it loads.
+enum {
+  VECTOR_QUEUE = 1, LDS_QUEUE = 2, SCALAR_QUEUE = 4, ANY_QUEUE = 7,
+  LOADS_DATA = 8, LOADS_RETURNED = 16,
+};
+// The decoder puts the operands of every access in this order.
+enum { DATA, ADDRESS, BASE, SCALAR_OFFSET, RETURNED, SECOND_DATA };
 
 struct Instruction {
   union {
@@ -43,6 +52,9 @@ struct Instruction {
   int32_t immediate[2];
   uint32_t lane_map;  // where its LaneMap lies in the scalar file, or 0
   uint32_t options;
+  uint32_t weight;  // its cost to the emulator, where a vector instruction of 32 lanes has 1
+  uint16_t queues;
+  uint16_t checked;  // set on loading: a bit for each operand that a load may still be writing
   Operand operand[8];
 };
 
@@ -56,10 +68,13 @@ typedef struct __attribute__((packed)) {
 enum {
   GIVEN, ZERO, GROUP_COUNT, GROUP_SIZE, GRID_DIMENSIONS, DYNAMIC_LDS_BYTES, ABSENT_SERVICE,
   PACKET_ADDRESS, ARGUMENTS_ADDRESS, ARGUMENT_DWORD, GROUP_ID, SCRATCH_BYTES,
+  GROUP_Y_AND_Z, WAVE_NUMBER,
 };
 typedef struct {
   uint32_t place, size, value, which;
 } Setting;
+
+enum { CDNA3, CDNA4, RDNA3, RDNA4 };
 
 struct Kernel {
   union {
@@ -69,8 +84,11 @@ struct Kernel {
   uint32_t name, refusal;  // offsets into `text`; the refusal is empty if the kernel can run
   uint32_t entry, lanes, mode, id_dimensions, vgprs, agprs;
   uint32_t lds_bytes, scratch_bytes, argument_bytes, max_threads;
-  uint32_t first_setting, argument_settings, register_settings, is_rdna;
+  uint32_t first_setting, argument_settings, register_settings, family;
+  uint32_t is_serial, padding;  // its atomics make the result depend on the order of workgroups
 };
+
+static inline bool is_rdna(const Kernel *k) { return k->family >= RDNA3; }
 
 // The sections follow the header in this order.
 typedef struct {
@@ -88,6 +106,8 @@ struct Module {
   char *text;
 };
 
+static inline const char *name_of(const Kernel *k) { return k->module->text + k->name; }
+
 typedef struct {
   Handler *run;
   const char *description;
@@ -101,3 +121,4 @@ typedef struct {
       = {name, #name " " form_and_types};                                                \
   static void name(UNUSED Wave *w, UNUSED const Instruction *in)
 #define UNUSED __attribute__((unused))
+#define INLINED static inline __attribute__((always_inline))

@@ -11,7 +11,7 @@ static Region *regions;
 static size_t region_count;
 
 void poison(void *memory, size_t size) {
-  U32 pattern = POISON;
+  U32 pattern = options.tried ? TRIAL_FILL : POISON;
   for (size_t i = 0; i < size / 4; i++) memcpy((char *)memory + 4 * i, &pattern, 4);
   memcpy((char *)memory + size / 4 * 4, &pattern, size % 4);
 }
@@ -20,7 +20,7 @@ bool emulator_map(void *base, size_t size) {
   Region *grown = realloc(regions, (region_count + 1) * sizeof(Region));
   if (!grown) return false;
   regions = grown;
-  regions[region_count++] = (Region){(uintptr_t)base, size};
+  regions[region_count++] = (Region){(uintptr_t)base, size, 0};
   return true;
 }
 
@@ -52,11 +52,20 @@ bool emulator_free(void *base) {
   return true;
 }
 
-Region region_of(const Wave *w, const Instruction *in, U64 address, U32 size) {
-  for (size_t i = region_count; i--;) {
-    if (regions[i].size >= size && address - regions[i].start <= regions[i].size - size)
-      return regions[i];
-  }
+U64 number_regions(U64 first_bit) {
+  for (size_t i = 0; i < region_count; first_bit += regions[i++].size) regions[i].first_bit = first_bit;
+  return first_bit;
+}
+
+const Region *region_holding(U64 address, U64 size) {
+  for (size_t i = region_count; i--;)
+    if (holds(&regions[i], address, size)) return &regions[i];
+  return NULL;
+}
+
+const Region *region_of(const Wave *w, const Instruction *in, U64 address, U32 size) {
+  const Region *found = region_holding(address, size);
+  if (found) return found;
   if (address >> 32 == ABSENT_APERTURE) unsupported(w, in, "a service of the ROCm runtime");
   for (size_t i = 0; i < region_count; i++) {
     if (address - regions[i].start + GUARD_BYTES < regions[i].size + 2 * GUARD_BYTES)

@@ -15,47 +15,60 @@ void modified_commit(Wave *w, const Instruction *in, Operand to, Lanes *result);
 void write_lanes(const Wave *w, U32 *to, const U32 *from, U64 mask);
 void widen_halves(const Wave *w, F32 *to, const U32 *from);
 
-static inline bool flushes(const Wave *w) { return (w->mode & KEEPS_DENORMALS) != KEEPS_DENORMALS; }
-static inline bool is_direct(const Wave *w, Operand x) { return x.flags & PLAIN && !flushes(w); }
-
-// Each lane's value of the operand's type, with its modifiers applied.
-static inline const void *source(Wave *w, const Instruction *in, int place, Lanes *room) {
+// Each lane's value of the operand's type, with its modifiers applied. f32 is not yet flushed.
+INLINED const void *source(Wave *w, const Instruction *in, int place, Lanes *room) {
   Operand from = in->operand[place];
-  return is_direct(w, from) ? w->v[from.index] : modified_source(w, in, from, room);
+  if (!(from.flags & PLAIN)) return modified_source(w, in, from, room);
+  if (from.flags & VECTOR) return w->v[from.index];
+  U32 value = w->s[from.index];
+  for (size_t l = 0; l < 64; l++) room->u32[l] = value;
+  return room;
 }
 
 // Rounds the result, applies the output modifiers, and writes the active lanes.
-static inline void commit(Wave *w, const Instruction *in, int place, Lanes *result) {
+INLINED void commit(Wave *w, const Instruction *in, int place, Lanes *result) {
   Operand to = in->operand[place];
-  if (is_direct(w, to)) write_lanes(w, w->v[to.index], result->u32, active_lanes(w));
+  if (to.flags & PLAIN) write_lanes(w, w->v[to.index], result->u32, active_lanes(w));
   else modified_commit(w, in, to, result);
 }
 
+// The register itself, if it takes every lane's result as it is. Otherwise `room`, to commit.
+INLINED Lanes *destination(Wave *w, const Instruction *in, Lanes *room) {
+  Operand to = in->operand[0];
+  return to.flags & PLAIN && active_lanes(w) == w->all_lanes ? (Lanes *)w->v[to.index] : room;
+}
+
+// Flushing f32 inside the loop costs less than a pass of its own.
+#define FLUSHED(T, x, kept) \
+  __builtin_choose_expr(TYPE_##T == TYPE_F32, flushed_to(x, kept), x)
 #define SOURCE(T, name, place) \
   Lanes name##_room;           \
   const T *name##_lanes = source(w, in, place, &name##_room)
-#define COMPUTE_1(result, D, A, first, value) {                       \
-    SOURCE(A, a, first);                                              \
-    EACH_LANE(l) { A a = a_lanes[l]; ((D *)&result)[l] = (value); } }
-#define COMPUTE_2(result, D, A, B, first, value) {                                      \
-    SOURCE(A, a, first); SOURCE(B, b, first + 1);                                       \
-    EACH_LANE(l) { A a = a_lanes[l]; B b = b_lanes[l]; ((D *)&result)[l] = (value); } }
-#define COMPUTE_3(result, D, A, B, C, first, value) {                     \
+#define LANE(T, name) T name = FLUSHED(T, name##_lanes[l], kept_in)
+// A lane reads only its own place, so the result may lie over a source.
+#define COMPUTE(result, D, lanes, value) {                        \
+    UNUSED U32 kept_in = w->kept_in, kept_out = w->kept_out;      \
+    D *results = (D *)&(result);                                  \
+    INDEPENDENT EACH_LANE(l) { lanes; D computed = (value); results[l] = FLUSHED(D, computed, kept_out); } }
+#define COMPUTE_1(result, D, A, first, value) { \
+    SOURCE(A, a, first); COMPUTE(result, D, LANE(A, a), value) }
+#define COMPUTE_2(result, D, A, B, first, value) { \
+    SOURCE(A, a, first); SOURCE(B, b, first + 1); COMPUTE(result, D, LANE(A, a); LANE(B, b), value) }
+#define COMPUTE_3(result, D, A, B, C, first, value) {                      \
     SOURCE(A, a, first); SOURCE(B, b, first + 1); SOURCE(C, c, first + 2); \
-    EACH_LANE(l) {                                                        \
-      A a = a_lanes[l]; B b = b_lanes[l]; C c = c_lanes[l];               \
-      ((D *)&result)[l] = (value);                                        \
-    } }
+    COMPUTE(result, D, LANE(A, a); LANE(B, b); LANE(C, c), value) }
+#define INTO_DESTINATION(computation) {                 \
+    Lanes room, *d = destination(w, in, &room);         \
+    computation                                         \
+    if (d == &room) commit(w, in, 0, d); }
 
-#define UNARY(name, D, A, value)        \
-  OPERATION(name, "vector " #D " " #A) { \
-    Lanes d; COMPUTE_1(d, D, A, 1, value) commit(w, in, 0, &d); }
-#define BINARY(name, D, A, B, value)            \
-  OPERATION(name, "vector " #D " " #A " " #B) { \
-    Lanes d; COMPUTE_2(d, D, A, B, 1, value) commit(w, in, 0, &d); }
-#define TERNARY(name, D, A, B, C, value)               \
-  OPERATION(name, "vector " #D " " #A " " #B " " #C) { \
-    Lanes d; COMPUTE_3(d, D, A, B, C, 1, value) commit(w, in, 0, &d); }
+#define UNARY(name, D, A, value) \
+  OPERATION(name, "vector " #D " " #A) INTO_DESTINATION(COMPUTE_1(*d, D, A, 1, value))
+#define BINARY(name, D, A, B, value) \
+  OPERATION(name, "vector " #D " " #A " " #B) INTO_DESTINATION(COMPUTE_2(*d, D, A, B, 1, value))
+#define TERNARY(name, D, A, B, C, value)             \
+  OPERATION(name, "vector " #D " " #A " " #B " " #C) \
+  INTO_DESTINATION(COMPUTE_3(*d, D, A, B, C, 1, value))
 
 // These also give each lane a flag, such as a carry.
 #define BINARY_FLAGGED(name, D, A, B, value, flag)                        \

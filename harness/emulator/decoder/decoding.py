@@ -1,12 +1,20 @@
 """Decodes one line of disassembly into interpreter instructions."""
 
-from harness.emulator.decoder import memory_forms, scalar_forms, vector_forms
+from harness.emulator.decoder import (
+    matrix_forms,
+    memory_forms,
+    scalar_forms,
+    vector_forms,
+    wait_forms,
+)
+from harness.emulator.decoder.costs import weight_of
 from harness.emulator.decoder.instruction import Context, Instruction
 from harness.emulator.decoder.names import table_name
 from harness.emulator.decoder.operands import SPARE_REGISTER
 from harness.emulator.decoder.syntax import Unknown, parse
 
 _FORMS = scalar_forms.FORMS | vector_forms.FORMS | memory_forms.FORMS
+_FORMS |= matrix_forms.FORMS | wait_forms.FORMS
 
 
 def decode(text: str, context: Context) -> list[Instruction]:
@@ -20,13 +28,19 @@ def decode(text: str, context: Context) -> list[Instruction]:
 
 def _single(text: str, context: Context) -> Instruction:
     mnemonic = text.partition(" ")[0]
-    operation = context.operations.get(table_name(mnemonic))
+    name = table_name(mnemonic)
+    if name.startswith("buffer_load_") and "lds" in text.split():
+        name = name.replace("_load_", "_load_lds_")
+    # Where a family gives a mnemonic other operands, its table entry ends in the family's name.
+    own = context.operations.get(f"{name}_{context.family.name.lower()}")
+    operation = own or context.operations.get(name)
     if not operation or operation.form not in _FORMS:
         raise Unknown(f"the instruction {mnemonic}")
     statement = parse(text)
     instruction = _FORMS[operation.form](statement, operation, context)
     for name, value in statement.modifiers.items():
         raise Unknown(f"the modifier {name}{':' * bool(value)}{value} of {mnemonic}")
+    instruction.weight = weight_of(instruction, mnemonic, context.lanes)
     return instruction
 
 

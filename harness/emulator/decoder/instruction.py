@@ -4,10 +4,13 @@ import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from harness.emulator.chips import Family
 from harness.emulator.decoder.operands import Constants, Operand, Operands
 from harness.emulator.decoder.syntax import Statement
 
 BOUND_CTRL, FETCH_INACTIVE, SIGNED_A, SIGNED_B, MUL_2, MUL_4, DIV_2 = (1 << n for n in range(7))
+BRANCHES, JUMPS = 128, 256
+VECTOR_QUEUE, LDS_QUEUE, SCALAR_QUEUE, LOADS_DATA, LOADS_RETURNED = (1 << n for n in range(5))
 _OPERAND_BYTES = 64
 
 
@@ -26,7 +29,7 @@ class Context:
     constants: Constants
     operands: Operands
     lanes: int
-    is_rdna: bool
+    family: Family
 
 
 @dataclass
@@ -36,13 +39,17 @@ class Instruction:
     immediates: tuple[int, int] = (0, 0)
     lane_map: int = 0
     options: int = 0
+    queues: int = 0
+    weight: int = 1
 
     def packed_tail(self) -> bytes:
         """Packs the fields after the immediates, which do not depend on the address."""
         is_plain_allowed = not self.lane_map and not self.options & (MUL_2 | MUL_4 | DIV_2)
         operands = b"".join(o.packed(is_plain_allowed=is_plain_allowed) for o in self.operands)
         padded = operands.ljust(_OPERAND_BYTES, b"\0")
-        return struct.pack("<II", self.lane_map, self.options) + padded
+        return (
+            struct.pack("<IIIH2x", self.lane_map, self.options, self.weight, self.queues) + padded
+        )
 
 
 Form = Callable[[Statement, Operation, Context], Instruction]

@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from harness.emulator.chips import Family
+from harness.emulator.decoder import operands
 from harness.emulator.decoder.code_object import Kernel
 from harness.emulator.decoder.syntax import Unknown
 
@@ -20,6 +22,8 @@ class Value(IntEnum):
     ARGUMENT_DWORD = 9
     GROUP_ID = 10
     SCRATCH_BYTES = 11
+    GROUP_Y_AND_Z = 12
+    WAVE_NUMBER = 13  # shifted left by `which`
 
 
 class Setting(NamedTuple):
@@ -49,6 +53,11 @@ _USER_REGISTERS = {
     6: (4, Value.SCRATCH_BYTES),
 }
 _UNKNOWN_PROPERTIES = {0: "a scratch buffer", 5: "its own scratch set-up", 11: "a dynamic stack"}
+_RDNA4_REGISTERS = [
+    Setting(operands.GROUP_X, 4, Value.GROUP_ID),
+    Setting(operands.GROUP_Y_AND_Z, 4, Value.GROUP_Y_AND_Z),
+    Setting(operands.WAVE_NUMBER, 4, Value.WAVE_NUMBER, 25),
+]
 # Firmware that preloads arguments skips the code that would load them.
 _PRELOAD_PROLOGUE_BYTES = 256
 
@@ -69,12 +78,14 @@ def id_dimensions(kernel: Kernel) -> int:
     return min(_field(kernel.rsrc2, 11, 2), 2) + 1
 
 
-def initial_mode(kernel: Kernel) -> int:
-    rounding, clamps_nan = _field(kernel.rsrc1, 12, 4), _field(kernel.rsrc1, 21)
-    saturates_f16 = _field(kernel.rsrc1, 26)
+def initial_mode(kernel: Kernel, family: Family) -> int:
+    rounding, saturates_f16 = _field(kernel.rsrc1, 12, 4), _field(kernel.rsrc1, 26)
+    clamps_nan, is_ieee = _field(kernel.rsrc1, 21), _field(kernel.rsrc1, 23)
+    if family is Family.RDNA4:  # which has other uses for those two bits
+        clamps_nan, is_ieee = 1, 0
     if rounding or saturates_f16 or not clamps_nan:
         raise Unknown("the kernel's floating-point mode")
-    return _field(kernel.rsrc1, 12, 8) | clamps_nan << 8 | _field(kernel.rsrc1, 23) << 9
+    return _field(kernel.rsrc1, 12, 8) | clamps_nan << 8 | is_ieee << 9
 
 
 def argument_settings(kernel: Kernel) -> list[Setting]:
@@ -91,7 +102,7 @@ def argument_settings(kernel: Kernel) -> list[Setting]:
     return settings
 
 
-def register_settings(kernel: Kernel) -> list[Setting]:
+def register_settings(kernel: Kernel, family: Family) -> list[Setting]:
     for bit, what in _UNKNOWN_PROPERTIES.items():
         if _field(kernel.code_properties, bit):
             raise Unknown(f"a kernel with {what}")
@@ -105,6 +116,8 @@ def register_settings(kernel: Kernel) -> list[Setting]:
     first = _field(kernel.kernarg_preload, 7, 9)
     for n in range(_field(kernel.kernarg_preload, 0, 7)):
         settings.append(Setting(register + n, 4, Value.ARGUMENT_DWORD, first + n))
+    if family is Family.RDNA4:
+        return settings + _RDNA4_REGISTERS
     axes = [axis for axis in range(3) if _field(kernel.rsrc2, 7 + axis)]
     after_user = _field(kernel.rsrc2, 1, 5)
     return settings + [Setting(after_user + n, 4, Value.GROUP_ID, a) for n, a in enumerate(axes)]

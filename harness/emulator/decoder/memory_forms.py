@@ -1,6 +1,16 @@
-"""The operands and modifiers of loads, stores and atomics, put in the order of access.h."""
+"""The operands and modifiers of loads, stores and atomics, put in the order of program.h."""
 
-from harness.emulator.decoder.instruction import Context, Form, Instruction, Operation
+from harness.emulator.decoder.instruction import (
+    LDS_QUEUE,
+    LOADS_DATA,
+    LOADS_RETURNED,
+    SCALAR_QUEUE,
+    VECTOR_QUEUE,
+    Context,
+    Form,
+    Instruction,
+    Operation,
+)
 from harness.emulator.decoder.operands import PRESERVE, Operand
 from harness.emulator.decoder.syntax import Statement, Unknown, integer
 
@@ -8,6 +18,18 @@ _OFF = Operand()
 _ADDRESS_OPERANDS = {"buffer": 3, "global": 2, "scratch": 2, "flat": 1, "ds": 1}
 # Ignored, because the emulator has no caches.
 _CACHE_POLICIES = ("glc", "slc", "dlc", "sc0", "sc1", "nt")
+
+
+def _drop_cache_policy(statement: Statement) -> None:
+    statement.flag(*_CACHE_POLICIES)
+    statement.modifiers.pop("th", None)
+    statement.modifiers.pop("scope", None)
+
+
+def _queues(space: str, context: Context, *, has_result: bool) -> int:
+    """RDNA counts stores apart from loads, and no register ever waits for one."""
+    is_counted = space != "ds" and (has_result or not context.family.is_rdna)
+    return VECTOR_QUEUE * is_counted | LDS_QUEUE * (space in ("ds", "flat"))
 
 
 def _address(texts: list[str], space: str, statement: Statement, context: Context) -> list[Operand]:
@@ -27,9 +49,11 @@ def _address(texts: list[str], space: str, statement: Statement, context: Contex
 def _access(statement: Statement, operation: Operation, context: Context) -> Instruction:
     space, width = operation.signature
     returns = operation.form == "atomic" and (
-        statement.flag("glc", "sc0") or "_rtn_" in statement.mnemonic
+        statement.flag("glc", "sc0")
+        or "_rtn_" in statement.mnemonic
+        or statement.modifiers.get("th", "").endswith("_RETURN")
     )
-    statement.flag(*_CACHE_POLICIES)
+    _drop_cache_policy(statement)
     # A buffer's atomic returns into its data; the others name a register first.
     names_result = returns and space != "buffer"
     texts = list(statement.exactly(1 + _ADDRESS_OPERANDS[space] + names_result))
@@ -40,12 +64,23 @@ def _access(statement: Statement, operation: Operation, context: Context) -> Ins
         result = data._replace(width=1)
     if "_d16" in statement.mnemonic:
         # With error correction, as gfx942 always has, a load zeroes the other half.
-        keeps = operation.form == "load" and context.is_rdna
+        keeps = operation.form == "load" and context.family.is_rdna
         data = data.half("_d16_hi" in statement.mnemonic).with_flags(PRESERVE * keeps)
     elif data.part != "DWORD":
         raise Unknown(f"half a register in {statement.mnemonic}")
     operands = [data, *_address(texts, space, statement, context), result]
-    return Instruction(operation, operands, (statement.number("offset"), 0))
+    loads = LOADS_DATA * (operation.form == "load") | LOADS_RETURNED * returns
+    queues = loads | _queues(space, context, has_result=bool(loads))
+    return Instruction(operation, operands, (statement.number("offset"), 0), queues=queues)
+
+
+def _load_into_lds(statement: Statement, operation: Operation, context: Context) -> Instruction:
+    (space,) = operation.signature
+    statement.flag("lds")
+    _drop_cache_policy(statement)
+    address = _address(statement.exactly(_ADDRESS_OPERANDS[space]), space, statement, context)
+    offsets = statement.number("offset"), 0
+    return Instruction(operation, [_OFF, *address], offsets, queues=VECTOR_QUEUE)
 
 
 def _pair(statement: Statement, operation: Operation, context: Context) -> Instruction:
@@ -57,12 +92,13 @@ def _pair(statement: Statement, operation: Operation, context: Context) -> Instr
         address, first, second = statement.exactly(3)
         operands = [vector(first, width), vector(address), _OFF, _OFF, _OFF, vector(second, width)]
     offsets = statement.number("offset0"), statement.number("offset1")
-    return Instruction(operation, operands, offsets)
+    queues = LDS_QUEUE | LOADS_DATA * (operation.form == "load_pair")
+    return Instruction(operation, operands, offsets, queues=queues)
 
 
 def _scalar_load(statement: Statement, operation: Operation, context: Context) -> Instruction:
     data, base, offset = statement.exactly(3)
-    statement.flag(*_CACHE_POLICIES)
+    _drop_cache_policy(statement)
     is_number = offset.lstrip("-")[:1].isdigit()
     operands = [
         context.operands.register(data, width=int(operation.signature[0])),
@@ -73,11 +109,12 @@ def _scalar_load(statement: Statement, operation: Operation, context: Context) -
     if operands[0].is_vector:
         raise Unknown(f"the destination {data}")
     immediate = integer(offset) if is_number else statement.number("offset")
-    return Instruction(operation, operands, (immediate, 0))
+    return Instruction(operation, operands, (immediate, 0), queues=SCALAR_QUEUE | LOADS_DATA)
 
 
 FORMS: dict[str, Form] = {
     **dict.fromkeys(("load", "store", "atomic"), _access),
     **dict.fromkeys(("load_pair", "store_pair"), _pair),
+    "load_lds": _load_into_lds,
     "scalar_load": _scalar_load,
 }

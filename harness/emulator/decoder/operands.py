@@ -14,6 +14,9 @@ _DISCARDED, _FIRST_CONSTANT = 128, 130
 _FILES = {"s": (0, 106, 0), "v": (0, 256, VECTOR), "a": (256, 256, VECTOR)}
 _NAMED = {"vcc": (106, 2), "vcc_lo": (106, 1), "vcc_hi": (107, 1), "m0": (124, 1)}
 _NAMED |= {"src_scc": (125, 1), "exec": (126, 2), "exec_lo": (126, 1), "exec_hi": (127, 1)}
+# RDNA 4 finds the numbers of its workgroup and its wave in these.
+GROUP_Y_AND_Z, WAVE_NUMBER, GROUP_X = 115, 116, 117
+_NAMED |= {"ttmp7": (GROUP_Y_AND_Z, 1), "ttmp8": (WAVE_NUMBER, 1), "ttmp9": (GROUP_X, 1)}
 _APERTURES = {"src_shared_base": 0xFFF10000 << 32, "src_private_base": 0xFFF20000 << 32}
 _REGISTER = re.compile(r"([sva])(?:([0-9]+)(?:\.([lh]))?|\[([0-9]+):([0-9]+)\])")
 _INLINE_FLOAT = re.compile(r"-?(0\.5|[124]\.0)|0\.15915494(309189532)?")
@@ -51,7 +54,12 @@ class Operand(NamedTuple):
         return self._replace(part="WORD_1" if is_high else "WORD_0")
 
     def packed(self, *, is_plain_allowed: bool) -> bytes:
-        is_whole = self.flags == VECTOR and self.part == "DWORD" and self.type.endswith("32")
+        is_whole = (
+            self.flags in (0, VECTOR)
+            and self.width > 0
+            and self.part == "DWORD"
+            and self.type.endswith("32")
+        )
         flags = self.flags | _PLAIN * (is_whole and is_plain_allowed)
         numbers = TYPES.index(self.type), PARTS.index(self.part)
         return _LAYOUT.pack(self.register, self.width, *numbers, flags)
@@ -106,7 +114,7 @@ class Operands:
 
     def scalar(self, text: str, type: str = "U32", width: int | None = None) -> Operand:
         operand = self.source(text, type, width)
-        if operand.flags or (operand.is_constant and operand.width > 2):
+        if operand.flags & ~(NEG | ABS) or (operand.is_constant and operand.width > 2):
             raise Unknown(f"the operand {text}")
         return operand
 

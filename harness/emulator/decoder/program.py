@@ -1,12 +1,13 @@
 """Serialises a decoded code object in the layout of core/program.h."""
 
 import bisect
+import re
 import struct
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.emulator.chips import ALL_CHIPS, is_rdna
+from harness.emulator.chips import ALL_CHIPS, family_of
 from harness.emulator.decoder import launch
 from harness.emulator.decoder.code_object import CodeObject, Kernel
 from harness.emulator.decoder.decoding import decode
@@ -17,6 +18,8 @@ from harness.emulator.decoder.syntax import Unknown, instructions_in
 _HEAD = struct.Struct("<QIIii")
 # Compiled code may load its last argument together with what follows it.
 _ARGUMENT_ALIGNMENT = 64
+# An atomic, or a call of code that may hold one.
+_MAY_ORDER_WORKGROUPS = re.compile(r"\w+_atomic_|s_swappc")
 
 
 class _Step(NamedTuple):
@@ -28,12 +31,14 @@ class _Step(NamedTuple):
 class _Program:
     def __init__(self, code: CodeObject, operations: Mapping[str, Operation]) -> None:
         self._code, self._operations = code, operations
+        self._family = family_of(code.chip)
         self._constants = Constants()
         self._text = bytearray(1)
         self._settings: list[launch.Setting] = []
         self._addresses: list[int] = []
         self._steps: list[_Step] = []
         self._index_at: dict[int, int] = {}
+        self._serial_entries: set[int] = set()
 
     def _place_of(self, text: str) -> int:
         place = len(self._text)
@@ -44,9 +49,10 @@ class _Program:
         return Instruction(self._operations["refuse"], immediates=(self._place_of(what), 0))
 
     def _decoded(self, text: str, lanes: int) -> list[_Step]:
-        operands, rdna = Operands(self._constants, lanes), is_rdna(self._code.chip)
+        operands = Operands(self._constants, lanes)
+        context = Context(self._operations, self._constants, operands, lanes, self._family)
         try:
-            found = decode(text, Context(self._operations, self._constants, operands, lanes, rdna))
+            found = decode(text, context)
         except Unknown as unknown:
             found = [self._refusal(str(unknown))]
         return [_Step(one, self._place_of(text), one.packed_tail()) for one in found]
@@ -57,9 +63,12 @@ class _Program:
         known: dict[tuple[str, int], list[_Step]] = {}
         address = 0
         for address, text in instructions_in(listing):
-            key = text, launch.lanes(kernels[max(bisect.bisect(entries, address) - 1, 0)])
+            kernel = kernels[max(bisect.bisect(entries, address) - 1, 0)]
+            key = text, launch.lanes(kernel)
             if key not in known:
                 known[key] = self._decoded(*key)
+            if _MAY_ORDER_WORKGROUPS.match(text):
+                self._serial_entries.add(kernel.entry)
             self._index_at[address] = len(self._steps)
             self._steps += known[key]
             self._addresses += [address] * len(known[key])
@@ -73,6 +82,7 @@ class _Program:
             target = self._index_at.get(address + 4 + 4 * instruction.immediates[0])
             if target is None:
                 instruction = self._refusal("a branch to where no instruction starts")
+                tail = instruction.packed_tail()
             else:
                 instruction = replace(instruction, immediates=(target - index, 0))
         number = instruction.operation.number
@@ -87,11 +97,10 @@ class _Program:
                 raise Unknown("a code object with relocations")
             if launch.first_address(kernel) not in self._index_at:
                 raise Unknown("a kernel that the disassembler did not list")
-            entry, mode = self._index_at[launch.first_address(kernel)], launch.initial_mode(kernel)
-            arguments, registers = (
-                launch.argument_settings(kernel),
-                launch.register_settings(kernel),
-            )
+            entry = self._index_at[launch.first_address(kernel)]
+            mode = launch.initial_mode(kernel, self._family)
+            arguments = launch.argument_settings(kernel)
+            registers = launch.register_settings(kernel, self._family)
         except Unknown as unknown:
             refusal = str(unknown)
         first_setting = len(self._settings)
@@ -99,7 +108,7 @@ class _Program:
         described = kernel.metadata
         argument_bytes = max(kernel.argument_bytes, described[".kernarg_segment_size"])
         return struct.pack(
-            "<8x16I",
+            "<8x17I4x",
             self._place_of(described[".name"]),
             self._place_of(refusal),
             entry,
@@ -115,7 +124,8 @@ class _Program:
             first_setting,
             len(arguments),
             len(registers),
-            is_rdna(self._code.chip),
+            self._family,
+            kernel.entry in self._serial_entries,
         )
 
     def packed(self) -> bytes:

@@ -2,16 +2,38 @@
 
 import re
 
-from harness.emulator.decoder.instruction import Context, Form, Instruction, Operation
+from harness.emulator.decoder.instruction import (
+    BRANCHES,
+    JUMPS,
+    VECTOR_QUEUE,
+    Context,
+    Form,
+    Instruction,
+    Operation,
+)
 from harness.emulator.decoder.syntax import Statement, Unknown, integer
 
 
 def _scalar(statement: Statement, operation: Operation, context: Context) -> Instruction:
+    if statement.mnemonic.startswith("s_fmac_"):
+        statement.operands += statement.operands[:1]
     texts = statement.exactly(len(operation.signature))
     operands = list(map(context.operands.scalar, texts, operation.signature))
     if operation.form == "scalar":
         operands[0] = context.operands.register(texts[0], operation.signature[0])
-    return Instruction(operation, operands)
+    return Instruction(operation, operands, options=JUMPS * (operation.form == "jump"))
+
+
+def _barrier(statement: Statement, operation: Operation, _: Context) -> Instruction:
+    if integer(statement.exactly(1)[0]) % 0x10000 != 0xFFFF:
+        raise Unknown("a barrier other than the workgroup's")
+    return Instruction(operation)
+
+
+def _cache(statement: Statement, operation: Operation, _: Context) -> Instruction:
+    if not all(word.startswith("scope:") for word in statement.operands):
+        raise Unknown(f"the operand {statement.operands[0]}")
+    return Instruction(operation, queues=VECTOR_QUEUE)
 
 
 def _bare(statement: Statement, operation: Operation, _: Context) -> Instruction:
@@ -22,7 +44,8 @@ def _bare(statement: Statement, operation: Operation, _: Context) -> Instruction
 def _immediate(statement: Statement, operation: Operation, _: Context) -> Instruction:
     """Decodes a signed 16-bit immediate. A branch's counts dwords from the next instruction."""
     value = integer(statement.exactly(1)[0])
-    return Instruction(operation, immediates=((value + 0x8000) % 0x10000 - 0x8000, 0))
+    immediates = (value + 0x8000) % 0x10000 - 0x8000, 0
+    return Instruction(operation, [], immediates, options=BRANCHES * (operation.form == "branch"))
 
 
 def _message(statement: Statement, operation: Operation, _: Context) -> Instruction:
@@ -33,14 +56,16 @@ def _message(statement: Statement, operation: Operation, _: Context) -> Instruct
 
 def _mode(statement: Statement, operation: Operation, context: Context) -> Instruction:
     register, value = statement.exactly(2)
-    found = re.fullmatch(r"hwreg\(HW_REG_MODE, ([12]?[0-9]), ([12]?[0-9])\)", register)
+    found = re.fullmatch(r"hwreg\(HW_REG_(?:WAVE_)?MODE, ([12]?[0-9]), ([12]?[0-9])\)", register)
     if not found:
         raise Unknown(f"the register {register}")
     return Instruction(operation, [context.operands.scalar(value)], (int(found[1]), int(found[2])))
 
 
 FORMS: dict[str, Form] = {
-    **dict.fromkeys(("scalar", "test"), _scalar),
+    **dict.fromkeys(("scalar", "test", "jump"), _scalar),
+    "barrier": _barrier,
+    "cache": _cache,
     "bare": _bare,
     **dict.fromkeys(("immediate", "branch"), _immediate),
     "message": _message,

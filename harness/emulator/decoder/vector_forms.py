@@ -7,6 +7,8 @@ from harness.emulator.decoder.instruction import (
     BOUND_CTRL,
     DIV_2,
     FETCH_INACTIVE,
+    LDS_QUEUE,
+    LOADS_DATA,
     MUL_2,
     MUL_4,
     SIGNED_A,
@@ -22,7 +24,9 @@ from harness.emulator.decoder.syntax import Statement, Unknown
 
 _ACCUMULATES = re.compile(r"v_(dual_|pk_)?(fmac|dot2c|dot2acc|dot4c)_")
 # On gfx9, every other 16-bit instruction zeroes the upper half of its destination.
-_KEEPS_OTHER_HALF = re.compile(r"v_(fma|mad|min3|max3|med3|div_fixup)_[fiu]16|v_(add|sub)_i16")
+_KEEPS_OTHER_HALF = re.compile(
+    r"v_(fma|mad|min3|max3|med3|div_fixup|bitop3)_[fiub]16|v_(add|sub)_i16|v_cvt_pk_(fp|bf)8_"
+)
 _UNUSED_BITS = {"UNUSED_PAD": 0, "UNUSED_SEXT": SEXT, "UNUSED_PRESERVE": PRESERVE}
 _SCALES = {("mul", "2"): MUL_2, ("mul", "4"): MUL_4, ("div", "2"): DIV_2}
 
@@ -59,6 +63,10 @@ def _vector(statement: Statement, operation: Operation, context: Context) -> Ins
         _select_halves(statement, operands, first, context)
     if statement.mnemonic.endswith("_dpp"):
         _permute(statement, instruction, first, context)
+    if statement.mnemonic.startswith("v_bitop3_"):
+        instruction.immediates = statement.number("bitop3"), 0
+    if statement.mnemonic.startswith(("v_cvt_f32_fp8", "v_cvt_f32_bf8")):
+        _select_byte(statement, operands)
     _modify_output(statement, instruction, context)
     return instruction
 
@@ -69,6 +77,11 @@ def _select_parts(statement: Statement, operands: list[Operand], first: int) -> 
             operands[place] = operands[place]._replace(part=statement.modifiers.pop(name))
     if statement.modifiers.get("dst_unused") in _UNUSED_BITS:
         operands[0] = operands[0].with_flags(_UNUSED_BITS[statement.modifiers.pop("dst_unused")])
+
+
+def _select_byte(statement: Statement, operands: list[Operand]) -> None:
+    if statement.modifiers.get("byte_sel") in ("1", "2", "3"):
+        operands[1] = operands[1]._replace(part=f"BYTE_{statement.number('byte_sel')}")
 
 
 def _select_halves(
@@ -84,7 +97,7 @@ def _select_halves(
         elif is_high and (index >= len(operands) or operands[index].part != "WORD_1"):
             raise Unknown("op_sel on an operand that has no halves")
     result = operands[0]
-    if result.is_narrow and (context.is_rdna or _KEEPS_OTHER_HALF.match(statement.mnemonic)):
+    if result.is_narrow and (context.family.is_rdna or _KEEPS_OTHER_HALF.match(statement.mnemonic)):
         operands[0] = result.half(result.part == "WORD_1").with_flags(PRESERVE)
     if statement.mnemonic.startswith("v_fmac_f16"):
         operands[3] = operands[3]._replace(part=operands[0].part)
@@ -153,7 +166,7 @@ def _mixed(statement: Statement, operation: Operation, context: Context) -> Inst
     return Instruction(operation, operands)
 
 
-def _signs(statement: Statement) -> int:
+def signs(statement: Statement) -> int:
     """Returns the signedness options, which integer products encode in neg_lo."""
     first, second, *others = statement.bits("neg_lo")
     if any(others):
@@ -167,7 +180,7 @@ def _dot(statement: Statement, operation: Operation, context: Context) -> Instru
         raise Unknown("an inline constant as a pair of halves")
     types = operation.signature
     sources = map(context.operands.source, read, types[1:])
-    options = _signs(statement) if operation.form == "signed_dot" else 0
+    options = signs(statement) if operation.form == "signed_dot" else 0
     result = _destination(written, types[0], context)
     return Instruction(operation, [result, *sources], options=options)
 
@@ -177,39 +190,14 @@ def _swap(statement: Statement, operation: Operation, context: Context) -> Instr
     return Instruction(operation, [o.with_flags(PRESERVE * o.is_narrow) for o in both])
 
 
-def _matrix(statement: Statement, operation: Operation, context: Context) -> Instruction:
-    type, size, *widths = operation.signature
-    d, a, b, c = statement.exactly(4)
-    vector = context.operands.vector
-    width = int(size) ** 2 // context.lanes
-    # As with masks, LLVM prints WMMA's accumulators for 32 lanes.
-    printed = 8 if operation.form == "wmma" else width
-    result = vector(d, printed)._replace(type=type, width=width)
-    instruction = Instruction(operation, [result, *map(vector, (a, b), map(int, widths))])
-    if operation.form == "smfmac":
-        index_set = statement.number("abid")
-        instruction.immediates = (0 if statement.number("cbsz") % 4 else index_set % 4, 0)
-        instruction.operands.append(vector(c))
-        return instruction
-    addend = context.operands.source(c, type, printed)
-    if not addend.is_vector and not addend.is_constant:
-        raise Unknown(f"the operand {c}")
-    if type == "F16" and statement.modifiers.get("op_sel") in (None, "[0,0,1]"):
-        is_high = statement.bits("op_sel")[2]
-        instruction.operands[0] = result.half(is_high)
-        addend = addend.half(is_high and addend.is_vector)
-    if type == "I32" and operation.form == "wmma":
-        instruction.options = _signs(statement)
-    instruction.operands.append(addend)
-    return instruction
-
-
 def _lanes(statement: Statement, operation: Operation, context: Context) -> Instruction:
     """Decodes a cross-lane instruction. Its signature marks operands vector (v) or scalar (s)."""
     vector, scalar = context.operands.vector, context.operands.scalar
     texts = zip(statement.exactly(len(operation.signature)), operation.signature, strict=True)
     operands = [vector(text) if kind == "v" else scalar(text) for text, kind in texts]
     instruction = Instruction(operation, operands)
+    if statement.mnemonic.startswith("ds_"):
+        instruction.queues = LDS_QUEUE | LOADS_DATA
     if operation.form == "permute":
         instruction.immediates = (statement.number("offset"), 0)
     elif operation.form == "swizzle":
@@ -226,6 +214,5 @@ FORMS: dict[str, Form] = {
     "mixed": _mixed,
     **dict.fromkeys(("dot", "signed_dot"), _dot),
     "swap": _swap,
-    **dict.fromkeys(("mfma", "smfmac", "wmma"), _matrix),
     **dict.fromkeys(("lanes", "permute", "swizzle", "rows"), _lanes),
 }

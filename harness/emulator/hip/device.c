@@ -44,7 +44,7 @@ HIP hipDeviceGetAttribute(int *value, int attribute) {
   switch (attribute) {
     case MAX_BLOCK_X: case MAX_BLOCK_Y: case MAX_BLOCK_Z: case MAX_THREADS: *value = 1024; break;
     case CONCURRENT_MANAGED_ACCESS: case COMPUTE_UNITS: case MEMORY_POOLS: *value = 1; break;
-    case MAX_LDS_BYTES: *value = 65536; break;
+    case MAX_LDS_BYTES: *value = emulator_max_lds_bytes(emulated_chip()); break;
     case WAVE_SIZE: *value = strncmp(emulated_chip(), "gfx9", 4) ? 32 : 64; break;
     default: lack("an attribute of the device");
   }

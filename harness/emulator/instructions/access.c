@@ -1,10 +1,21 @@
-// Moves data between registers and the host addresses that an address space has resolved.
+// Moves data between registers and the places that an address space has resolved.
 #include "access.h"
 
-static uint8_t zeros[16], discarded[16];
-
-// The commonest access, four dwords a lane, moves four lanes at a time.
 typedef U32 Quad __attribute__((vector_size(16), aligned(1)));
+typedef uint16_t Unaligned16 __attribute__((aligned(1)));
+typedef U32 Unaligned32 __attribute__((aligned(1)));
+
+static inline uint8_t *place_of_lane(const Places *p, size_t lane) {
+  return (uint8_t *)(uintptr_t)(p->base + p->offset[lane]);
+}
+
+static inline Trial *trial_of(const Wave *w, const Places *p) {
+  return p->region ? w->group->dispatch->trial : NULL;
+}
+
+static inline void note(Wave *w, const Instruction *in, const Places *p, bool is_store) {
+  if (w->group->footprints && p->region && p->lanes) note_access(w, in, p, is_store);
+}
 
 static inline void transpose(Quad q[4]) {
   Quad ab = {q[0][0], q[1][0], q[0][1], q[1][1]}, cd = {q[2][0], q[3][0], q[2][1], q[3][1]};
@@ -13,76 +24,138 @@ static inline void transpose(Quad q[4]) {
   q[2] = (Quad){ef[0], ef[1], gh[0], gh[1]}, q[3] = (Quad){ef[2], ef[3], gh[2], gh[3]};
 }
 
-static void load_quads(size_t lanes, uint8_t *const places[64], U32 to[][64]) {
-  for (size_t l = 0; l < lanes; l += 4) {
-    Quad *const *from = (Quad *const *)places + l;
-    Quad q[4] = {*from[0], *from[1], *from[2], *from[3]};
-    transpose(q);
+// Reads for every lane, since one that takes no part has a valid place too.
+static void gather(const Wave *w, const Places *restrict p, U32 to[restrict][64]) {
+  if (p->low == p->high) {
+    U32 same[4] = {0};
+    if (p->size == 2) same[0] = *(Unaligned16 *)place_of_lane(p, 0);
+    else memcpy(same, place_of_lane(p, 0), p->size);
+    for (U32 i = 0; 4 * i < p->size; i++) EACH_LANE(l) to[i][l] = same[i];
+  } else if (p->size == 16) {
+    for (size_t l = 0; l < w->lanes; l += 4) {
+      Quad q[4];
 #pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++) *(Quad *)&to[i][l] = q[i];
+      for (size_t i = 0; i < 4; i++) q[i] = *(Quad *)place_of_lane(p, l + i);
+      transpose(q);
+#pragma GCC unroll 4
+      for (size_t i = 0; i < 4; i++) *(Quad *)&to[i][l] = q[i];
+    }
+  } else if (p->size == 1) {
+    EACH_LANE(l) to[0][l] = *place_of_lane(p, l);
+  } else if (p->size == 2) {
+    EACH_LANE(l) to[0][l] = *(Unaligned16 *)place_of_lane(p, l);
+  } else {
+    for (U32 i = 0; i < p->size / 4; i++) EACH_LANE(l) to[i][l] = ((Unaligned32 *)place_of_lane(p, l))[i];
   }
 }
 
-void load_dwords(Wave *w, const Instruction *in, Locate *locate, I32 offset, U32 count,
-                 U32 to[][64]) {
-  uint8_t *places[64];
-  bool is_whole = locate(w, in, (Span){offset, 0, 4 * count, zeros}, places);
-  if (is_whole && count == 4) {
-    load_quads(w->lanes, places, to);
+static void read_lanes(Wave *w, const Instruction *in, const Places *p, U32 to[][64]) {
+  note(w, in, p, false);
+  EACH_LANE_OF(p->lanes, l) {
+    U32 dwords[4] = {0};
+    memcpy(dwords, place_of_lane(p, l), p->size);
+    if (trial_of(w, p)) tried_read(w, in, p, l, (uint8_t *)dwords);
+    for (U32 i = 0; 4 * i < p->size; i++) to[i][l] = dwords[i];
+  }
+}
+
+static void scatter(Wave *w, const Instruction *in, const Places *p, const U32 from[][64]) {
+  note(w, in, p, true);
+  if (trial_of(w, p)) {
+    EACH_LANE_OF(p->lanes, l) {
+      U32 dwords[4];
+      for (U32 i = 0; 4 * i < p->size; i++) dwords[i] = from[i][l];
+      tried_write(w, in, p, l, (uint8_t *)dwords);
+    }
+  } else if (p->size == 16) {
+    EACH_LANE_OF(p->lanes, l) *(Quad *)place_of_lane(p, l) = (Quad){from[0][l], from[1][l], from[2][l], from[3][l]};
+  } else if (p->size == 1) {
+    EACH_LANE_OF(p->lanes, l) *place_of_lane(p, l) = (uint8_t)from[0][l];
+  } else if (p->size == 2) {
+    EACH_LANE_OF(p->lanes, l) *(Unaligned16 *)place_of_lane(p, l) = (uint16_t)from[0][l];
+  } else {
+    for (U32 i = 0; i < p->size / 4; i++) EACH_LANE_OF(p->lanes, l) ((Unaligned32 *)place_of_lane(p, l))[i] = from[i][l];
+  }
+}
+
+// Runs `work` with the places `p` of each dword `i` of each lane. Those can always be located.
+#define EACH_PIECE(wanted, work)                                                           \
+  EACH_LANE_OF(wanted, lane) for (U32 i = 0; 4 * i < span.size; i++) {                     \
+    locate(w, in, (Span){span.offset, 4 * i, MIN(span.size, 4)}, 1ull << lane, &p);        \
+    if (p.lanes) work; }
+
+void load(Wave *w, const Instruction *in, Locate *locate, Span span, U64 lanes, U32 to[][64]) {
+  if (!lanes) return;
+  Places p;
+  bool is_whole = locate(w, in, span, lanes, &p), is_plain = is_whole && p.lanes && !trial_of(w, &p);
+  if (is_plain) note(w, in, &p, false);
+  if (is_plain && p.lanes == w->all_lanes) {
+    gather(w, &p, to);
     return;
   }
-  for (U32 i = 0; i < count; i++) {
-    if (!is_whole) locate(w, in, (Span){offset, 4 * i, 4, zeros}, places);
-    size_t skip = is_whole ? 4 * i : 0;
-    EACH_LANE(l) memcpy(&to[i][l], places[l] + skip, 4);
+  _Alignas(64) U32 data[4][64];
+  U32 count = (span.size + 3) / 4;
+  if (is_plain) {
+    gather(w, &p, data);
+    static const U32 ZEROS[64];
+    for (U32 i = 0; i < count && p.lanes != lanes; i++) write_lanes(w, data[i], ZEROS, ~p.lanes);
+  } else {
+    for (U32 i = 0; i < count; i++) EACH_LANE(l) data[i][l] = 0;
+    if (!is_whole) EACH_PIECE(lanes, read_lanes(w, in, &p, data + i))
+    else if (p.lanes) read_lanes(w, in, &p, data);
   }
+  for (U32 i = 0; i < count; i++) write_lanes(w, to[i], data[i], lanes);
 }
 
-void write_dwords(Wave *w, Operand to, U32 from[][64]) {
-  for (U32 i = 0; i < to.count; i++) write_lanes(w, w->v[to.index + i], from[i], active_lanes(w));
-}
-
-void store_dwords(Wave *w, const Instruction *in, Locate *locate, I32 offset, Operand from) {
-  uint8_t *places[64];
-  bool is_whole = locate(w, in, (Span){offset, 0, 4 * from.count, discarded}, places);
-  for (U32 i = 0; i < from.count; i++) {
-    if (!is_whole) locate(w, in, (Span){offset, 4 * i, 4, discarded}, places);
-    size_t skip = is_whole ? 4 * i : 0;
-    const U32 *data = w->v[from.index + i];
-    EACH_LANE(l) memcpy(places[l] + skip, &data[l], 4);
-  }
+void store(Wave *w, const Instruction *in, Locate *locate, Span span, const U32 from[][64]) {
+  Places p;
+  if (!active_lanes(w)) return;
+  if (!locate(w, in, span, active_lanes(w), &p)) EACH_PIECE(active_lanes(w), scatter(w, in, &p, from + i))
+  else if (p.lanes) scatter(w, in, &p, from);
 }
 
 void load_part(Wave *w, const Instruction *in, Locate *locate, U32 size, bool is_signed) {
-  typedef uint16_t Unaligned __attribute__((aligned(1)));
-  uint8_t *places[64];
-  locate(w, in, (Span){in->immediate[0], 0, size, zeros}, places);
-  Lanes data;
-  if (size == 1) EACH_LANE(l) data.u32[l] = *places[l];
-  else EACH_LANE(l) data.u32[l] = *(Unaligned *)places[l];
-  U32 spare = 32 - 8 * size;
-  if (is_signed) EACH_LANE(l) data.u32[l] = (I32)(data.u32[l] << spare) >> spare;
-  commit(w, in, DATA, &data);
+  INTO_DESTINATION(
+    load(w, in, locate, (Span){in->immediate[0], 0, size}, active_lanes(w), &d->u32);
+    U32 spare = 32 - 8 * size;
+    if (is_signed) EACH_LANE(l) d->u32[l] = (I32)(d->u32[l] << spare) >> spare;)
 }
 
 void store_part(Wave *w, const Instruction *in, Locate *locate, U32 size) {
-  uint8_t *places[64];
-  locate(w, in, (Span){in->immediate[0], 0, size, discarded}, places);
   SOURCE(U32, data, DATA);
-  if (size == 1) EACH_LANE(l) *places[l] = (uint8_t)data_lanes[l];
-  else EACH_LANE(l) memcpy(places[l], &data_lanes[l], 2);
+  store(w, in, locate, (Span){in->immediate[0], 0, size}, (const U32 (*)[64])data_lanes);
+}
+
+// Lane l's bytes go to M0 + the offset + l slots. A slot is one dword, or four.
+void load_into_lds(Wave *w, const Instruction *in, Locate *locate, U32 size) {
+  if (!active_lanes(w)) return;
+  _Alignas(64) U32 data[4][64];
+  load(w, in, locate, (Span){in->immediate[0], 0, size}, active_lanes(w), data);
+  Places p;
+  U32 start = (w->s[M0] & 0x3ffff) + in->immediate[0], slot = size > 4 ? 16 : 4;
+  EACH_LANE(l) p.offset[l] = start + slot * l;
+  take_lanes_of_lds(w, in, &p, active_lanes(w), MAX(size, 4));
+  scatter(w, in, &p, data);
+}
+
+// For the checks an atomic is a load: it races with a plain store, but not with another atomic.
+static void update_lanes(Wave *w, const Instruction *in, const Places *p, Update *update, U32 old[][64]) {
+  Operand data = in->operand[DATA];
+  note(w, in, p, false);
+  EACH_LANE_OF(p->lanes, l) {
+    Unaligned32 *place = (Unaligned32 *)place_of_lane(p, l);
+    old[0][l] = *place;
+    if (trial_of(w, p)) tried_read(w, in, p, l, (uint8_t *)&old[0][l]);
+    *place = update(old[0][l], w->v[data.index][l], w->v[data.index + data.count - 1][l]);
+  }
 }
 
 void update_atomically(Wave *w, const Instruction *in, Locate *locate, Update *update) {
-  uint8_t *places[64];
-  locate(w, in, (Span){in->immediate[0], 0, 4, discarded}, places);
-  Operand data = in->operand[DATA];
+  if (!active_lanes(w)) return;
+  Span span = {in->immediate[0], 0, 4};
   U32 old[1][64] = {{0}};
-  EACH_LANE(l) {
-    if (places[l] == discarded) continue;
-    memcpy(&old[0][l], places[l], 4);
-    U32 updated = update(old[0][l], w->v[data.index][l], w->v[data.index + data.count - 1][l]);
-    memcpy(places[l], &updated, 4);
-  }
-  write_dwords(w, in->operand[RETURNED], old);
+  Places p;
+  if (!locate(w, in, span, active_lanes(w), &p)) EACH_PIECE(active_lanes(w), update_lanes(w, in, &p, update, old))
+  else if (p.lanes) update_lanes(w, in, &p, update, old);
+  if (in->operand[RETURNED].count) write_lanes(w, *REGISTERS_AT(RETURNED), *old, active_lanes(w));
 }

@@ -1,31 +1,47 @@
 // Loads, stores and atomics, the same for every address space.
 #pragma once
 
+#include "../checks/checks.h"
 #include "../core/vector.h"
-
-// The decoder puts the operands of every access in this order.
-enum { DATA, ADDRESS, BASE, SCALAR_OFFSET, RETURNED, SECOND_DATA };
 
 typedef struct {
   I32 offset;  // the instruction's immediate offset
   U32 skip;    // from the start of the lane's access
   U32 size;
-  uint8_t *nowhere;  // dummy target for a lane that is masked or out of a buffer's range
 } Span;
 
-// Finds each lane's bytes. False if some lane has only part of them in range.
-typedef bool Locate(Wave *w, const Instruction *in, Span span, uint8_t *places[64]);
-uint8_t *in_lds(Wave *w, const Instruction *in, U32 offset, U32 size);
+// Finds the bytes of those `lanes`, less any that a buffer's range masks. False if they must be
+// taken a lane and a dword at a time, because they lie in several regions or only partly in range.
+typedef bool Locate(Wave *w, const Instruction *in, Span span, U64 lanes, Places *p);
 
-void load_dwords(Wave *w, const Instruction *in, Locate *locate, I32 offset, U32 count,
-                 U32 to[][64]);
-void write_dwords(Wave *w, Operand to, U32 from[][64]);
-void store_dwords(Wave *w, const Instruction *in, Locate *locate, I32 offset, Operand from);
+// Completes `p`, whose offsets are set. There must be a lane.
+INLINED void take_lanes(const Wave *w, Places *p, U64 base, U64 lanes, U32 size) {
+  if (lanes != w->all_lanes) {
+    U32 other = p->offset[__builtin_ctzll(lanes)];
+    EACH_HALF(first) {
+      U32 bits = lanes >> first;
+      for (size_t l = 0; l < 32; l++) p->offset[first + l] = bits & LANE_BIT[l] ? p->offset[first + l] : other;
+    }
+  }
+  U32 low = UINT32_MAX, high = 0;
+  EACH_LANE(l) low = MIN(low, p->offset[l]), high = MAX(high, p->offset[l]);
+  p->base = base, p->lanes = lanes, p->low = low, p->high = high, p->size = size;
+}
+
+// Completes `p` in the same way, for offsets into LDS. Faults if one is beyond it.
+void take_lanes_of_lds(Wave *w, const Instruction *in, Places *p, U64 lanes, U32 size);
+
+// Each of `lanes` gets `span.size` bytes, widened with zeros, and a masked lane gets zeros.
+void load(Wave *w, const Instruction *in, Locate *locate, Span span, U64 lanes, U32 to[][64]);
+void store(Wave *w, const Instruction *in, Locate *locate, Span span, const U32 from[][64]);
 void load_part(Wave *w, const Instruction *in, Locate *locate, U32 size, bool is_signed);
 void store_part(Wave *w, const Instruction *in, Locate *locate, U32 size);
+void load_into_lds(Wave *w, const Instruction *in, Locate *locate, U32 size);
 
 typedef U32 Update(U32 old, U32 a, U32 b);
 void update_atomically(Wave *w, const Instruction *in, Locate *locate, Update *update);
+
+#define REGISTERS_AT(place) (w->v + in->operand[place].index)
 
 #define PARTS(space, bits)                                                \
   OPERATION(space##_load_u##bits, "load " #space " 1") {                  \
@@ -34,13 +50,11 @@ void update_atomically(Wave *w, const Instruction *in, Locate *locate, Update *u
     load_part(w, in, locate_##space, bits / 8, true); }                   \
   OPERATION(space##_store_b##bits, "store " #space " 1") {                \
     store_part(w, in, locate_##space, bits / 8); }
-#define DWORDS(space, bits, count)                                        \
-  OPERATION(space##_load_b##bits, "load " #space " " #count) {            \
-    U32 data[count][64];                                                  \
-    load_dwords(w, in, locate_##space, in->immediate[0], count, data);    \
-    write_dwords(w, in->operand[DATA], data); }                           \
-  OPERATION(space##_store_b##bits, "store " #space " " #count) {          \
-    store_dwords(w, in, locate_##space, in->immediate[0], in->operand[DATA]); }
+#define DWORDS(space, bits, count)                                                                 \
+  OPERATION(space##_load_b##bits, "load " #space " " #count) {                                     \
+    load(w, in, locate_##space, (Span){in->immediate[0], 0, 4 * count}, active_lanes(w), REGISTERS_AT(DATA)); } \
+  OPERATION(space##_store_b##bits, "store " #space " " #count) {                                   \
+    store(w, in, locate_##space, (Span){in->immediate[0], 0, 4 * count}, REGISTERS_AT(DATA)); }
 #define LOADS_AND_STORES(space)    \
   PARTS(space, 8) PARTS(space, 16) \
   DWORDS(space, 32, 1) DWORDS(space, 64, 2) DWORDS(space, 96, 3) DWORDS(space, 128, 4)

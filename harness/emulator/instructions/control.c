@@ -1,18 +1,41 @@
 // Branches, barriers and the MODE register.
+#include "../checks/checks.h"
 #include "../core/numbers.h"
 
 // Emitted for any instruction that the decoder does not support. It stops a wave that reaches it.
 OPERATION(refuse, "internal") { unsupported(w, in, w->kernel->module->text + in->immediate[0]); }
 
-// Waits and scheduling hints. Execution is synchronous and in order, so the decoder drops them.
+// Scheduling hints, and waits for what the checks do not follow. The decoder drops them.
 #define HINT(name) OPERATION(name, "hint") {}
 HINT(s_nop) HINT(v_nop) HINT(s_sleep) HINT(s_setprio) HINT(s_clause) HINT(s_delay_alu)
-HINT(s_waitcnt) HINT(s_waitcnt_vscnt) HINT(s_waitcnt_depctr) HINT(s_set_inst_prefetch_distance)
+HINT(s_waitcnt_vscnt) HINT(s_waitcnt_depctr) HINT(s_set_inst_prefetch_distance)
+HINT(s_wait_alu) HINT(s_wait_storecnt) HINT(s_wait_samplecnt) HINT(s_wait_bvhcnt) HINT(s_wait_expcnt)
 HINT(buffer_gl0_inv) HINT(buffer_gl1_inv) HINT(buffer_inv) HINT(buffer_wbl2)
+HINT(global_wb)
+OPERATION(global_inv, "cache") {}  // it takes a place in the vector queue
 OPERATION(s_sendmsg, "message") {}  // only the one that frees a finished wave's registers
 
+// Every access takes effect at once, so only the checks care. The decoder turns each chip's waits
+// into this one: how many accesses may stay open in the vector, the LDS and the scalar queue.
+OPERATION(s_waitcnt, "wait") {
+  for (U32 q = 0; q < 3; q++) finish_accesses(&w->waits, 1 << q, in->immediate[0] >> 8 * q & 255);
+}
+
 OPERATION(s_endpgm, "bare") { w->state = ENDED; }
-OPERATION(s_barrier, "bare") { w->state = AT_BARRIER; }
+
+// What a wave has waited for when it signals is what the others may rely on after their wait.
+OPERATION(s_barrier_signal, "barrier") {
+  memcpy(w->waits.done_at_barrier, w->waits.done, sizeof w->waits.done);
+  w->has_signalled = true;
+}
+
+OPERATION(s_barrier_wait, "barrier") {
+  if (!w->has_signalled) fault(w, in, "a wait at a barrier that the wave never signalled");
+  w->has_signalled = false;
+  w->state = AT_BARRIER;
+}
+
+OPERATION(s_barrier, "bare") { s_barrier_signal(w, in), s_barrier_wait(w, in); }
 OPERATION(s_trap, "immediate") { fault(w, in, "a trap"); }
 
 #define BRANCH(name, taken) \
@@ -43,8 +66,8 @@ static void jump(Wave *w, const Instruction *in, U64 target) {
 }
 
 OPERATION(s_getpc_b64, "scalar U64") { write_scalar(w, in->operand[0], address_after(w, in)); }
-OPERATION(s_setpc_b64, "test U64") { jump(w, in, read_scalar(w, in->operand[0])); }
-OPERATION(s_swappc_b64, "scalar U64 U64") {
+OPERATION(s_setpc_b64, "jump U64") { jump(w, in, read_scalar(w, in->operand[0])); }
+OPERATION(s_swappc_b64, "jump U64 U64") {
   jump(w, in, read_scalar(w, in->operand[1]));
   write_scalar(w, in->operand[0], address_after(w, in));
 }
@@ -52,7 +75,7 @@ OPERATION(s_swappc_b64, "scalar U64 U64") {
 static void set_mode(Wave *w, const Instruction *in, U32 start, U32 width, U32 value) {
   U32 bits = low_bits(width) << start, mode = (w->mode & ~bits) | (value << start & bits);
   if ((mode ^ w->mode) & ~KEEPS_DENORMALS) unsupported(w, in, "this floating-point mode");
-  w->mode = mode;
+  enter_mode(w, mode);
 }
 
 OPERATION(s_round_mode, "immediate") { set_mode(w, in, 0, 4, in->immediate[0]); }

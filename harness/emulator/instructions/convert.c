@@ -1,11 +1,6 @@
 // Conversions. Reading and writing an operand already widens and rounds f16.
 #include "../core/vector.h"
 
-// To an integer: towards zero, saturating, and NaN gives 0.
-static inline double within(double x, double low, double high) {
-  return x == x ? CLAMPED(x, low, high) : 0;
-}
-
 UNARY(v_cvt_f32_f16, F32, F16, a)
 UNARY(v_cvt_f16_f32, F16, F32, a)
 UNARY(v_cvt_f64_f32, F64, F32, a)
@@ -34,10 +29,8 @@ UNARY(v_cvt_u32_u16, U32, U16, a)
 OP2(v_cvt_pk_u16_u32, U32, MIN(a, 0xffff) | MIN(b, 0xffff) << 16)
 BINARY(v_cvt_pk_i16_i32, U32, I32, I32, (saturated_i16(a) & 0xffffu) | (U32)saturated_i16(b) << 16)
 
-static inline U32 to_half_towards_zero(float x) {
-  U32 nearest = to_half(x);
-  return nearest - (fabsf(from_half(nearest)) > fabsf(x));
-}
-
 BINARY(v_pack_b32_f16, U32, B16, B16, a | b << 16)
 BINARY(v_cvt_pk_rtz_f16_f32, U32, F32, F32, to_half_towards_zero(a) | to_half_towards_zero(b) << 16)
+BINARY(v_cvt_pk_f16_f32, U32, F32, F32, to_half(a) | to_half(b) << 16)
+BINARY(v_cvt_pk_bf16_f32, U32, F32, F32, to_bfloat(a) | to_bfloat(b) << 16)
+UNARY(v_cvt_f32_bf16, F32, B16, float_of(a << 16))

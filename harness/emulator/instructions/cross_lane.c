@@ -26,7 +26,7 @@ OP2(v_mbcnt_hi_u32_b32, U32, __builtin_popcount(a & low_bits(l < 32 ? 0 : l - 32
 
 // RDNA permutes each half of a 64-lane wave separately.
 static U32 addressed_lane(const Wave *w, const Instruction *in, size_t l) {
-  U32 reach = w->kernel->is_rdna ? 31 : 63;
+  U32 reach = is_rdna(w->kernel) ? 31 : 63;
   return (l & ~reach) | ((VECTOR_AT(1)[l] + in->immediate[0]) / 4 & reach);
 }
 
@@ -43,6 +43,17 @@ GATHER(v_permlane16_b32, "rows v v s s", 1, selected_in_row(w, in, l), FETCHED, 
 GATHER(v_permlanex16_b32, "rows v v s s", 1, selected_in_row(w, in, l) ^ 16, FETCHED, ZERO_OR_OLD)
 // In a wave of 32 it leaves the destination as it is.
 GATHER(v_permlane64_b32, "lanes v v", 1, l ^ 32, w->all_lanes, VECTOR_AT(0)[l])
+
+// Swaps the odd rows of the first register with the even rows of the second.
+#define SWAP_ROWS(row)                                                                      \
+  OPERATION(v_permlane##row##_swap_b32, "lanes v v") {                                      \
+    if (active_lanes(w) != w->all_lanes) unsupported(w, in, "a swap of rows with lanes off"); \
+    EACH_LANE_OF(w->all_lanes, l) {                                                         \
+      if (l & row) continue;                                                                \
+      U32 kept = VECTOR_AT(1)[l];                                                           \
+      VECTOR_AT(1)[l] = VECTOR_AT(0)[l + row], VECTOR_AT(0)[l + row] = kept;                \
+    } }
+SWAP_ROWS(16) SWAP_ROWS(32)
 
 OPERATION(ds_permute_b32, "permute v v v") {
   U32 result[64] = {0};

@@ -30,6 +30,12 @@ static inline double turns(double x) { return 2 * M_PI * (x - rint(x)); }
   OP3(v_max3_##suffix, T, larger(larger(a, b), c))                          \
   OP3(v_minmax_##suffix, T, larger(smaller(a, b), c))                       \
   OP3(v_maxmin_##suffix, T, smaller(larger(a, b), c))                       \
+  OP2(v_minimum_##suffix, T, minimum(a, b))                                 \
+  OP2(v_maximum_##suffix, T, maximum(a, b))                                 \
+  OP3(v_minimum3_##suffix, T, minimum(minimum(a, b), c))                    \
+  OP3(v_maximum3_##suffix, T, maximum(maximum(a, b), c))                    \
+  OP3(v_minimummaximum_##suffix, T, maximum(minimum(a, b), c))              \
+  OP3(v_maximumminimum_##suffix, T, minimum(maximum(a, b), c))              \
   OP3(v_med3_##suffix, T, median(a, b, c))                                  \
   OP1(v_floor_##suffix, T, floorf(a))                                       \
   OP1(v_ceil_##suffix, T, ceilf(a))                                         \
@@ -60,8 +66,6 @@ UNARY(v_frexp_exp_i32_f32, I32, F32, frexp_exponent(a))
 #define TRANSCENDENTAL(name, function)      \
   OP1(v_##name##_f16, F16, function(a))     \
   OP1(v_##name##_f32, F32, flushed(function(flushed(a))))
-static inline float reciprocal(float x) { return 1 / x; }
-static inline float reciprocal_root(float x) { return (float)(1 / sqrt(x)); }
 TRANSCENDENTAL(rcp, reciprocal)
 TRANSCENDENTAL(rsq, reciprocal_root)
 TRANSCENDENTAL(sqrt, sqrtf)

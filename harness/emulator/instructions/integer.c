@@ -86,6 +86,18 @@ OP3(v_xor3_b32, U32, a ^ b ^ c)
 OP3(v_and_or_b32, U32, (a & b) | c)
 OP3(v_bfi_b32, U32, (a & b) | (~a & c))
 
+// Bit 4a + 2b + c of the table is the result for those bits of the sources.
+static inline U32 by_table(U32 table, U32 a, U32 b, U32 c) {
+  U32 result = 0;
+#pragma GCC unroll 8
+  for (U32 i = 0; i < 8; i++)
+    result |= -(table >> i & 1) & (i & 4 ? a : ~a) & (i & 2 ? b : ~b) & (i & 1 ? c : ~c);
+  return result;
+}
+
+OP3(v_bitop3_b16, U16, by_table(in->immediate[0], a, b, c))
+OP3(v_bitop3_b32, U32, by_table(in->immediate[0], a, b, c))
+
 OP2(v_lshlrev_b16, U16, b << (a & 15))
 OP2(v_lshrrev_b16, U16, b >> (a & 15))
 OP2(v_ashrrev_i16, I16, b >> (a & 15))

@@ -1,43 +1,60 @@
 // The local data share: the memory of one workgroup.
 #include "access.h"
 
-uint8_t *in_lds(Wave *w, const Instruction *in, U32 offset, U32 size) {
-  if ((U64)offset + size > w->lds_bytes)
-    fault(w, in, "out-of-bounds access to %u bytes at offset %d of an LDS of %u", size, (I32)offset,
-          w->lds_bytes);
-  return w->lds + offset;
+void take_lanes_of_lds(Wave *w, const Instruction *in, Places *p, U64 lanes, U32 size) {
+  take_lanes(w, p, w->lds->start, lanes, size);
+  p->region = w->lds;
+  if ((U64)p->high + size <= w->lds->size) return;
+  EACH_LANE_OF(lanes, l) {
+    if ((U64)p->offset[l] + size > w->lds->size)
+      fault(w, in, "out-of-bounds access to %u bytes at offset %d of an LDS of %u", size,
+            (I32)p->offset[l], (U32)w->lds->size);
+  }
 }
 
-static bool locate_ds(Wave *w, const Instruction *in, Span span, uint8_t *places[restrict 64]) {
-  const U32 *address = w->v[in->operand[ADDRESS].index];
-  uint8_t *lds = w->lds;
-  U32 highest = 0;
-  EACH_LANE(l) {
-    U32 offset = address[l] + span.offset;
-    highest = MAX(highest, offset);
-    places[l] = (uint8_t *)((uintptr_t)lds + offset);
-  }
-  U64 active = active_lanes(w);
-  EACH_LANE_OF(w->all_lanes & ~active, l) places[l] = span.nowhere;
-  if ((U64)highest + span.size > w->lds_bytes)
-    EACH_LANE_OF(active, l) in_lds(w, in, address[l] + span.offset, span.size);
+static bool locate_ds(Wave *w, const Instruction *in, Span span, U64 lanes, Places *restrict p) {
+  const U32 *address = *REGISTERS_AT(ADDRESS);
+  EACH_LANE(l) p->offset[l] = address[l] + span.offset + span.skip;
+  take_lanes_of_lds(w, in, p, lanes, span.size);
   return true;
 }
 
 LOADS_AND_STORES(ds)
 ATOMICS(ds, ds)
 
+static void load_pair(Wave *w, const Instruction *in, U32 count, U32 step) {
+  // The half that may overwrite the address comes last.
+  U32 last = in->operand[ADDRESS].index - in->operand[DATA].index >= count;
+  for (U32 n = 0, half = !last; n < 2; n++, half = !half) {
+    Span span = {in->immediate[half] * step, 0, 4 * count};
+    load(w, in, locate_ds, span, active_lanes(w), REGISTERS_AT(DATA) + half * count);
+  }
+}
+
 // Two-address accesses. Their offsets count in units of `step` bytes.
-#define PAIRS(name, count, step)                                                         \
-  OPERATION(ds_load_##name, "load_pair " #count) {                                       \
-    U32 data[2 * count][64];                                                             \
-    load_dwords(w, in, locate_ds, in->immediate[0] * step, count, data);                 \
-    load_dwords(w, in, locate_ds, in->immediate[1] * step, count, data + count);         \
-    write_dwords(w, in->operand[DATA], data); }                                          \
-  OPERATION(ds_store_##name, "store_pair " #count) {                                     \
-    store_dwords(w, in, locate_ds, in->immediate[0] * step, in->operand[DATA]);          \
-    store_dwords(w, in, locate_ds, in->immediate[1] * step, in->operand[SECOND_DATA]); }
+#define PAIRS(name, count, step)                                                                     \
+  OPERATION(ds_load_##name, "load_pair " #count) { load_pair(w, in, count, step); }                  \
+  OPERATION(ds_store_##name, "store_pair " #count) {                                                 \
+    store(w, in, locate_ds, (Span){in->immediate[0] * step, 0, 4 * count}, REGISTERS_AT(DATA));      \
+    store(w, in, locate_ds, (Span){in->immediate[1] * step, 0, 4 * count}, REGISTERS_AT(SECOND_DATA)); }
 PAIRS(2addr_b32, 1, 4)
 PAIRS(2addr_b64, 2, 8)
 PAIRS(2addr_stride64_b32, 1, 256)
 PAIRS(2addr_stride64_b64, 2, 512)
+
+// Each 16 lanes read a matrix of 16 columns, row by row, and lane j receives column j.
+#define TRANSPOSED(name, Item)                                                       \
+  OPERATION(name, "load ds 2") {                                                     \
+    enum { ROWS = 8 / sizeof(Item) };                                                \
+    if (active_lanes(w) != w->all_lanes) unsupported(w, in, "a transposing load with lanes off"); \
+    _Alignas(64) U32 data[2][64];                                                    \
+    load(w, in, locate_ds, (Span){in->immediate[0], 0, 8}, w->all_lanes, data);      \
+    union { U32 dwords[64][2]; Item items[4][ROWS][16]; } read;                      \
+    EACH_LANE(l) read.dwords[l][0] = data[0][l], read.dwords[l][1] = data[1][l];     \
+    EACH_LANE(l) {                                                                   \
+      U64 column = 0;                                                                \
+      for (size_t r = 0; r < ROWS; r++) column |= (U64)read.items[l / 16][r][l % 16] << 64 / ROWS * r; \
+      REGISTERS_AT(DATA)[0][l] = (U32)column, REGISTERS_AT(DATA)[1][l] = column >> 32; \
+    } }
+TRANSPOSED(ds_load_b64_tr_b16, uint16_t)
+TRANSPOSED(ds_load_b64_tr_b8, uint8_t)

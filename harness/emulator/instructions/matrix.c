@@ -1,13 +1,12 @@
 // Matrix instructions: D = A B + C, spread over the lanes. They ignore EXEC.
-// Sums go in the order of k, one f32 fma at a time, which silicon does not match to the last bit.
-#include "../core/vector.h"
+// Sums take one f32 fma at a time, which silicon does not match to the last bit.
+#include "fp8.h"
 
-#define INLINED static inline __attribute__((always_inline))
 enum { D, A, B, C };
 
 // Item i of every lane. Integers of 8 bits are exact as floats, and so are their sums here.
-typedef F32 Items[16][64];
-typedef enum { f32, f16, bf16, i8, u8 } Element;
+typedef F32 Items[32][64];
+typedef enum { f32, f16, bf16, fp8, bf8, i8, u8 } Element;
 
 static U32 unpack(Wave *w, Operand from, Element element, Items to) {
   U32 per_register = element == f32 ? 1 : element <= bf16 ? 2 : 4;
@@ -24,6 +23,9 @@ static U32 unpack(Wave *w, Operand from, Element element, Items to) {
     } else if (element == bf16) {
       EACH_LANE(l) items[0][l] = float_of(bits[l] << 16);
       EACH_LANE(l) items[1][l] = float_of(bits[l] & ~0xffffu);
+    } else if (element < i8) {
+      const F32 *values = fp8_values(w, element == fp8 ? FP8_FRACTION : BF8_FRACTION);
+      for (U32 i = 0; i < 4; i++) EACH_LANE(l) items[i][l] = values[bits[l] >> 8 * i & 255];
     } else {
       I32 kept = element == i8 ? -1 : 255;
       for (U32 i = 0; i < 4; i++)
@@ -38,8 +40,9 @@ static void read_addend(Wave *w, const Instruction *in, Operand from, U32 count,
     Operand one = from;
     if (from.flags & VECTOR) one.index += r;
     Lanes room;
-    const void *values = is_direct(w, one) ? w->v[one.index] : modified_source(w, in, one, &room);
+    const void *values = one.flags == (PLAIN | VECTOR) ? w->v[one.index] : modified_source(w, in, one, &room);
     memcpy(to[r], values, sizeof to[r]);
+    if (one.type == TYPE_F32 && ~w->kept_in) EACH_LANE(l) to[r][l] = flushed(to[r][l]);
   }
 }
 
@@ -101,7 +104,16 @@ static void multiply_rdna(const Wave *w, Items a, Items b, Items d) {
           add_products(sums, &a[k][lane + q * groups + lane / 16], groups, &b[k][lane]);)
 }
 
-typedef enum { dense, sparse, rdna } Layout;
+// RDNA 4: each 16 lanes hold half of k, and of D's rows. A register holds one row, or two of f16.
+static void multiply_rdna4(size_t items, Items a, Items b, Items d) {
+  for (size_t q = 0; q < 8; q += 4)
+    for (size_t lane = 0; lane < 32; lane += 16)
+      WITH_TILE(d, q, lane,
+        for (size_t run = 0; run < 32; run += 16)
+          for (size_t i = 0; i < items; i++) add_products(sums, &a[i][run + lane / 2 + q], 1, &b[i][run]);)
+}
+
+typedef enum { dense, sparse, rdna, rdna4 } Layout;
 
 static void multiply(Wave *w, const Instruction *in, Layout layout, size_t n, Element of_a,
                      Element of_b) {
@@ -111,10 +123,13 @@ static void multiply(Wave *w, const Instruction *in, Layout layout, size_t n, El
   size_t items = unpack(w, in->operand[A], of_a, a);
   unpack(w, in->operand[B], of_b, b);
   Operand addend = in->operand[layout == sparse ? D : C];
-  read_addend(w, in, addend, to.count, is_integer ? whole_addend : d);
+  bool is_paired = layout == rdna4 && to.type == TYPE_F16;
+  if (is_paired && addend.flags & VECTOR) unpack(w, addend, f16, d);
+  else read_addend(w, in, addend, to.count << is_paired, is_integer ? whole_addend : d);
   if (is_integer) memset(d, 0, to.count * sizeof d[0]);
   if (layout == dense) multiply_dense(n, items, a, b, d);
   if (layout == rdna) multiply_rdna(w, a, b, d);
+  if (layout == rdna4) multiply_rdna4(items, a, b, d);
   if (layout == sparse) {
     U32 skip = 2 * items * in->immediate[0] % 32;
     multiply_sparse(n, items, a, b, w->v[in->operand[C].index], skip, d);
@@ -122,6 +137,7 @@ static void multiply(Wave *w, const Instruction *in, Layout layout, size_t n, El
   for (U32 r = 0; r < to.count; r++) {
     U32 *result = w->v[to.index + r], start = to.select == WORD_1 ? 16 : 0;
     if (is_integer) EACH_LANE(l) result[l] = bits_of(whole_addend[r][l]) + (I32)d[r][l];
+    else if (is_paired) EACH_LANE(l) result[l] = to_half(d[2 * r][l]) | to_half(d[2 * r + 1][l]) << 16;
     else if (to.type == TYPE_F16)
       EACH_LANE(l) result[l] = (result[l] & 0xffff0000 >> start) | to_half(d[r][l]) << start;
     else memcpy(result, d[r], sizeof d[r]);
@@ -129,26 +145,42 @@ static void multiply(Wave *w, const Instruction *in, Layout layout, size_t n, El
 }
 
 // Arguments: the type of D, the matrix size, and how many registers A and B take.
-#define MFMA(name, T, n, registers, element)                          \
+#define MFMA(name, T, n, registers, of_a, of_b)                       \
   OPERATION(name, "mfma " #T " " #n " " #registers " " #registers) {  \
-    multiply(w, in, dense, n, element, element); }
-MFMA(v_mfma_f32_16x16x4_f32, F32, 16, 1, f32)
-MFMA(v_mfma_f32_32x32x2_f32, F32, 32, 1, f32)
-MFMA(v_mfma_f32_16x16x16_f16, F32, 16, 2, f16)
-MFMA(v_mfma_f32_32x32x8_f16, F32, 32, 2, f16)
-MFMA(v_mfma_f32_16x16x16_bf16, F32, 16, 2, bf16)
-MFMA(v_mfma_f32_32x32x8_bf16, F32, 32, 2, bf16)
-MFMA(v_mfma_i32_16x16x32_i8, I32, 16, 2, i8)
-MFMA(v_mfma_i32_32x32x16_i8, I32, 32, 2, i8)
+    multiply(w, in, dense, n, of_a, of_b); }
+#define SMFMAC(name, T, n, of_a, of_b) \
+  OPERATION(name, "smfmac " #T " " #n " 2 4") { multiply(w, in, sparse, n, of_a, of_b); }
+#define WMMA_RDNA4(name, T, registers, of_a, of_b)                            \
+  OPERATION(name##_rdna4, "wmma " #T " 16 " #registers " " #registers) {      \
+    multiply(w, in, rdna4, 16, of_a, of_b); }
 
-#define SMFMAC(name, T, n, element) \
-  OPERATION(name, "smfmac " #T " " #n " 2 4") { multiply(w, in, sparse, n, element, element); }
-SMFMAC(v_smfmac_f32_16x16x32_f16, F32, 16, f16)
-SMFMAC(v_smfmac_f32_32x32x16_f16, F32, 32, f16)
-SMFMAC(v_smfmac_f32_16x16x32_bf16, F32, 16, bf16)
-SMFMAC(v_smfmac_f32_32x32x16_bf16, F32, 32, bf16)
-SMFMAC(v_smfmac_i32_16x16x64_i8, I32, 16, i8)
-SMFMAC(v_smfmac_i32_32x32x32_i8, I32, 32, i8)
+MFMA(v_mfma_f32_16x16x4_f32, F32, 16, 1, f32, f32)
+MFMA(v_mfma_f32_32x32x2_f32, F32, 32, 1, f32, f32)
+
+#define OF_16_BITS(t)                                      \
+  MFMA(v_mfma_f32_16x16x16_##t, F32, 16, 2, t, t)          \
+  MFMA(v_mfma_f32_32x32x8_##t, F32, 32, 2, t, t)           \
+  MFMA(v_mfma_f32_16x16x32_##t, F32, 16, 4, t, t)          \
+  MFMA(v_mfma_f32_32x32x16_##t, F32, 32, 4, t, t)          \
+  SMFMAC(v_smfmac_f32_16x16x32_##t, F32, 16, t, t)         \
+  SMFMAC(v_smfmac_f32_32x32x16_##t, F32, 32, t, t)         \
+  WMMA_RDNA4(v_wmma_f32_16x16x16_##t, F32, 4, t, t)
+OF_16_BITS(f16) OF_16_BITS(bf16)
+WMMA_RDNA4(v_wmma_f16_16x16x16_f16, F16, 4, f16, f16)
+
+#define OF_8_BITS(d, D, suffix, of_a, of_b)                       \
+  MFMA(v_mfma_##d##_16x16x32_##suffix, D, 16, 2, of_a, of_b)      \
+  MFMA(v_mfma_##d##_32x32x16_##suffix, D, 32, 2, of_a, of_b)      \
+  SMFMAC(v_smfmac_##d##_16x16x64_##suffix, D, 16, of_a, of_b)     \
+  SMFMAC(v_smfmac_##d##_32x32x32_##suffix, D, 32, of_a, of_b)
+#define OF_FP8(a, b) OF_8_BITS(f32, F32, a##_##b, a, b) WMMA_RDNA4(v_wmma_f32_16x16x16_##a##_##b, F32, 2, a, b)
+OF_FP8(fp8, fp8) OF_FP8(fp8, bf8) OF_FP8(bf8, fp8) OF_FP8(bf8, bf8)
+OF_8_BITS(i32, I32, i8, i8, i8)
+MFMA(v_mfma_i32_16x16x64_i8, I32, 16, 4, i8, i8)
+MFMA(v_mfma_i32_32x32x32_i8, I32, 32, 4, i8, i8)
+// The immediates are the formats. The decoder refuses those of 6 and 4 bits.
+MFMA(v_mfma_f32_16x16x128_f8f6f4, F32, 16, 8, fp8 + in->immediate[0], fp8 + in->immediate[1])
+MFMA(v_mfma_f32_32x32x64_f8f6f4, F32, 32, 8, fp8 + in->immediate[0], fp8 + in->immediate[1])
 
 #define WMMA(name, T, registers, of_a, of_b)                      \
   OPERATION(name, "wmma " #T " 16 " #registers " " #registers) {  \
@@ -156,5 +188,6 @@ SMFMAC(v_smfmac_i32_32x32x32_i8, I32, 32, i8)
 WMMA(v_wmma_f32_16x16x16_f16, F32, 8, f16, f16)
 WMMA(v_wmma_f32_16x16x16_bf16, F32, 8, bf16, bf16)
 WMMA(v_wmma_f16_16x16x16_f16, F16, 8, f16, f16)
-WMMA(v_wmma_i32_16x16x16_iu8, I32, 4, in->options & SIGNED_A ? i8 : u8,
-     in->options & SIGNED_B ? i8 : u8)
+#define BY_SIGN(option) (in->options & option ? i8 : u8)
+WMMA(v_wmma_i32_16x16x16_iu8, I32, 4, BY_SIGN(SIGNED_A), BY_SIGN(SIGNED_B))
+WMMA_RDNA4(v_wmma_i32_16x16x16_iu8, I32, 2, BY_SIGN(SIGNED_A), BY_SIGN(SIGNED_B))

@@ -18,6 +18,10 @@ PACKED_2(v_pk_mul_f16, F16, a * b)
 PACKED_3(v_pk_fma_f16, F16, fused_half(a, b, c))
 PACKED_2(v_pk_min_f16, F16, smaller(a, b))
 PACKED_2(v_pk_max_f16, F16, larger(a, b))
+PACKED_2(v_pk_minimum_f16, F16, minimum(a, b))
+PACKED_2(v_pk_maximum_f16, F16, maximum(a, b))
+PACKED_3(v_pk_minimum3_f16, F16, minimum(minimum(a, b), c))
+PACKED_3(v_pk_maximum3_f16, F16, maximum(maximum(a, b), c))
 PACKED_2(v_pk_add_f32, F32, a + b)
 PACKED_2(v_pk_mul_f32, F32, a * b)
 PACKED_3(v_pk_fma_f32, F32, fmaf(a, b, c))
@@ -46,8 +50,8 @@ OPERATION(v_pk_mov_b32, "packed U32 U32 U32") {
 
 // Each source is an f32 or either half of its register, as the decoder has marked it.
 #define MIXED(name, D)                            \
-  OPERATION(name, "mixed " #D " F32 F32 F32") {   \
-    Lanes d; COMPUTE_3(d, D, F32, F32, F32, 1, fmaf(a, b, c)) commit(w, in, 0, &d); }
+  OPERATION(name, "mixed " #D " F32 F32 F32")     \
+  INTO_DESTINATION(COMPUTE_3(*d, D, F32, F32, F32, 1, fmaf(a, b, c)))
 MIXED(v_fma_mix_f32, F32)
 MIXED(v_fma_mixlo_f16, F16)
 MIXED(v_fma_mixhi_f16, F16)
@@ -61,10 +65,12 @@ static inline I32 dot_of_bytes(U32 a, bool a_signed, U32 b, bool b_signed) {
 }
 
 #define DOT(name, form, T, value)                    \
-  OPERATION(name, #form " " #T " U32 U32 " #T) {     \
-    Lanes d; COMPUTE_3(d, T, U32, U32, T, 1, value) commit(w, in, 0, &d); }
+  OPERATION(name, #form " " #T " U32 U32 " #T)       \
+  INTO_DESTINATION(COMPUTE_3(*d, T, U32, U32, T, 1, value))
 DOT(v_dot2_f32_f16, dot, F32,
     (float)((double)from_half(a) * from_half(b) + from_half(a >> 16) * from_half(b >> 16) + c))
+DOT(v_dot2_f32_bf16, dot, F32,
+    (float)((double)float_of(a << 16) * float_of(b << 16) + (double)float_of(a & ~0xffffu) * float_of(b & ~0xffffu) + c))
 DOT(v_dot2_i32_i16, dot, I32, (int16_t)a * (int16_t)b + ((I32)a >> 16) * ((I32)b >> 16) + c)
 DOT(v_dot2_u32_u16, dot, U32, (a & 0xffff) * (b & 0xffff) + (a >> 16) * (b >> 16) + c)
 DOT(v_dot4_i32_i8, dot, I32, dot_of_bytes(a, true, b, true) + c)

@@ -98,6 +98,7 @@ def resolve_target(job: Job, backend: str) -> WorkerTarget:
         # Drop what identifies the card, so that cards of one model compare equal.
         driver = device.uri.partition(":")[0]
         kind = Device(driver, device.name, device.executed_on, driver=device.driver)
+        kind = replace(kind, default_budget=device.default_budget)
         target = replace(prepared.target, device=kind)
     is_for_host = any(flag.endswith("=host") for flag in prepared.compiler_flags)
     return WorkerTarget(

@@ -1,0 +1,57 @@
+// The checks for races and missing waits.
+//
+// A phase is the stretch of a workgroup from one barrier to the next. Two accesses are unordered if
+// they come from different workgroups, or from different waves in the same phase.
+#pragma once
+
+#include "../core/dispatch.h"
+
+// The bytes that one instruction reaches, all in one region. Lane l has `size` at base + offset[l].
+typedef struct {
+  _Alignas(64) U32 offset[64];  // a lane that takes no part repeats another's
+  U64 base, lanes;
+  U32 low, high, size;   // the extremes of the offsets
+  const Region *region;  // NULL for scratch, which no other wave can reach
+} Places;
+
+// waits.c: registers that are used while a load is still writing them.
+void mark_uses_of_loads(Module *m);
+void track_waits(Wave *w, const Instruction *in);
+void finish_accesses(Waits *waits, U32 queue, U32 still_open);
+
+// marks.c: one bit for each byte.
+typedef struct {
+  Places places;
+  const Instruction *in;
+  U64 ticket, landed;  // its own, and the latest load from memory that had finished before it
+  U32 phase, wave;
+  bool is_store;
+  bool is_late;  // it was issued in an earlier phase, and had not finished at the barrier
+} Footprint;
+
+void *reserve(size_t size);  // zeros, for munmap to free. NULL if that fails.
+bool create_marks(Marks *marks, U64 bits);
+void destroy_marks(Marks *marks, U64 bits);
+void mark(Marks *marks, const Footprint *f);
+void unmark(Marks *marks, const Footprint *f);
+// The bit of the first lane that meets a marked write, or as a store any mark. Else NO_BIT.
+U64 conflict(const Marks *marks, const Footprint *f);
+bool any_written(const Marks *marks, U64 first, U64 end);
+#define NO_BIT UINT64_MAX
+
+static inline U64 first_bit(const Places *p) { return p->region->first_bit + p->base - p->region->start; }
+
+// footprints.c: unordered accesses that overlap, and LDS that is used before its wait.
+Footprints *create_footprints(const Dispatch *d);
+void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store);
+void check_phase(Workgroup *g);
+void check_workgroup(Workgroup *g);
+void retire_footprints(Workgroup *g);
+
+// trial.c: whether the order of those accesses matters.
+bool is_tried(const Kernel *k);
+Trial *create_trial(const Dispatch *d);
+void destroy_trial(Trial *trial);
+void start_turn(Trial *trial, bool starts_phase, bool starts_group);
+void tried_read(Wave *w, const Instruction *in, const Places *p, size_t lane, uint8_t *to);
+void tried_write(Wave *w, const Instruction *in, const Places *p, size_t lane, const uint8_t *from);

@@ -1,0 +1,34 @@
+"""What a race or a missing wait makes of a cell's result, whatever its numbers were."""
+
+from typing import Any
+
+from harness.core.bundle import Bundle
+from harness.core.result import Result
+from harness.core.status import Status
+from harness.iree.runtime import Execution
+
+
+def with_hazards(result: Result, executed: Execution, bundle: Bundle) -> dict[str, Any]:
+    """Returns the fields of the result that change."""
+    for hazard in executed.hazards:
+        if hazard.is_between_stores and _has_duplicate_indices(bundle):
+            continue
+        numbers = "right" if result.status is Status.PASS else f"{result.status}: {result.cause}"
+        return {
+            "status": Status.MISMATCH,
+            "cause": hazard.cause,
+            "cause_kind": hazard.kind,
+            "signature": hazard.signature,
+            "evidence": (f"the numbers of this execution: {numbers}",),
+        }
+    if executed.doubt and result.status is Status.PASS:
+        signature = "race not ruled out"
+        return {"status": Status.INCONCLUSIVE, "cause": executed.doubt, "signature": signature}
+    return {}
+
+
+def _has_duplicate_indices(bundle: Bundle) -> bool:
+    """Returns whether the program itself leaves open which of two writes lasts."""
+    if bundle.facts.order_dependent or bundle.why_no_reference:
+        return bool(bundle.facts.order_dependent)
+    return any(bundle.expected(n).choice_indices is not None for n in range(len(bundle.outputs)))
