@@ -14,8 +14,30 @@ typedef struct {
   const Region *region;  // NULL for scratch, which no other wave can reach
 } Places;
 
+enum { REGISTERS = FIRST_CONSTANT + VECTOR_REGISTERS, OPERANDS = 8 };
+
+static inline U32 first_register(Operand x) { return x.index + (x.flags & VECTOR ? FIRST_CONSTANT : 0); }
+static inline U32 register_count(Operand x) { return x.flags & VECTOR || x.index < DISCARDED ? x.count : 0; }
+static inline int loaded_place(const Instruction *in) {
+  return in->queues & LOADS_DATA ? DATA : in->queues & LOADS_RETURNED ? RETURNED : -1;
+}
+
+// Which halves of its registers an operand touches: 1 is the lower, and 2 the upper.
+static inline U32 halves_of(Operand x, bool is_loaded) {
+  static const uint8_t HALVES[] = {3, 1, 2, 1, 1, 2, 2};
+  if (is_loaded && !(x.flags & PRESERVE)) return 3;
+  return x.select == DWORD && x.type >= TYPE_U16 && x.type <= TYPE_F16 ? 1 : HALVES[x.select];
+}
+
+// Whether a load is sure to finish after an earlier one in those queues.
+static inline bool lands_after(const Instruction *load, U32 queues) {
+  return queues == (load->queues & ANY_QUEUE) && queues != SCALAR_QUEUE;
+}
+
+// proven_waits.c: sets `checked`. False if nothing is left that needs the waits to be followed.
+bool mark_unproven_uses(Module *m);
+
 // waits.c: registers that are used while a load is still writing them.
-void mark_uses_of_loads(Module *m);
 void track_waits(Wave *w, const Instruction *in);
 void finish_accesses(Waits *waits, U32 queue, U32 still_open);
 

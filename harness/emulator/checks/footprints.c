@@ -198,16 +198,11 @@ static bool make_room(Workgroup *g, Log *log) {
   return log->room;
 }
 
-void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store) {
+__attribute__((noinline)) static void log_access(Wave *w, const Instruction *in, const Places *p, bool is_store) {
   Workgroup *g = w->group;
   Footprints *f = g->footprints;
   Log *log = p->region == w->lds ? &f->lds : &f->global;
   if (log == &f->global) {
-    Load *load = load_at(g, in);
-    if (!is_store && f->knows_loads && !load->is_near_stores) {
-      widen(&load->hull, hull_of(p));
-      return;
-    }
     if (f->is_suspect || g->dispatch->groups * g->dispatch->wave_count == 1) return;
     if (is_store) note_store(f, p);
   }
@@ -217,6 +212,13 @@ void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store)
   one->in = in, one->phase = f->phase, one->wave = w->number;
   one->ticket = w->waits.ticket, one->landed = w->waits.done[VECTOR_QUEUE];
   one->is_store = is_store, one->is_late = false;
+}
+
+void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store) {
+  Load *load = load_at(w->group, in);
+  bool is_apart = !is_store && p->region != w->lds && w->group->footprints->knows_loads && !load->is_near_stores;
+  if (is_apart) widen(&load->hull, hull_of(p));
+  else log_access(w, in, p, is_store);
 }
 
 void check_workgroup(Workgroup *g) {

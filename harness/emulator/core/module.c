@@ -16,6 +16,12 @@ const char *emulator_operation(uint32_t index) {
   return exists ? __start_operations[index].description : NULL;
 }
 
+Handler *handler_of(const char *name) {
+  const Operation *entry = __start_operations;
+  while (strncmp(entry->description, name, strlen(name))) entry++;
+  return entry->run;
+}
+
 // HIP's API passes no length, so compute it from the ELF section table.
 static size_t size_of_elf(const char *elf) {
   Elf64_Ehdr header;
@@ -87,9 +93,11 @@ Module *emulator_load(const void *code_object, const char *decoder) {
   m->image = memcpy(image, m->constants + header->constants, header->image_bytes);
   m->text = (char *)(m->constants + header->constants) + header->image_bytes;
   for (U32 i = 0; i < header->kernels; i++) m->kernels[i].module = m;
-  for (U32 i = 0; i < header->instructions; i++)
-    m->instructions[i].run = __start_operations[m->instructions[i].operation].run;
-  mark_uses_of_loads(m);
+  for (Instruction *in = m->instructions; in < m->instructions + header->instructions; in++) {
+    in->run = __start_operations[in->operation].run;
+    if (!options.is_weighted) in->weight = in->weight > 0;
+  }
+  take_shortcuts(m, mark_unproven_uses(m));
   return m;
 }
 

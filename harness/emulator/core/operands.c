@@ -12,26 +12,37 @@ static const struct {
 static bool is_narrow(Operand x) { return x.type >= TYPE_U16 && x.type <= TYPE_F16; }
 static bool is_wide(Operand x) { return x.type >= TYPE_U64 && x.type <= TYPE_F64; }
 
-void widen_halves(const Wave *w, F32 *to, const U32 *from) {
-#ifdef __F16C__
+// Each lane's half that starts at that bit.
+void widen_halves(const Wave *w, F32 *to, const U32 *from, U32 start) {
+#if defined __AVX512F__
+  for (size_t l = 0; l < w->lanes; l += 16) {
+    __m512i halves = _mm512_srli_epi32(_mm512_loadu_si512(from + l), start);
+    _mm512_storeu_ps(to + l, _mm512_cvtph_ps(_mm512_cvtepi32_epi16(halves)));
+  }
+#elif defined __F16C__
   for (size_t l = 0; l < w->lanes; l += 8) {
     __m128i low = _mm_set1_epi32(0xffff);
-    __m128i first = _mm_and_si128(_mm_loadu_si128((const __m128i *)(from + l)), low);
-    __m128i second = _mm_and_si128(_mm_loadu_si128((const __m128i *)(from + l + 4)), low);
-    _mm256_storeu_ps(to + l, _mm256_cvtph_ps(_mm_packus_epi32(first, second)));
+    __m128i first = _mm_srli_epi32(_mm_loadu_si128((const __m128i *)(from + l)), start);
+    __m128i second = _mm_srli_epi32(_mm_loadu_si128((const __m128i *)(from + l + 4)), start);
+    __m128i halves = _mm_packus_epi32(_mm_and_si128(first, low), _mm_and_si128(second, low));
+    _mm256_storeu_ps(to + l, _mm256_cvtph_ps(halves));
   }
 #else
-  EACH_LANE(l) to[l] = from_half(from[l]);
+  EACH_LANE(l) to[l] = from_half(from[l] >> start);
 #endif
 }
 
 static void narrow_to_halves(const Wave *w, Lanes *x) {
-#ifdef __F16C__
+#if defined __AVX512F__
+  for (size_t l = 0; l < w->lanes; l += 16) {
+    __m256i halves = _mm512_cvtps_ph(_mm512_loadu_ps(x->f32 + l), _MM_FROUND_TO_NEAREST_INT);
+    _mm512_storeu_si512(x->u32 + l, _mm512_cvtepu16_epi32(halves));
+  }
+#elif defined __F16C__
   for (size_t l = 0; l < w->lanes; l += 8) {
     __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(x->f32 + l), _MM_FROUND_TO_NEAREST_INT);
-    __m128i zero = _mm_setzero_si128();
-    _mm_storeu_si128((__m128i *)(x->u32 + l), _mm_unpacklo_epi16(halves, zero));
-    _mm_storeu_si128((__m128i *)(x->u32 + l + 4), _mm_unpackhi_epi16(halves, zero));
+    _mm256_storeu_si256((__m256i *)(x->u32 + l),
+                        _mm256_setr_m128i(_mm_cvtepu16_epi32(halves), _mm_unpackhi_epi16(halves, _mm_setzero_si128())));
   }
 #else
   EACH_LANE(l) x->u32[l] = to_half(x->f32[l]);
@@ -111,11 +122,16 @@ static void read_register(Wave *w, const Instruction *in, Operand from, U32 *res
 }
 
 const void *modified_source(Wave *w, const Instruction *in, Operand from, Lanes *room) {
+  bool is_bare_half = from.type == TYPE_F16 && from.flags == VECTOR && from.select <= WORD_1;
+  if (is_bare_half && w->mode & KEEPS_OTHER_IN) {
+    widen_halves(w, room->f32, w->v[from.index], PARTS[from.select].start);
+    return room;
+  }
   if (from.type == TYPE_MASK) read_mask(w, from, room->u32);
   else if (is_wide(from)) read_wide(w, from, room);
   else read_register(w, in, from, room->u32);
   if (!(w->mode & KEEPS_OTHER_IN)) flush_denormals(w, room, from.type);
-  if (from.type == TYPE_F16) widen_halves(w, room->f32, room->u32);
+  if (from.type == TYPE_F16) widen_halves(w, room->f32, room->u32, 0);
   return room;
 }
 

@@ -33,6 +33,8 @@ enum {
   BOUND_CTRL = 1, FETCH_INACTIVE = 2, SIGNED_A = 4, SIGNED_B = 8,
   MUL_2 = 16, MUL_4 = 32, DIV_2 = 64, OUTPUT_SCALE = MUL_2 | MUL_4 | DIV_2,
   BRANCHES = 128, JUMPS = 256,  // to immediate[0] instructions further on, or to a computed address
+  LEAVES = 512,                 // it never goes on to the next instruction
+  WAITS = 1024,
 };
 
 // The queues that an access stays in until a wait, and which of its operands it loads.
@@ -53,8 +55,10 @@ struct Instruction {
   uint32_t lane_map;  // where its LaneMap lies in the scalar file, or 0
   uint32_t options;
   uint32_t weight;  // its cost to the emulator, where a vector instruction of 32 lanes has 1
-  uint16_t queues;
-  uint16_t checked;  // set on loading: a bit for each operand that a load may still be writing
+  uint8_t queues;
+  // These are set on loading.
+  uint8_t checked;            // a bit for each operand that a load may still be writing
+  uint8_t shortcut, stretch;  // see shortcuts.c
   Operand operand[8];
 };
 
@@ -112,6 +116,10 @@ typedef struct {
   Handler *run;
   const char *description;
 } Operation;
+
+// The handler whose description starts like that.
+Handler *handler_of(const char *name);
+void take_shortcuts(Module *m, bool follows_waits);
 
 // Defines a handler, and enters it in the one table that the linker gathers from all families.
 // The form and the types tell the decoder which operands and modifiers it takes.

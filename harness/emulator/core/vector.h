@@ -13,7 +13,7 @@ typedef union {
 const void *modified_source(Wave *w, const Instruction *in, Operand from, Lanes *room);
 void modified_commit(Wave *w, const Instruction *in, Operand to, Lanes *result);
 void write_lanes(const Wave *w, U32 *to, const U32 *from, U64 mask);
-void widen_halves(const Wave *w, F32 *to, const U32 *from);
+void widen_halves(const Wave *w, F32 *to, const U32 *from, U32 start);
 
 // Each lane's value of the operand's type, with its modifiers applied. f32 is not yet flushed.
 INLINED const void *source(Wave *w, const Instruction *in, int place, Lanes *room) {

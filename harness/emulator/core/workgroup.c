@@ -75,11 +75,10 @@ static void start_wave(const Dispatch *d, Wave *w) {
 
 // Returns how much of `left` remains.
 static U64 run_to_barrier(Wave *w, U64 left) {
-  U32 heaviest = options.is_weighted ? UINT32_MAX : 1;
   U32 tracked = w->group->footprints ? UINT32_MAX : 0;
   for (w->state = RUNNING; w->state == RUNNING;) {
     const Instruction *in = w->next++;
-    if (__builtin_sub_overflow(left, in->weight < heaviest ? in->weight : heaviest, &left))
+    if (__builtin_sub_overflow(left, in->weight, &left))
       stop("limit", w, in, "too many instructions");
     if ((in->queues | in->checked) & tracked) track_waits(w, in);
     in->run(w, in);

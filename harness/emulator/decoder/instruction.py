@@ -9,7 +9,7 @@ from harness.emulator.decoder.operands import Constants, Operand, Operands
 from harness.emulator.decoder.syntax import Statement
 
 BOUND_CTRL, FETCH_INACTIVE, SIGNED_A, SIGNED_B, MUL_2, MUL_4, DIV_2 = (1 << n for n in range(7))
-BRANCHES, JUMPS = 128, 256
+BRANCHES, JUMPS, LEAVES, WAITS = (1 << n for n in range(7, 11))
 VECTOR_QUEUE, LDS_QUEUE, SCALAR_QUEUE, LOADS_DATA, LOADS_RETURNED = (1 << n for n in range(5))
 _OPERAND_BYTES = 64
 
@@ -48,7 +48,7 @@ class Instruction:
         operands = b"".join(o.packed(is_plain_allowed=is_plain_allowed) for o in self.operands)
         padded = operands.ljust(_OPERAND_BYTES, b"\0")
         return (
-            struct.pack("<IIIH2x", self.lane_map, self.options, self.weight, self.queues) + padded
+            struct.pack("<IIIB3x", self.lane_map, self.options, self.weight, self.queues) + padded
         )
 
 

@@ -5,6 +5,7 @@ import re
 from harness.emulator.decoder.instruction import (
     BRANCHES,
     JUMPS,
+    LEAVES,
     VECTOR_QUEUE,
     Context,
     Form,
@@ -38,14 +39,15 @@ def _cache(statement: Statement, operation: Operation, _: Context) -> Instructio
 
 def _bare(statement: Statement, operation: Operation, _: Context) -> Instruction:
     statement.exactly(0)
-    return Instruction(operation)
+    return Instruction(operation, options=LEAVES * (statement.mnemonic == "s_endpgm"))
 
 
 def _immediate(statement: Statement, operation: Operation, _: Context) -> Instruction:
     """Decodes a signed 16-bit immediate. A branch's counts dwords from the next instruction."""
     value = integer(statement.exactly(1)[0])
     immediates = (value + 0x8000) % 0x10000 - 0x8000, 0
-    return Instruction(operation, [], immediates, options=BRANCHES * (operation.form == "branch"))
+    options = BRANCHES * (operation.form == "branch") | LEAVES * (statement.mnemonic == "s_branch")
+    return Instruction(operation, [], immediates, options=options)
 
 
 def _message(statement: Statement, operation: Operation, _: Context) -> Instruction:

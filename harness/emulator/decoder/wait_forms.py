@@ -2,7 +2,7 @@
 
 import re
 
-from harness.emulator.decoder.instruction import Context, Form, Instruction, Operation
+from harness.emulator.decoder.instruction import WAITS, Context, Form, Instruction, Operation
 from harness.emulator.decoder.syntax import Statement, Unknown, integer
 
 _ANY_NUMBER = 255
@@ -32,7 +32,7 @@ def _wait(statement: Statement, operation: Operation, _: Context) -> Instruction
     # Scalar loads finish in any order, so only a wait for all of them says which have.
     scalar = _ANY_NUMBER if still_open("lgkmcnt", "kmcnt") else 0
     packed = still_open("vmcnt", "loadcnt") | still_open("lgkmcnt", "dscnt") << 8 | scalar << 16
-    return Instruction(operation, immediates=(packed, 0))
+    return Instruction(operation, immediates=(packed, 0), options=WAITS)
 
 
 FORMS: dict[str, Form] = {"wait": _wait}

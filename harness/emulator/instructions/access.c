@@ -1,6 +1,10 @@
 // Moves data between registers and the places that an address space has resolved.
 #include "access.h"
 
+#ifdef __SSE__
+#include <immintrin.h>
+#endif
+
 typedef U32 Quad __attribute__((vector_size(16), aligned(1)));
 typedef uint16_t Unaligned16 __attribute__((aligned(1)));
 typedef U32 Unaligned32 __attribute__((aligned(1)));
@@ -17,29 +21,54 @@ static inline void note(Wave *w, const Instruction *in, const Places *p, bool is
   if (w->group->footprints && p->region && p->lanes) note_access(w, in, p, is_store);
 }
 
-static inline void transpose(Quad q[4]) {
-  Quad ab = {q[0][0], q[1][0], q[0][1], q[1][1]}, cd = {q[2][0], q[3][0], q[2][1], q[3][1]};
-  Quad ef = {q[0][2], q[1][2], q[0][3], q[1][3]}, gh = {q[2][2], q[3][2], q[2][3], q[3][3]};
-  q[0] = (Quad){ab[0], ab[1], cd[0], cd[1]}, q[1] = (Quad){ab[2], ab[3], cd[2], cd[3]};
-  q[2] = (Quad){ef[0], ef[1], gh[0], gh[1]}, q[3] = (Quad){ef[2], ef[3], gh[2], gh[3]};
+// The commonest access has four dwords a lane. Each 16 bytes of a host vector transpose four lanes.
+#if defined __AVX512F__
+#define QUAD_AT(lane) _mm_loadu_ps((const float *)place_of_lane(p, lane))
+static void gather_quads(const Wave *w, const Places *restrict p, U32 to[restrict][64]) {
+  for (size_t l = 0; l < w->lanes; l += 16) {
+    __m512 q[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++) {
+      q[i] = _mm512_mask_broadcast_f32x4(_mm512_broadcast_f32x4(QUAD_AT(l + i)), 0xf0, QUAD_AT(l + i + 4));
+      q[i] = _mm512_mask_broadcast_f32x4(q[i], 0xf00, QUAD_AT(l + i + 8));
+      q[i] = _mm512_mask_broadcast_f32x4(q[i], 0xf000, QUAD_AT(l + i + 12));
+    }
+    __m512 ab = _mm512_unpacklo_ps(q[0], q[1]), cd = _mm512_unpacklo_ps(q[2], q[3]);
+    __m512 ef = _mm512_unpackhi_ps(q[0], q[1]), gh = _mm512_unpackhi_ps(q[2], q[3]);
+    _mm512_storeu_ps(&to[0][l], _mm512_shuffle_ps(ab, cd, 0x44));
+    _mm512_storeu_ps(&to[1][l], _mm512_shuffle_ps(ab, cd, 0xee));
+    _mm512_storeu_ps(&to[2][l], _mm512_shuffle_ps(ef, gh, 0x44));
+    _mm512_storeu_ps(&to[3][l], _mm512_shuffle_ps(ef, gh, 0xee));
+  }
 }
+#else
+static void gather_quads(const Wave *w, const Places *restrict p, U32 to[restrict][64]) {
+  for (size_t l = 0; l < w->lanes; l += 4) {
+    _Alignas(16) Quad q[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++) q[i] = *(Quad *)place_of_lane(p, l + i);
+#ifdef __SSE__
+    __m128 *rows = (__m128 *)q;
+    _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++) *(Quad *)&to[i][l] = q[i];
+#else
+    for (size_t i = 0; i < 4; i++) *(Quad *)&to[i][l] = (Quad){q[0][i], q[1][i], q[2][i], q[3][i]};
+#endif
+  }
+}
+#endif
 
 // Reads for every lane, since one that takes no part has a valid place too.
 static void gather(const Wave *w, const Places *restrict p, U32 to[restrict][64]) {
   if (p->low == p->high) {
-    U32 same[4] = {0};
-    if (p->size == 2) same[0] = *(Unaligned16 *)place_of_lane(p, 0);
-    else memcpy(same, place_of_lane(p, 0), p->size);
-    for (U32 i = 0; 4 * i < p->size; i++) EACH_LANE(l) to[i][l] = same[i];
-  } else if (p->size == 16) {
-    for (size_t l = 0; l < w->lanes; l += 4) {
-      Quad q[4];
-#pragma GCC unroll 4
-      for (size_t i = 0; i < 4; i++) q[i] = *(Quad *)place_of_lane(p, l + i);
-      transpose(q);
-#pragma GCC unroll 4
-      for (size_t i = 0; i < 4; i++) *(Quad *)&to[i][l] = q[i];
+    const uint8_t *place = place_of_lane(p, 0);
+    for (U32 i = 0; 4 * i < p->size; i++) {
+      U32 same = p->size > 2 ? ((Unaligned32 *)place)[i] : p->size == 2 ? *(Unaligned16 *)place : *place;
+      EACH_HALF(first) for (size_t l = 0; l < 32; l++) to[i][first + l] = same;
     }
+  } else if (p->size == 16) {
+    gather_quads(w, p, to);
   } else if (p->size == 1) {
     EACH_LANE(l) to[0][l] = *place_of_lane(p, l);
   } else if (p->size == 2) {

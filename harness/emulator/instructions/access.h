@@ -6,8 +6,8 @@
 
 typedef struct {
   I32 offset;  // the instruction's immediate offset
-  U32 skip;    // from the start of the lane's access
-  U32 size;
+  uint16_t skip;  // from the start of the lane's access
+  uint16_t size;
 } Span;
 
 // Finds the bytes of those `lanes`, less any that a buffer's range masks. False if they must be

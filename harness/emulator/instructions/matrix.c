@@ -16,10 +16,8 @@ static U32 unpack(Wave *w, Operand from, Element element, Items to) {
     if (element == f32) {
       memcpy(items, bits, sizeof *items);
     } else if (element == f16) {
-      U32 high[64];
-      EACH_LANE(l) high[l] = bits[l] >> 16;
-      widen_halves(w, items[0], bits);
-      widen_halves(w, items[1], high);
+      widen_halves(w, items[0], bits, 0);
+      widen_halves(w, items[1], bits, 16);
     } else if (element == bf16) {
       EACH_LANE(l) items[0][l] = float_of(bits[l] << 16);
       EACH_LANE(l) items[1][l] = float_of(bits[l] & ~0xffffu);

@@ -1,15 +1,19 @@
 // Global, buffer, scratch, flat and scalar memory.
 #include "access.h"
 
-// Completes `p` for offsets from `base` in mapped memory. False if no one region holds them all.
-INLINED bool take_mapped(Wave *w, const Instruction *in, Places *p, U64 base, U64 lanes, U32 size) {
-  take_lanes(w, p, base, lanes, size);
+// False if no one region holds all the places.
+INLINED bool find_region(Wave *w, const Instruction *in, Places *p) {
   const Region **last = &w->group->last_region[in - w->kernel->module->instructions];
-  U64 first = base + p->low, extent = (U64)p->high - p->low + size;
+  U64 first = p->base + p->low, extent = (U64)p->high - p->low + p->size;
   if (!*last || !holds(*last, first, extent)) *last = region_holding(first, extent);
   p->region = *last;
-  if (!p->region) EACH_LANE_OF(lanes, l) region_of(w, in, base + p->offset[l], size);
+  if (!p->region) EACH_LANE_OF(p->lanes, l) region_of(w, in, p->base + p->offset[l], p->size);
   return p->region;
+}
+
+static bool take_mapped(Wave *w, const Instruction *in, Places *p, U64 base, U64 lanes, U32 size) {
+  take_lanes(w, p, base, lanes, size);
+  return find_region(w, in, p);
 }
 
 static inline U64 wide_address(const Wave *w, const Instruction *in, size_t lane) {
@@ -92,12 +96,9 @@ static bool locate_buffer(Wave *w, const Instruction *in, Span span, U64 lanes, 
   U32 shared = w->s[in->operand[SCALAR_OFFSET].index], has_own = in->operand[ADDRESS].count ? ~0u : 0;
   U64 base = (descriptor[0] | (U64)(descriptor[1] & 0xffff) << 32) + shared + span.skip;
   U64 range = range_of(w, in, descriptor), reach = (U64)span.skip + span.size;
-  U32 highest = 0;
-  EACH_LANE(l) {
-    p->offset[l] = (REGISTERS_AT(ADDRESS)[0][l] & has_own) + span.offset;
-    highest = MAX(highest, p->offset[l]);
-  }
-  if (highest + reach + shared > range) {
+  EACH_LANE(l) p->offset[l] = (REGISTERS_AT(ADDRESS)[0][l] & has_own) + span.offset;
+  take_lanes(w, p, base, lanes, span.size);
+  if (p->high + reach + shared > range) {
     EACH_LANE_OF(lanes, l) {
       if (p->offset[l] + reach + shared <= range) continue;
       if (p->offset[l] + reach <= range)
@@ -105,9 +106,10 @@ static bool locate_buffer(Wave *w, const Instruction *in, Span span, U64 lanes, 
       if ((U64)p->offset[l] + span.skip + 4 <= range) return false;
       lanes &= ~(1ull << l);
     }
+    if (!(p->lanes = lanes)) return true;
+    take_lanes(w, p, base, lanes, span.size);
   }
-  p->lanes = lanes;
-  return !lanes || take_mapped(w, in, p, base, lanes, span.size);
+  return find_region(w, in, p);
 }
 
 static U32 sums_of_halves(U32 a, U32 b) {
