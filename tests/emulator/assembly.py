@@ -6,11 +6,14 @@ import tempfile
 from pathlib import Path
 
 from harness.backends import emulated
+from harness.emulator.build import DISASSEMBLE
+from harness.emulator.chips import family_of
 from harness.emulator.decoder.syntax import instructions_in
 from tests.conftest import require
 from tests.emulator.tools import required_emulator
 
-CDNA, RDNA = CHIPS = "gfx942", "gfx1100"
+CDNA, RDNA, CDNA4, RDNA4 = CHIPS = "gfx942", "gfx1100", "gfx950", "gfx1201"
+_OLDER = {CDNA4: CDNA, RDNA4: RDNA}
 _listings = {}
 
 
@@ -25,8 +28,14 @@ def lines_of(sources):
     return sorted({(text, c) for c in CHIPS for s in sources for _, text in listing(c, s) or ()})
 
 
+def is_worth_running(chip, source):
+    """A newer chip counts only where its text is not that of the older one."""
+    own, older = listing(chip, source), chip in _OLDER and listing(_OLDER[chip], source)
+    return own and [text for _, text in own] != [text for _, text in older or ()]
+
+
 def chips_with(source):
-    chips = [chip for chip in CHIPS if listing(chip, source)]
+    chips = [chip for chip in CHIPS if is_worth_running(chip, source)]
     assert chips, f"no chip has {source}"
     return chips
 
@@ -43,7 +52,7 @@ def assemble(chip, sources):
 
 
 def _assemble(chip, feature, sources):
-    feature = feature if chip == RDNA else ""
+    feature = feature if family_of(chip).is_rdna else ""
     with tempfile.TemporaryDirectory() as directory:
         file = Path(directory, "code.o")
         refused = _refused(chip, feature, sources, file)
@@ -51,7 +60,7 @@ def _assemble(chip, feature, sources):
         sources = [source for source in sources if source not in refused]
         if refused:
             assert not _refused(chip, feature, sources, file)
-        command = [emulated.find_disassembler(), "--disassemble", "--disassemble-zeroes", file]
+        command = [emulated.find_disassembler(), *DISASSEMBLE, file]
         text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     parts = re.split(r"^\w+ <source\d+>:$", text, flags=re.MULTILINE)[1:]
     for source, part in zip(sources, parts, strict=True):

@@ -1,5 +1,6 @@
 """Runs a few instructions on the emulator, from given registers, and gives the registers back."""
 
+import contextlib
 import copy
 import ctypes
 import os
@@ -9,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.emulator.chips import is_rdna
+from harness.emulator.chips import Family, family_of
 from harness.emulator.decoder.code_object import CodeObject, Kernel
 from harness.emulator.decoder.decoding import decode
 from harness.emulator.decoder.instruction import Context
 from harness.emulator.decoder.operands import Constants, Operands
 from harness.emulator.decoder.program import program_of
 from harness.emulator.decoder.tables import operations_in
+from harness.emulator.reports import findings_in
 from tests.emulator.assembly import listing
 from tests.emulator.tools import required_emulator
 
@@ -24,6 +26,11 @@ VCC, EXEC, SCC, M0 = 16, 18, 20, 21  # places in Waves.s, after s0-s15
 MEMORY = "s[42:43]"  # holds the address of Waves.memory
 LDS_BYTES, SCRATCH_BYTES = 4096, 64
 KEEPS_DENORMALS, IEEE = 15 << 16, 1 << 23  # bits of the kernel's descriptor
+_WAIT = "s_waitcnt vmcnt(0) lgkmcnt(0)"
+
+
+def lanes_of(chip):
+    return 32 if family_of(chip).is_rdna else 64
 
 
 class Stopped(Exception):
@@ -34,7 +41,7 @@ class Waves:
     """v[wave, register, lane] and s[wave, register] start as noise, with every lane active."""
 
     def __init__(self, chip, rng, count=1, lanes=None):
-        self.chip, self.lanes = chip, lanes or (32 if is_rdna(chip) else 64)
+        self.chip, self.lanes = chip, lanes or lanes_of(chip)
         self.v = rng.integers(2**32, size=(count, VECTORS, self.lanes), dtype="u4")
         self.s = rng.integers(2**32, size=(count, self.lanes), dtype="u4")
         self.s[:, EXEC : EXEC + 2], self.s[:, SCC] = 2**32 - 1, self.s[:, SCC] & 1
@@ -59,7 +66,7 @@ class Waves:
         """`group` waves make a workgroup. The registers are new, and the memory is shared."""
         # A lane's registers lie together, and one more carries a scalar in each lane.
         state = np.concatenate([self.v, self.s[:, None]], axis=1).transpose(0, 2, 1).copy()
-        before, after = _wrapping(self.lanes, group)
+        before, after = _wrapping(self.chip, self.lanes, group)
         end = instructions[-1][0] + 4
         placed = [*enumerate(before), *((0x100 + at, text) for at, text in instructions)]
         placed += enumerate(after, 0x100 + end)
@@ -68,6 +75,7 @@ class Waves:
         program = program_of(code, text, operations())
         _launch(program, len(state) // group, group * self.lanes, [state, self.memory])
         result = copy.copy(self)
+        result.findings = findings_in(_printed(library().emulator_findings()))
         result.v, result.s = state[:, :, :-1].transpose(0, 2, 1).copy(), state[:, :, -1].copy()
         return result
 
@@ -78,26 +86,29 @@ def operations():
 
 
 def decoded(text, chip):
-    constants, lanes = Constants(), 32 if is_rdna(chip) else 64
+    constants, lanes = Constants(), lanes_of(chip)
     operands = Operands(constants, lanes)
-    return decode(text, Context(operations(), constants, operands, lanes, is_rdna(chip)))
+    return decode(text, Context(operations(), constants, operands, lanes, family_of(chip)))
 
 
-def _wrapping(lanes, group):
+def _wrapping(chip, lanes, group):
     """What loads the registers from the first argument, and what stores them there again."""
     each = 4 * (VECTORS + 1)
     scalars = [*(f"s{n}" for n in range(SCALARS)), "vcc_lo", "vcc_hi", "s44", "s45", "s46", "m0"]
     quads = [(f"v[{n}:{n + 3}]", f"s[40:41] offset:{4 * n}") for n in range(0, VECTORS, 4)]
     before = [
         "s_load_b128 s[40:43], s[0:1], 0",
-        f"s_mul_i32 s2, s2, {group * lanes * each}",
+        _WAIT,
+        f"s_mul_i32 s2, {'ttmp9' if family_of(chip) is Family.RDNA4 else 's2'}, {group * lanes * each}",
         f"v_mad_u32_u24 v40, v0, {each}, s2",
         *(f"global_load_b128 {quad}, v40, {place}" for quad, place in quads),
+        _WAIT,
         *(f"v_readlane_b32 {name}, v{VECTORS}, {n}" for n, name in enumerate(scalars)),
         "s_mov_b64 exec, s[44:45]",
         "s_cmp_lg_u32 s46, 0",
     ]
     after = [
+        _WAIT,
         "s_cselect_b32 s46, 1, 0",
         "s_mov_b64 s[44:45], exec",
         "s_mov_b64 exec, -1",
@@ -122,8 +133,33 @@ def library():
     loaded = ctypes.CDLL(str(required_emulator().library))
     for name in ("emulator_load", "emulator_kernel", "emulator_allocate"):
         getattr(loaded, name).restype = ctypes.c_void_p
-    loaded.emulator_launch.restype = ctypes.c_char_p
+    loaded.emulator_launch.restype = loaded.emulator_findings.restype = ctypes.c_char_p
+    loaded.emulator_counted.restype = ctypes.c_uint64
     return loaded
+
+
+def _printed(findings):
+    return "".join(f"emulator found\t{line}\n" for line in findings.decode().splitlines())
+
+
+class _Options(ctypes.Structure):
+    _fields_ = [
+        ("limit", ctypes.c_uint64),
+        *((n, ctypes.c_uint32) for n in ("is_weighted", "threads", "is_checked", "is_reversed")),
+        *((name, ctypes.c_char_p) for name in ("tried", "poisoned")),
+    ]
+
+
+@contextlib.contextmanager
+def configured(**given):
+    """Takes the fields of core/emulator.h's Options."""
+    usual = {"limit": 2**64 - 1, "threads": 1, "is_checked": 1}
+    options = _Options(**usual | given)
+    library().emulator_configure(ctypes.byref(options))
+    try:
+        yield
+    finally:
+        library().emulator_configure(ctypes.byref(_Options(**usual)))
 
 
 def _launch(program, groups, threads, arrays):

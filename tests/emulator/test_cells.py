@@ -95,7 +95,7 @@ def test_emulated_shows_in_pytest(disassembler_on_the_path, pytester, inner_pyte
     assert 'name="executed_on" value="emulated"' in (pytester.path / "j.xml").read_text()
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", [CDNA, RDNA])
 def test_one_changed_instruction_turns_a_pass_into_a_mismatch(numerics, tamper, chip):
     assert run(numerics, ADD, chip=chip).result["status"] == "pass"
     tamper("v_add_f32_e32", lambda word: word + (1 << 25))  # the next opcode subtracts

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.emulator.assembly import CDNA, RDNA, chips_with
+from tests.emulator.assembly import CDNA, RDNA, RDNA4, chips_with
 from tests.emulator.machine import EXEC, SCC, VCC, Stopped, Waves
 from tests.emulator.test_memory import POISON
 
@@ -22,14 +22,17 @@ IDLE = [
     *("s_delay_alu instid0(VALU_DEP_1)", "s_waitcnt_vscnt null, 0", "s_waitcnt_depctr 0xfff"),
     *("s_set_inst_prefetch_distance 1", "buffer_gl0_inv", "buffer_gl1_inv", "buffer_inv sc1"),
     *("buffer_wbl2 sc1", "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"),
+    *("s_wait_alu 0xfffe", "global_inv scope:SCOPE_SE", "global_wb scope:SCOPE_DEV"),
+    *(f"s_wait_{counter}cnt 0" for counter in ("store", "sample", "bvh", "exp")),
 ]
 CALL = (
     "s_getpc_b64 s[0:1]; s_add_u32 s0, s0, 20; s_addc_u32 s1, s1, 0; s_swappc_b64 s[2:3], s[0:1];"
     "s_mul_i32 s4, s4, 3; s_branch 2; s_add_u32 s4, s4, 1; s_setpc_b64 s[2:3]"
 )
 EXCHANGE = "ds_write_b32 v1, v0; s_barrier; ds_read_b32 v0, v2"
+SPLIT = EXCHANGE.replace("s_barrier", "s_barrier_signal -1; s_barrier_wait -1")
 TRAP, END = "s_trap 2", "s_endpgm; s_trap 2"
-SOURCES = [*BRANCHES, *IDLE, CALL, EXCHANGE, TRAP, END]
+SOURCES = [*BRANCHES, *IDLE, CALL, EXCHANGE, SPLIT, TRAP, END]
 
 
 @pytest.mark.parametrize("source", BRANCHES)
@@ -69,6 +72,15 @@ def test_a_barrier_orders_waves_and_its_absence_shows(rng):
     waves.v[:, 2] = waves.v[::-1, 1]
     np.testing.assert_array_equal(waves.after(EXCHANGE, group=2).v[:, 0], waves.v[::-1, 0])
     assert (waves.after(EXCHANGE.replace("s_barrier;", ""), group=2).v[0, 0] == POISON).all()
+
+
+def test_a_barrier_in_two_halves(rng):
+    waves = Waves(RDNA4, rng, 4)
+    waves.v[:, 1] = 4 * np.arange(64).reshape(2, 32)[[0, 1, 0, 1]]
+    waves.v[:, 2] = waves.v[::-1, 1]
+    np.testing.assert_array_equal(waves.after(SPLIT, group=2).v[:, 0], waves.v[[1, 0, 3, 2], 0])
+    with pytest.raises(Stopped, match="never signalled"):
+        waves.after(SPLIT.replace("s_barrier_signal -1;", ""), group=2)
 
 
 def test_a_trap_is_a_fault_unless_the_wave_has_ended(rng):

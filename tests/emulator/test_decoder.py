@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harness.emulator.decoder.syntax import Unknown, parse
 from tests.emulator import test_lanes, test_matrix, test_memory, test_modifiers, test_packed
-from tests.emulator.assembly import CDNA, RDNA, lines_of
+from tests.emulator.assembly import CDNA, CDNA4, RDNA, RDNA4, lines_of
 from tests.emulator.machine import Stopped, Waves, decoded
 
 MODULES = (test_lanes, test_matrix, test_memory, test_modifiers, test_packed)
@@ -23,6 +23,8 @@ REFUSED = [
     (RDNA, "v_add_f64 v[0:1], v[2:3], v[4:5] mul:2", "the modifier mul:2"),
     (RDNA, "v_wmma_f32_16x16x16_f16 v[0:7], v[8:15], v[8:15], v[0:7] neg_hi:[1,0,0]", "neg_hi"),
     (RDNA, "s_sendmsg sendmsg(MSG_INTERRUPT)", r"the message sendmsg\(MSG_INTERRUPT\)"),
+    (CDNA4, "v_mfma_f32_16x16x128_f8f6f4 v[0:3], v[4:7], v[8:15], 0 cbsz:4", r"the operand v\[4:7"),
+    (RDNA4, "s_barrier_signal 3", "a barrier other than the workgroup's"),
     (RDNA, ".long 0xffffffff", r"the instruction \.long"),
 ]
 WORDS = st.from_regex(r"[a-z][a-z0-9_]{0,6}", fullmatch=True)
@@ -69,5 +71,5 @@ def test_damaged_text_is_refused_or_stays_within_the_registers(any_line, data, a
     at %= len(text)
     with contextlib.suppress(Unknown):
         for instruction in decoded(text[:at] + put + text[at + cut :], chip):
-            assert len(instruction.packed_tail()) == 72
+            assert len(instruction.packed_tail()) == 80
             assert all(o.register + o.width <= 513 for o in instruction.operands)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.emulator.assembly import CDNA, RDNA, chips_with
+from tests.emulator.assembly import CDNA, CDNA4, RDNA, chips_with
 from tests.emulator.machine import EXEC, M0, Waves
 
 NONE = -1
@@ -53,7 +53,8 @@ PULL, PUSH = "ds_bpermute_b32 v0, v2, v1 offset:8", "ds_permute_b32 v0, v2, v1"
 SINGLE = "v_readfirstlane_b32 s0, v1; v_readlane_b32 s1, v1, 7; v_writelane_b32 v0, s2, 9"
 COUNT = "v_mbcnt_lo_u32_b32 v0, s0, 0; v_mbcnt_hi_u32_b32 v0, s1, v0"
 INDEXED = "v_movrels_b32 v0, v1; v_movreld_b32 v10, v2"
-SOURCES = [*DPP, *MOVES, PULL, PUSH, SINGLE, COUNT, INDEXED]
+SWAPS = {f"v_permlane{row}_swap_b32 v0, v1": row for row in (16, 32)}
+SOURCES = [*SWAPS, *DPP, *MOVES, PULL, PUSH, SINGLE, COUNT, INDEXED]
 
 
 def with_some_lanes_off(chip, rng, lanes=64):
@@ -104,6 +105,14 @@ def test_single_lanes_are_reached_whatever_exec_is(rng):
     after = waves.after(SINGLE)
     assert list(after.s[0, :2]) == list(waves.v[0, 1, [40, 7]])
     np.testing.assert_array_equal(after.v[0, 0], np.where(LANES == 9, waves.s[0, 2], waves.v[0, 0]))
+
+
+@pytest.mark.parametrize("source", SWAPS)
+def test_a_swap_of_rows(source, rng):
+    waves = Waves(CDNA4, rng)
+    # The register and the parity of the row change places.
+    expected = waves.v[0, :2].reshape(2, -1, 2, SWAPS[source]).transpose(2, 1, 0, 3).reshape(2, 64)
+    np.testing.assert_array_equal(waves.after(source).v[0, :2], expected)
 
 
 def test_counting_the_lanes_below(rng):

@@ -5,8 +5,17 @@ import ctypes
 import numpy as np
 import pytest
 
-from tests.emulator.assembly import CDNA, RDNA, chips_with
-from tests.emulator.machine import EXEC, LDS_BYTES, MEMORY, SCRATCH_BYTES, Stopped, Waves, library
+from tests.emulator.assembly import CDNA, CDNA4, RDNA, RDNA4, chips_with
+from tests.emulator.machine import (
+    EXEC,
+    LDS_BYTES,
+    M0,
+    MEMORY,
+    SCRATCH_BYTES,
+    Stopped,
+    Waves,
+    library,
+)
 
 POISON = 0x7FFF7FFF
 SLOT, OFFSET = 32, 8  # each lane works OFFSET bytes into a slot of its own
@@ -108,9 +117,23 @@ PAIRS = {
 }
 SCALAR_LOADS = {
     f"s_load_b{32 * n} {f's[0:{n - 1}]' if n > 1 else 's0'}, {MEMORY}, s15 offset:8": n
-    for n in (1, 2, 4, 8, 16)
+    for n in (1, 2, 3, 4, 8, 16)
 }
-SOURCES = [*LOAD_SOURCES, *STORE_SOURCES, *ATOMICS, *PAIRS, *SCALAR_LOADS]
+NARROW_SCALAR_LOADS = {f"s_load_{suffix} s0, {MEMORY}, 6": suffix for suffix in LOADS}
+INTO_LDS = {
+    f"{load} offset:{OFFSET}{' lds' * ('buffer' in load)}; ds_read_b128 v[0:3], v24": size
+    for name, size in {"ubyte": 1, "ushort": 2, "dword": 4, "dwordx3": 12, "dwordx4": 16}.items()
+    for load in (
+        f"global_load_lds_{name} v20, {MEMORY}",
+        f"buffer_load_{name} v20, s[8:11], 0 offen",
+    )
+}
+TRANSPOSED = {
+    through_memory("ds", CDNA, f"ds_read_b64_tr_b{8 * size} v[0:1], v20 offset:{OFFSET}"): size
+    for size in (1, 2)
+}
+SOURCES = [*LOAD_SOURCES, *STORE_SOURCES, *ATOMICS, *PAIRS, *SCALAR_LOADS, *NARROW_SCALAR_LOADS]
+SOURCES += [*INTO_LDS, *TRANSPOSED]
 
 
 def addressed(chip, rng):
@@ -119,7 +142,7 @@ def addressed(chip, rng):
     start, offsets = waves.memory.ctypes.data, SLOT * np.arange(waves.lanes)
     waves.v[0, 20], waves.v[0, 21] = offsets, 0
     waves.v[0, 22], waves.v[0, 23] = (start + offsets) % 2**32, (start + offsets) >> 32
-    checks_offsets = 3 << 28 if chip == RDNA else 0
+    checks_offsets = 3 << 28 if chip in (RDNA, RDNA4) else 0
     waves.s[0, 8:12] = start % 2**32, start >> 32, waves.memory.size, 0x27000 | checks_offsets
     return waves, waves.memory.reshape(-1, SLOT)[: waves.lanes, OFFSET:]
 
@@ -180,10 +203,58 @@ def test_two_places_of_lds_at_once(source, rng):
 
 @pytest.mark.parametrize("source", SCALAR_LOADS)
 def test_a_scalar_load(source, rng):
-    waves, count = Waves(RDNA, rng), SCALAR_LOADS[source]
+    waves, count = Waves(chips_with(source)[-1], rng), SCALAR_LOADS[source]
     waves.s[0, 15] = 12
     expected = [*waves.memory.view("u4")[5 : 5 + count], *waves.s[0, count:16]]
     np.testing.assert_array_equal(waves.after(source).s[0, :16], expected)
+
+
+@pytest.mark.parametrize("source", NARROW_SCALAR_LOADS)
+def test_a_narrow_scalar_load(source, rng):
+    waves, suffix = Waves(RDNA4, rng), NARROW_SCALAR_LOADS[source]
+    waves.memory |= 0x80
+    loaded = waves.memory[6:8].view(f"{suffix[0]}{int(suffix[1:]) // 8}")[0]
+    assert waves.after(source).s[0, 0] == int(loaded) % 2**32
+
+
+@pytest.mark.parametrize("source", INTO_LDS)
+def test_a_load_straight_into_lds(source, rng):
+    (waves, slots), size = addressed(CDNA4, rng), INTO_LDS[source]
+    waves.s[0, M0], waves.s[0, 10] = 256, 60 * SLOT
+    waves.v[0, 24] = 256 + OFFSET + (16 if size > 4 else 4) * np.arange(64)
+    expected = np.zeros((64, max(size, 4)), "u1")
+    in_range = 60 if "buffer" in source else 64
+    expected[:in_range, :size] = slots[:in_range, :size]
+    actual = waves.after(source).v[0, :4].T.copy().view("u1")
+    np.testing.assert_array_equal(actual[:, : max(size, 4)], expected)
+
+
+@pytest.mark.parametrize("source", TRANSPOSED)
+def test_a_transposing_load(source, rng):
+    (waves, slots), type = addressed(CDNA4, rng), f"u{TRANSPOSED[source]}"
+    matrices = slots[:, :8].copy().view(type).reshape(4, -1, 16)
+    actual = waves.after(source).v[0, :2].T.copy().view(type)
+    np.testing.assert_array_equal(actual, matrices.transpose(0, 2, 1).reshape(64, -1))
+
+
+def test_a_load_may_overwrite_its_own_address(rng):
+    waves, slots = addressed(RDNA, rng)
+    for first in (19, 20):
+        pair = f"ds_load_2addr_b32 v[{first}:{first + 1}], v20 offset0:2 offset1:3"
+        after = waves.after(
+            f"global_load_b64 v[0:1], v20, {MEMORY} offset:8; ds_store_b64 v20, v[0:1] offset:8; {pair}"
+        )
+        np.testing.assert_array_equal(
+            after.v[0, first : first + 2].T, slots[:, :8].copy().view("u4")
+        )
+
+
+def test_the_lanes_of_a_flat_access_may_lie_in_different_spaces(rng):
+    waves, slots = addressed(RDNA, rng)
+    waves.v[0, 22, ::2], waves.v[0, 23, ::2] = waves.v[0, 20, ::2], 0xFFF10000  # LDS
+    after = waves.after(f"ds_store_b32 v20, v1 offset:8; {access('flat', 'load', 'b32', RDNA)}")
+    np.testing.assert_array_equal(after.v[0, 0, ::2], waves.v[0, 1, ::2])
+    np.testing.assert_array_equal(after.v[0, 0, 1::2], slots[1::2, :4].ravel().view("u4"))
 
 
 def test_halves_of_registers(rng):

@@ -8,7 +8,7 @@ import pytest
 from tests.emulator.assembly import CDNA, RDNA, chips_with
 from tests.emulator.machine import Waves
 from tests.emulator.values import assert_same, from_bits, fused, samples, width
-from tests.emulator.vector_meanings import least, most
+from tests.emulator.vector_meanings import least, most, unless_nan
 
 MEANINGS = {
     "add_f16 add_f32 add_u16 add_i16": lambda a, b: a + b,
@@ -18,6 +18,10 @@ MEANINGS = {
     "mad_u16 mad_i16": lambda a, b, c: a * b + c,
     "min_f16 min_u16 min_i16": lambda a, b: least(a, b),
     "max_f16 max_u16 max_i16": lambda a, b: most(a, b),
+    "minimum_f16": lambda a, b: unless_nan(least, a, b),
+    "maximum_f16": lambda a, b: unless_nan(most, a, b),
+    "minimum3_f16": lambda a, b, c: unless_nan(least, a, b, c),
+    "maximum3_f16": lambda a, b, c: unless_nan(most, a, b, c),
     "lshlrev_b16": lambda a, b: b * 2 ** (a % 16),
     "lshrrev_b16 ashrrev_i16": lambda a, b: b // 2 ** (a % 16),
 }

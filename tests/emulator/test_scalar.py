@@ -1,4 +1,4 @@
-"""Each scalar instruction against Python's integers."""
+"""Each scalar instruction against Python's arithmetic."""
 
 import operator
 from types import SimpleNamespace
@@ -106,6 +106,9 @@ means("cmp_eq_u64", "u64 u64", flag=lambda x: x.a == x.b)
 means("cmp_lg_u64", "u64 u64", flag=lambda x: x.a != x.b)
 means("addc_u32", THREE, lambda x: x.a + x.b + x.scc, overflows)
 means("subb_u32", THREE, lambda x: x.a - x.b - x.scc, overflows)
+means("add_nc_u64", "u64 u64 u64", lambda x: x.a + x.b)
+means("sub_nc_u64", "u64 u64 u64", lambda x: x.a - x.b)
+means("mul_u64", "u64 u64 u64", lambda x: x.a * x.b)
 means("mul_i32", THREE, lambda x: x.a * x.b)
 means("movk_i32", "i32", lambda x: -32767, immediate="0x8001")
 means("addk_i32", "i32", lambda x: x.d - 32767, overflows, "0x8001")

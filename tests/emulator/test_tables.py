@@ -1,19 +1,21 @@
 from tests.emulator import (
     test_control,
     test_division,
+    test_fp8,
     test_lanes,
     test_matrix,
     test_memory,
     test_modifiers,
     test_packed,
     test_scalar,
+    test_scalar_floats,
     test_vector,
 )
 from tests.emulator.assembly import lines_of
 from tests.emulator.machine import decoded, operations
 
 MODULES = [test_control, test_division, test_lanes, test_matrix, test_memory, test_modifiers]
-MODULES += [test_packed, test_scalar, test_vector]
+MODULES += [test_fp8, test_packed, test_scalar, test_scalar_floats, test_vector]
 SOURCES = [source for module in MODULES for source in module.SOURCES]
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.emulator.assembly import CDNA, CHIPS, RDNA, listing
-from tests.emulator.machine import EXEC, VCC, Waves
+from tests.emulator.assembly import CDNA, CHIPS, is_worth_running
+from tests.emulator.machine import EXEC, VCC, Waves, lanes_of
 from tests.emulator.values import assert_same, from_bits, samples, width
 from tests.emulator.vector_meanings import MEANINGS
 
@@ -16,7 +16,7 @@ def source_of(meaning, chip):
     names = []
     for n, type in enumerate(meaning.results + meaning.sources):
         vector = f"v[{2 * n}:{2 * n + 1}]" if width(type) == 64 else f"v{2 * n}"
-        names.append(vector if type != "m1" else "vcc_lo" if chip == RDNA else "vcc")
+        names.append(vector if type != "m1" else "vcc_lo" if lanes_of(chip) == 32 else "vcc")
     return f"{meaning.mnemonic} {', '.join(names)} {meaning.modifier}"
 
 
@@ -42,7 +42,7 @@ def taken(waves, n, type):
 
 @pytest.mark.parametrize("meaning", MEANINGS, ids=lambda m: f"{m.mnemonic} {m.modifier}".strip())
 def test_an_instruction(meaning, rng):
-    chips = [chip for chip in CHIPS if listing(chip, source_of(meaning, chip))]
+    chips = [chip for chip in CHIPS if is_worth_running(chip, source_of(meaning, chip))]
     if meaning.mnemonic == "v_dot4_i32_i8":  # on RDNA, LLVM takes it for the unsigned product
         chips = [CDNA]
     assert chips
@@ -52,7 +52,7 @@ def test_an_instruction(meaning, rng):
     columns = list(zip(*expected, strict=True)) if len(meaning.results) > 1 else [expected]
     for chip in chips:
         # The second half of the waves repeats the first, with some lanes off.
-        waves = Waves(chip, rng, 2 * SAMPLES // (64 if chip == CDNA else 32))
+        waves = Waves(chip, rng, 2 * SAMPLES // lanes_of(chip))
         half = len(waves.s) // 2
         waves.s[half:, EXEC : EXEC + 2] = waves.s[half:, :2]
         for n, (type, bits) in enumerate(zip(meaning.sources, operands, strict=True)):

@@ -1,10 +1,12 @@
-"""What each vector instruction does to one lane, under the mnemonics of both chips."""
+"""What each vector instruction does to one lane, under the mnemonics of all chips."""
 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from tests.emulator.values import binary, clipped, fused, fused_f64, signed, width
@@ -20,6 +22,7 @@ class Meaning(NamedTuple):
 
 
 MEANINGS = []
+BF16 = ml_dtypes.bfloat16
 
 
 def means(mnemonics, types, function, modifier="", **tolerance):
@@ -47,6 +50,20 @@ def most(*values):
 
 def middle(*values):
     return ranked(*values)[1] if all(v == v for v in values) else least(*values)
+
+
+def unless_nan(choose, *values):
+    return choose(*values) if all(v == v for v in values) else math.nan
+
+
+def ieee_ordering(t):
+    low, high = partial(unless_nan, least), partial(unless_nan, most)
+    means(f"minimum_{t}", t, lambda a, b: low(a, b))
+    means(f"maximum_{t}", t, lambda a, b: high(a, b))
+    means(f"minimum3_{t}", t, lambda a, b, c: low(a, b, c))
+    means(f"maximum3_{t}", t, lambda a, b, c: high(a, b, c))
+    means(f"minimummaximum_{t}", t, lambda a, b, c: high(low(a, b), c))
+    means(f"maximumminimum_{t}", t, lambda a, b, c: low(high(a, b), c))
 
 
 def ordering(t):
@@ -97,6 +114,7 @@ def floats(t):
     approximates(f"rsq_{t}", lambda a: 1 / np.sqrt(a))
     approximates(f"sqrt_{t}", np.sqrt)
     if t != "f64":
+        ieee_ordering(t)
         means(f"sub_{t}", t, lambda a, b: a - b)
         means(f"subrev_{t}", t, lambda a, b: b - a)
         approximates(f"exp_{t}", np.exp2)
@@ -194,6 +212,9 @@ means(
     "u32 < f32 f32",
     lambda a, b: pair_of_halves(half_towards_zero(a), half_towards_zero(b)),
 )
+means("cvt_pk_f16_f32", "u32 < f32 f32", lambda a, b: pair_of_halves(a, b))
+means("cvt_pk_bf16_f32", "u32 < f32 f32", lambda a, b: int(np.array([a, b], BF16).view("u4")[0]))
+means("cvt_f32_bf16", "f32 < u16", lambda a: parts(a, BF16)[0])
 for to, of in (("u16", "u32"), ("i16", "i32")):
     means(
         f"cvt_pk_{to}_{of}",
@@ -245,6 +266,9 @@ means("or3_b32", "u32", lambda a, b, c: a | b | c)
 means("xor3_b32", "u32", lambda a, b, c: a ^ b ^ c)
 means("and_or_b32", "u32", lambda a, b, c: a & b | c)
 means("bfi_b32", "u32", lambda a, b, c: c ^ (a & (b ^ c)))
+for t in ("u16", "u32"):  # a table is its expression's value for a = 0xF0, b = 0xCC and c = 0xAA
+    for function in (lambda a, b, c: a ^ (b & ~c), lambda a, b, c: ~a | (b & c)):
+        means(f"bitop3_b{t[1:]}", t, function, f"bitop3:{function(0xF0, 0xCC, 0xAA) % 256}")
 means("lshl_add_u32", "u32", lambda a, b, c: a * 2 ** (b % 32) + c)
 means("add_lshl_u32", "u32", lambda a, b, c: (a + b) * 2 ** (c % 32))
 means("lshl_or_b32", "u32", lambda a, b, c: a * 2 ** (b % 32) | c)
@@ -262,6 +286,7 @@ means("cls_i32 ffbh_i32", "i32", lambda a: binary(a, 32).find("0" if a < 0 else 
 means("perm_b32", "u32", permuted)
 
 means("dot2_f32_f16", "f32 < u32 u32 f32", dot("f2", "f2"), last_places=1)
+means("dot2_f32_bf16", "f32 < u32 u32 f32", dot(BF16, BF16), last_places=1)
 means("dot2_i32_i16", "u32", dot("i2", "i2"))
 means("dot2_u32_u16", "u32", dot("u2", "u2"))
 means("dot4_i32_i8", "u32", dot("i1", "i1"))
