@@ -75,8 +75,9 @@ def models(session):
 
 @nox.session
 def emulator(session):
-    """Execute the catalogue on the emulator at reduced size, and measure the emulator's speed."""
+    """Execute the catalogue on the emulator at reduced size, and measure its checks and speed."""
     session.run("python", "-m", "benchmarks.emulator.catalogue", *session.posargs)
+    session.run("python", "-m", "benchmarks.emulator.mutations")
     session.run("python", "-m", "benchmarks.emulator.speed")
 
 

@@ -1,6 +1,6 @@
-"""Emulates the `full` suite, and says what share of it executes on both chips.
+"""Emulates the `full` suite, and says what share of it executes on each chip.
 
-Cases over the default budget are reduced. Each failure is printed beside what llvm-cpu makes of
+Cases over 2 GFLOP are reduced. Each failure is printed beside what llvm-cpu makes of
 the same program. It exits 1 if too few execute, or if one fails that the baseline does not record.
 """
 
@@ -14,6 +14,7 @@ from harness.backends import emulated
 from harness.baselines.changes import against, is_new_failure
 from harness.baselines.file import effective_baseline
 from harness.core.cell import canonical
+from harness.core.hazard import MISSING_WAIT, RACE
 from harness.core.status import Status
 from harness.reporting.text import brief
 from harness.runs import planning
@@ -21,7 +22,7 @@ from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
 from tests.emulator.reduced import reduced
 
-BACKENDS = ("rocm:gfx942", "rocm:gfx1100")
+BACKENDS = ("rocm:gfx942", "rocm:gfx950", "rocm:gfx1100", "rocm:gfx1201")
 AT_FULL_SIZE = ("unet_conv", "openllama_decode_step")  # the second has a dynamic dimension
 LEAST_SHARE = 0.95
 
@@ -54,16 +55,18 @@ def has_executed(result):
     return result.executed_on == "emulated" and result.output_hash is not None
 
 
-def share_executed(cells, results):
+def share_executed(backend, results):
     """A case counts if any of its cells compiles, and has executed if all such cells have."""
     cases = {}
-    for cell, result in zip(cells, results, strict=True):
+    for result in results:
         if result.executed_on or result.status is Status.COMPILED:
-            cases.setdefault(cell.case.name, []).append(has_executed(result))
+            cases.setdefault(result.case, []).append(has_executed(result))
     executed = sum(map(all, cases.values()))
     share = executed / max(len(cases), 1)
     statuses = Counter(str(result.status) for result in results).most_common()
-    print(f"\n{len(cells)} cells: {', '.join(f'{n} {status}' for status, n in statuses)}")
+    print(
+        f"\n{backend}, {len(results)} cells: {', '.join(f'{n} {status}' for status, n in statuses)}"
+    )
     print(f"{executed} of the {len(cases)} cases that compile execute ({share:.1%})")
     return share
 
@@ -71,10 +74,11 @@ def share_executed(cells, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("selectors", nargs="*", help="only these cases")
-    parser.add_argument("--backend", action="append", help=f"default: {' and '.join(BACKENDS)}")
+    parser.add_argument("--backend", action="append", help=f"default: {', '.join(BACKENDS)}")
     parser.add_argument("--variant", action="append", default=[])
     parser.add_argument("--iree")
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--timeout", type=float, default=Request.timeout)
     arguments = parser.parse_args()
     request = Request(
         selectors=tuple(arguments.selectors),
@@ -84,13 +88,18 @@ def main():
         devices=(emulated.URI,),
         iree=arguments.iree,
         jobs=arguments.jobs,
-        budget=float("inf"),
+        timeout=arguments.timeout,
     )
     jobs = planning.job_count(request)
     with planning.open_evaluator(request) as evaluator:
         cells = [replace(c, case=reduced(c.case)) for c in planning.plan(request, evaluator)]
         results = evaluated(cells, evaluator, jobs)
-    share = share_executed(cells, results)
+    share = min(
+        share_executed(backend, [r for r in results if r.backend == backend])
+        for backend in request.backends
+    )
+    hazards = [result for result in results if result.cause_kind in (RACE, MISSING_WAIT)]
+    print(f"{len(hazards)} of {len(results)} cells have a race or a missing wait")
     whole = [result for result in results if result.case in AT_FULL_SIZE]
     for result in whole:
         print(f"at full size, {result.cell_name}: {brief(result)}")

@@ -9,7 +9,9 @@ from harness.frontend.catalogue import FAULTS, catalogue, in_catalogue, select
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_selection(parser)
-    parser.add_argument("--long", action="store_true", help="also show parameters and tags")
+    parser.add_argument(
+        "--long", action="store_true", help="also show parameters, tags and reports"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -26,6 +28,8 @@ def main(arguments: argparse.Namespace) -> int:
         if arguments.long:
             params = " ".join(f"{name}={as_literal(value)}" for name, value in case.params.items())
             print(f"    parameters: {params or 'none'}\n    tags: {' '.join(case.tags) or 'none'}")
+            for line in case.story:
+                print(f"    {line}")
     return 0
 
 

@@ -41,7 +41,8 @@ def _race_in_one_order(first: Trial, execute: Execute, order: dict[str, str]) ->
         return tried("\n".join(f"{f.kernel}@{f.second_address}" for f in chosen)).outcome
 
     everywhere = tried("all")
-    if not everywhere.findings or everywhere.outcome == first.outcome:
+    is_poisoned = any(f.kind in (Kind.RACING_READ, Kind.RACING_WRITE) for f in everywhere.findings)
+    if not is_poisoned or everywhere.outcome == first.outcome:
         return None
     # The order alone changes the sums of atomics, so only the poison may make the difference.
     plain = tried("")

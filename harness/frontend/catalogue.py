@@ -14,7 +14,9 @@ from harness.system.files import read_text, read_toml, shipped
 
 DEFAULT_SUITE = "smoke"
 FAULTS = "faults"  # the suite of the known faults' reduced cases, which are not in the catalogue
-_KEYS = {"function": str, "about": str, "tags": list, "params": dict}
+_KEYS = {"function": str, "about": str, "tags": list, "params": dict, "report": dict}
+# The parts of a case's `report`, in the order in which they are told.
+_STORY = {"symptom": "symptom", "chip": "chip", "flags": "flags", "pass": "a pass means"}
 
 
 @cache
@@ -100,6 +102,9 @@ def _case(path: Path, name: str, table: Any, shared_tags: Any) -> Case:
     file, _, function = table.get("function", "").partition("::")
     if not function or not (path.parent / file).is_file():
         raise UsageError(f'{where} needs function = "FILE.py::NAME", with FILE.py beside it.')
+    report = table.get("report", {})
+    if report and (report.keys() != _STORY.keys() or {*map(type, report.values())} != {str}):
+        raise UsageError(f"{where}: `report` must have the strings {', '.join(_STORY)}.")
     return PythonCase(
         name=name,
         id=name,
@@ -108,4 +113,5 @@ def _case(path: Path, name: str, table: Any, shared_tags: Any) -> Case:
         params=table.get("params", {}),
         tags=tuple(map(str, [*shared_tags, *table.get("tags", [])])),
         about=table.get("about", ""),
+        story=tuple(f"{label}: {report[key]}" for key, label in _STORY.items() if report),
     )

@@ -43,7 +43,9 @@ def sections(run: Run) -> list[Section]:
     skipped = [] if require else _by_reason(unexecuted, lambda r: r.cause)
     failures = _by_case(list(filter(is_new_failure, results)), run.directory)
     unmet = _by_reason(results, lambda r: unmet_requirement(r, require))
+    stories = {result.label: result.story for result in results if result.story}
     found = [
+        Section("What was reported", [Item(*told) for told in stories.items()]),
         Section(f"Allowances ({ALLOWANCE_MARK})", _allowances(results)),
         Section("No kernel", [] if require else _by_reason(results, _no_kernel)),
         Section("Unchecked elements", _unchecked(results)),

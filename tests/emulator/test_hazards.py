@@ -103,6 +103,14 @@ RACES = [
         1,
         (READS, "global_store", "global_atomic"),
     ),
+    # A barrier orders a load only if its wait came first.
+    (f"{load('v21')}; s_barrier; {store('v20')}", 2, None),
+    (
+        f"global_load_dword v1, v21, {MEMORY}; s_barrier; {store('v20')}",
+        2,
+        (READS, "global_store", "global_load"),
+    ),
+    (f"{OLD_LOAD}; s_barrier; {store('v20', 'v23')}", 2, None),
     # Of two racing reads, the one that matters is named.
     (
         f"{WRITE}; ds_read_b32 v3, v21; {READ}; {LDS_DONE}; v_mov_b32 v3, 0",

@@ -1,7 +1,8 @@
 // The checks for races and missing waits.
 //
 // A phase is the stretch of a workgroup from one barrier to the next. Two accesses are unordered if
-// they come from different workgroups, or from different waves in the same phase.
+// they come from different workgroups, or from different waves in the same phase. A load lasts until
+// its wait, so it belongs to every phase up to that one.
 #pragma once
 
 #include "../core/dispatch.h"
@@ -76,4 +77,6 @@ Trial *create_trial(const Dispatch *d);
 void destroy_trial(Trial *trial);
 void start_turn(Trial *trial, bool starts_phase, bool starts_group);
 void tried_read(Wave *w, const Instruction *in, const Places *p, size_t lane, uint8_t *to);
+void tried_load(Wave *w, const Instruction *in, const Places *p);
+void tried_wait(Wave *w);
 void tried_write(Wave *w, const Instruction *in, const Places *p, size_t lane, const uint8_t *from);

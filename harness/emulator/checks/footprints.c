@@ -130,21 +130,6 @@ static void check_lds(Workgroup *g) {
   if (!f->is_suspect && waves_overlap(&f->marks, first, end)) suspect(g);
 }
 
-void check_phase(Workgroup *g) {
-  Log *log = &g->footprints->lds;
-  if (log->count) check_lds(g);
-  size_t kept = 0;
-  for (const Footprint *f = log->entries; f < log->entries + log->count; f++) {
-    const Wave *w = &g->waves[f->wave];
-    U32 queue = is_direct_load(f) ? VECTOR_QUEUE : LDS_QUEUE;
-    if (w->state == ENDED || f->ticket <= w->waits.done_at_barrier[queue]) continue;
-    log->entries[kept] = *f;
-    log->entries[kept++].is_late = true;
-  }
-  log->count = kept;
-  g->footprints->phase++;
-}
-
 static void check_hull(Workgroup *g, Hull hull) {
   pthread_mutex_lock(&g->dispatch->lock);
   bool is_written = hull.end && any_written(&g->dispatch->marks, hull.first, hull.end);
@@ -179,17 +164,20 @@ static void note_store(Footprints *f, const Places *p) {
   widen(&f->stored[i], hull_of(p));
 }
 
+static bool grow(Log *log) {
+  size_t room = log->room ? 2 * log->room : 64;
+  Footprint *grown = room <= MAX_LOGGED ? aligned_alloc(_Alignof(Footprint), room * sizeof *grown) : NULL;
+  if (!grown) return false;
+  if (log->count) memcpy(grown, log->entries, log->count * sizeof *grown);
+  free(log->entries);
+  log->entries = grown, log->room = room;
+  return true;
+}
+
 // Makes room in a full log. If that means forgetting accesses, the kernel becomes a suspect.
 static bool make_room(Workgroup *g, Log *log) {
   Footprints *f = g->footprints;
-  size_t room = log->room ? 2 * log->room : 64;
-  Footprint *grown = room <= MAX_LOGGED ? aligned_alloc(_Alignof(Footprint), room * sizeof *grown) : NULL;
-  if (grown) {
-    if (log->count) memcpy(grown, log->entries, log->count * sizeof *grown);
-    free(log->entries);
-    log->entries = grown, log->room = room;
-    return true;
-  }
+  if (grow(log)) return true;
   if (log == &f->lds) check_lds(g);
   else set_loads_aside(g), f->knows_loads = true;
   if (log->count < log->room / 2) return true;
@@ -219,6 +207,45 @@ void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store)
   bool is_apart = !is_store && p->region != w->lds && w->group->footprints->knows_loads && !load->is_near_stores;
   if (is_apart) widen(&load->hull, hull_of(p));
   else log_access(w, in, p, is_store);
+}
+
+static bool is_open_at_barrier(const Workgroup *g, const Footprint *f, U32 queues) {
+  const Wave *w = &g->waves[f->wave];
+  return queues && w->state != ENDED && f->ticket > w->waits.done_at_barrier[queues];
+}
+
+// Logs this phase's unfinished loads from memory again, for the next.
+static void carry_loads(Workgroup *g) {
+  Footprints *f = g->footprints;
+  Log *log = &f->global;
+  size_t end = log->count, i = end;
+  while (i && log->entries[i - 1].phase == f->phase) i--;
+  for (; i < end; i++) {
+    const Footprint *one = &log->entries[i];
+    if (one->is_store || !is_open_at_barrier(g, one, one->in->queues & VECTOR_QUEUE)) continue;
+    if (log->count == log->room && !grow(log)) {
+      suspect(g);
+      return;
+    }
+    log->entries[log->count] = log->entries[i];
+    log->entries[log->count++].phase++;
+  }
+}
+
+void check_phase(Workgroup *g) {
+  Log *log = &g->footprints->lds;
+  if (log->count) check_lds(g);
+  size_t kept = 0;
+  for (const Footprint *f = log->entries; f < log->entries + log->count; f++) {
+    if (!is_open_at_barrier(g, f, is_direct_load(f) ? VECTOR_QUEUE : LDS_QUEUE)) continue;
+    log->entries[kept] = *f;
+    log->entries[kept++].is_late = true;
+  }
+  log->count = kept;
+  if (!g->footprints->knows_loads && g->footprints->global.count > MAX_LOGGED / 4)
+    set_loads_aside(g), g->footprints->knows_loads = true;
+  carry_loads(g);
+  g->footprints->phase++;
 }
 
 void check_workgroup(Workgroup *g) {

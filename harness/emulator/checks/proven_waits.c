@@ -71,13 +71,14 @@ bool mark_unproven_uses(Module *m) {
   for (U32 i = 0; at_target && i < count; i++) free(at_target[i]);
   free(at_target);
 
-  bool has_unproven = false, uses_lds = false;
+  bool has_unproven = false, shares_memory = false;
+  Handler *barrier = handler_of("s_barrier "), *signal = handler_of("s_barrier_signal ");
   for (in = first; in < first + count; in++) {
     for (int place = 0; !is_known && place < OPERANDS; place++)
       if (register_count(in->operand[place])) in->checked |= 1 << place;
     has_unproven |= in->checked;
-    uses_lds |= in->queues & LDS_QUEUE;
+    shares_memory |= in->queues & LDS_QUEUE || in->run == barrier || in->run == signal;
   }
-  for (in = first; in < first + count && !has_unproven; in++) in->queues &= uses_lds ? ANY_QUEUE : 0;
-  return has_unproven || uses_lds;
+  for (in = first; in < first + count && !has_unproven; in++) in->queues &= shares_memory ? ANY_QUEUE : 0;
+  return has_unproven || shares_memory;
 }

@@ -20,11 +20,20 @@ typedef struct {
 
 typedef enum { UNLISTED, SPARED, POISONED } Treatment;
 
+typedef struct {
+  Places places;
+  const Instruction *in;  // NULL once it has finished
+  U64 ticket;
+  U32 turn;
+} OpenLoad;
+
 struct Trial {
   U64 bits;
   Marks marks;
   History *histories;    // for each byte. Only the pages in use take memory.
   uint8_t *treatments;   // for each instruction, of its reads and of its writes
+  OpenLoad (*open)[QUEUE_LENGTH];  // for each wave
+  U32 wave_count;
   U32 turn, first_of_phase, first_of_group;
 };
 
@@ -43,7 +52,9 @@ Trial *create_trial(const Dispatch *d) {
   t->bits = d->mapped_bits;
   t->treatments = calloc(d->kernel->module->header->instructions, 2);
   t->histories = reserve(t->bits * sizeof(History));
-  if (t->treatments && t->histories && create_marks(&t->marks, t->bits)) return t;
+  t->wave_count = d->wave_count;
+  t->open = reserve(t->wave_count * sizeof *t->open);
+  if (t->treatments && t->histories && t->open && create_marks(&t->marks, t->bits)) return t;
   destroy_trial(t);
   return NULL;
 }
@@ -52,6 +63,7 @@ void destroy_trial(Trial *t) {
   if (!t) return;
   destroy_marks(&t->marks, t->bits);
   if (t->histories) munmap(t->histories, t->bits * sizeof(History));
+  if (t->open) munmap(t->open, t->wave_count * sizeof *t->open);
   free(t->treatments);
   free(t);
 }
@@ -99,6 +111,37 @@ void tried_read(Wave *w, const Instruction *in, const Places *p, size_t lane, ui
     if (!is_fresh && !(h->has_varied && is_unordered(t, h->rival, is_lds))) continue;
     if (meets(w, in, false, is_fresh ? h->writer_instruction : h->rival_instruction, p->region, first + i))
       to[i] = poisoned(to[i], p->base + p->offset[lane] + i);
+  }
+}
+
+void tried_load(Wave *w, const Instruction *in, const Places *p) {
+  Trial *t = w->group->dispatch->trial;
+  if (p->region != w->lds && in->queues & VECTOR_QUEUE && in->operand[DATA].count)
+    t->open[w->number][w->waits.ticket % QUEUE_LENGTH] = (OpenLoad){*p, in, w->waits.ticket, t->turn};
+}
+
+// Poisons the lanes whose bytes another wave has changed since the load was issued.
+static void land(Wave *w, const Trial *t, const OpenLoad *load) {
+  const Places *p = &load->places;
+  Operand to = load->in->operand[DATA];
+  EACH_LANE_OF(p->lanes, l) {
+    U64 first = first_bit(p) + p->offset[l];
+    if (!any_written(&t->marks, first, first + p->size)) continue;
+    for (U32 i = 0; i < p->size; i++) {
+      const History *h = &t->histories[first + i];
+      if (h->changer <= load->turn || (h->changer - load->turn) % t->wave_count == 0) continue;
+      uint8_t *byte = (uint8_t *)&w->v[to.index + i / 4][l] + i % 4 + 2 * (to.select == WORD_1);
+      if (meets(w, load->in, false, h->writer_instruction, p->region, first + i)) *byte = poisoned(*byte, i);
+    }
+  }
+}
+
+void tried_wait(Wave *w) {
+  Trial *t = w->group->dispatch->trial;
+  for (OpenLoad *load = t->open[w->number]; load < t->open[w->number] + QUEUE_LENGTH; load++) {
+    if (!load->in || load->ticket > w->waits.done[VECTOR_QUEUE]) continue;
+    if (load->turn != t->turn && load->turn >= t->first_of_group) land(w, t, load);
+    load->in = NULL;
   }
 }
 

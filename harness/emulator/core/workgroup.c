@@ -75,7 +75,7 @@ static void start_wave(const Dispatch *d, Wave *w) {
 
 // Returns how much of `left` remains.
 static U64 run_to_barrier(Wave *w, U64 left) {
-  U32 tracked = w->group->footprints ? UINT32_MAX : 0;
+  U32 tracked = w->group->footprints || w->group->dispatch->trial ? UINT32_MAX : 0;
   for (w->state = RUNNING; w->state == RUNNING;) {
     const Instruction *in = w->next++;
     if (__builtin_sub_overflow(left, in->weight, &left))

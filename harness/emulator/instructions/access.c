@@ -131,7 +131,7 @@ void load(Wave *w, const Instruction *in, Locate *locate, Span span, U64 lanes, 
   } else {
     for (U32 i = 0; i < count; i++) EACH_LANE(l) data[i][l] = 0;
     if (!is_whole) EACH_PIECE(lanes, read_lanes(w, in, &p, data + i))
-    else if (p.lanes) read_lanes(w, in, &p, data);
+    else if (p.lanes) read_lanes(w, in, &p, data), tried_load(w, in, &p);  // only a trial gets here
   }
   for (U32 i = 0; i < count; i++) write_lanes(w, to[i], data[i], lanes);
 }

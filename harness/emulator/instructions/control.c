@@ -22,6 +22,7 @@ OPERATION(s_waitcnt, "wait") {
     U32 still_open = in->immediate[0] >> 8 * q & 255;
     if (still_open < QUEUE_LENGTH) finish_accesses(&w->waits, 1 << q, still_open);
   }
+  if (w->group->dispatch->trial) tried_wait(w);
 }
 
 OPERATION(s_endpgm, "bare") { w->state = ENDED; }
