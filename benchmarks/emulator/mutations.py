@@ -21,8 +21,8 @@ from tests.emulator.reduced import reduced
 
 CASES = (
     *("llama_prefill_q", "llama_decode_batch_kv", "openllama_prefill_q", "smollm_qkv"),
-    *("llama_prefill_causal", "llama_prefill_causal_decomposed", "unet_conv3x3_320_640"),
-    "llama_rms_norm",
+    *("llama_prefill_causal", "llama_prefill_causal_decomposed", "sd3_patch_embed"),
+    "llama_prefill_rms_norm",
 )
 BACKENDS = ("rocm:gfx942", "rocm:gfx950", "rocm:gfx1100", "rocm:gfx1201")
 LEAST_SHARE = 0.9
@@ -93,7 +93,7 @@ def main():
         for cell in planning.plan(request, evaluator):
             cell = replace(cell, case=reduced(cell.case))
             sound = executed_with(NOTHING, None, cell, evaluator)
-            assert not sound.hazards and not sound.failure, cell.label
+            assert not (sound.hazards or sound.failure), cell.label
             module = (evaluator.cache.scratch / "mutant.vmfb").read_bytes()
             sites = [
                 s

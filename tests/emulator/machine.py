@@ -96,10 +96,11 @@ def _wrapping(chip, lanes, group):
     each = 4 * (VECTORS + 1)
     scalars = [*(f"s{n}" for n in range(SCALARS)), "vcc_lo", "vcc_hi", "s44", "s45", "s46", "m0"]
     quads = [(f"v[{n}:{n + 3}]", f"s[40:41] offset:{4 * n}") for n in range(0, VECTORS, 4)]
+    group_id = "ttmp9" if family_of(chip) is Family.RDNA4 else "s2"
     before = [
         "s_load_b128 s[40:43], s[0:1], 0",
         _WAIT,
-        f"s_mul_i32 s2, {'ttmp9' if family_of(chip) is Family.RDNA4 else 's2'}, {group * lanes * each}",
+        f"s_mul_i32 s2, {group_id}, {group * lanes * each}",
         f"v_mad_u32_u24 v40, v0, {each}, s2",
         *(f"global_load_b128 {quad}, v40, {place}" for quad, place in quads),
         _WAIT,

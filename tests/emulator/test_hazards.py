@@ -10,7 +10,7 @@ from harness.emulator.trials import Trial, race_in
 from tests.emulator.assembly import CDNA, CDNA4, RDNA, RDNA4
 from tests.emulator.machine import MEMORY, Waves, configured
 
-# v20 is each thread's own offset, v21 that of a thread in another wave, and v22 is the same for all.
+# v20 is each thread's own offset, v21 that of a thread in another wave, and v22 is one for all.
 LOAD, LOAD_1 = (f"global_load_b32 v{n}, v20, {MEMORY}" for n in (0, 1))
 OLD_LOAD = f"global_load_dword v0, v20, {MEMORY}"
 USE, LDS_DONE, ALL_DONE = (
@@ -71,7 +71,7 @@ def load(address):
 
 DISCARD = "v_mov_b32 v1, 0"
 READS, WRITES = Kind.RACING_READ, Kind.RACING_WRITE
-# The source, the waves in a workgroup, and the kind of race with its two instructions, if it has one.
+# The source, the waves in a workgroup, and any race: its kind and its two instructions.
 RACES = [
     (f"{WRITE}; {BARRIER}; {READ}", 2, None),
     (f"{WRITE}; {READ}", 2, (READS, "ds_write", "ds_read")),

@@ -242,7 +242,8 @@ def test_a_load_may_overwrite_its_own_address(rng):
     for first in (19, 20):
         pair = f"ds_load_2addr_b32 v[{first}:{first + 1}], v20 offset0:2 offset1:3"
         after = waves.after(
-            f"global_load_b64 v[0:1], v20, {MEMORY} offset:8; ds_store_b64 v20, v[0:1] offset:8; {pair}"
+            f"global_load_b64 v[0:1], v20, {MEMORY} offset:8;"
+            f"ds_store_b64 v20, v[0:1] offset:8; {pair}"
         )
         np.testing.assert_array_equal(
             after.v[0, first : first + 2].T, slots[:, :8].copy().view("u4")

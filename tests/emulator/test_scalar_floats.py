@@ -12,7 +12,8 @@ from tests.emulator.vector_meanings import MEANINGS, Meaning
 
 SAMPLES = 96
 ALIKE = {
-    r"v_((add|sub|mul|min|max|minimum|maximum|floor|ceil|trunc|rndne|cmp_(?!class)\w+)_f(16|32))": "s_",
+    r"v_((add|sub|mul|min|max|minimum|maximum|floor|ceil|trunc|rndne)_f(16|32))": "s_",
+    r"v_(cmp_(?!class)\w+_f(16|32))": "s_",
     r"v_(cvt_(f32_[iu]32|[iu]32_f32|f16_f32|f32_f16|pk_rtz_f16_f32))": "s_",
     r"v_((rcp|rsq|sqrt|exp|log)_f(16|32))": "v_s_",
 }
