@@ -1,7 +1,8 @@
 """Takes barriers and waits out of real kernels, one at a time, and counts those that are reported.
 
-They are drawn at random from all that a kernel has. One that the inputs never reach is drawn again,
-since taking it out changes nothing that executes. It exits 1 if fewer than 90 % are reported.
+Cells are drawn at random from the reduced catalogue, and then one barrier or wait from all that a
+cell has. One that the inputs never reach is drawn again, since taking it out changes nothing that
+executes. It exits 1 if fewer than 90 % are reported.
 """
 
 import argparse
@@ -13,18 +14,14 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
+from benchmarks.emulator.catalogue import BACKENDS, program_of
 from harness.backends import emulated
+from harness.core.hazard import MISSING_WAIT, RACE
 from harness.emulator.build import DISASSEMBLE
 from harness.runs import planning
 from harness.runs.request import Request
 from tests.emulator.reduced import reduced
 
-CASES = (
-    *("llama_prefill_q", "llama_decode_batch_kv", "openllama_prefill_q", "smollm_qkv"),
-    *("llama_prefill_causal", "llama_prefill_causal_decomposed", "sd3_patch_embed"),
-    "llama_prefill_rms_norm",
-)
-BACKENDS = ("rocm:gfx942", "rocm:gfx950", "rocm:gfx1100", "rocm:gfx1201")
 LEAST_SHARE = 0.9
 KINDS = {"barrier": r"s_barrier$|s_barrier_signal", "wait": r"s_waitcnt |s_wait_(load|ds|km)cnt"}
 NOTHING, NO_INSTRUCTION = (word.to_bytes(4, "little") for word in (0xBF800000, 0xFFFFFFFF))
@@ -76,44 +73,55 @@ def outcome_of(site, cell, evaluator, sound):
     return "not reported" if same else "not reported, and the outputs differ"
 
 
+def outcomes(cell, evaluator, rng, only):
+    """Yields sites with what became of them, up to the first that the inputs reach."""
+    compiled = evaluator.steps.compile(cell, evaluator.bundle(cell))
+    if compiled.failure:
+        return
+    sites = sites_in(compiled.module.read_bytes(), evaluator.cache.scratch)
+    sites = [site for site in sites if only in (None, site.kind)]
+    sound = sites and executed_with(NOTHING, None, cell, evaluator)
+    if not sound or sound.hazards or sound.failure:
+        return
+    for site in rng.sample(sites, len(sites)):
+        yield site, (outcome := outcome_of(site, cell, evaluator, sound))
+        if outcome:
+            return
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("selectors", nargs="*", default=CASES)
+    parser.add_argument("selectors", nargs="*", help="only these cases")
     parser.add_argument("--backend", action="append")
-    parser.add_argument("--count", type=int, default=4, help="for each cell")
+    parser.add_argument("--count", type=int, default=120)
     parser.add_argument("--only", choices=KINDS)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--timeout", type=float, default=Request.timeout)
     arguments = parser.parse_args()
-    backends = tuple(arguments.backend or BACKENDS)
     request = Request(
-        tuple(arguments.selectors), backends=backends, variants=("f16",), devices=(emulated.URI,)
+        tuple(arguments.selectors),
+        suites=("full",),
+        backends=tuple(arguments.backend or BACKENDS),
+        variants=("f16",),
+        devices=(emulated.URI,),
+        timeout=arguments.timeout,
     )
-    rng, counts = random.Random(arguments.seed), Counter()
+    rng, counts, reached = random.Random(arguments.seed), Counter(), 0
     with planning.open_evaluator(request) as evaluator:
-        for cell in planning.plan(request, evaluator):
-            cell = replace(cell, case=reduced(cell.case))
-            sound = executed_with(NOTHING, None, cell, evaluator)
-            assert not (sound.hazards or sound.failure), cell.label
-            module = (evaluator.cache.scratch / "mutant.vmfb").read_bytes()
-            sites = [
-                s
-                for s in sites_in(module, evaluator.cache.scratch)
-                if arguments.only in (None, s.kind)
-            ]
-            rng.shuffle(sites)
-            left = arguments.count
-            while sites and left:
-                site = sites.pop()
-                outcome = outcome_of(site, cell, evaluator, sound)
+        cells = [replace(c, case=reduced(c.case)) for c in planning.plan(request, evaluator)]
+        cells = list({program_of(cell): cell for cell in cells}.values())
+        for cell in rng.sample(cells, len(cells)):
+            for site, outcome in outcomes(cell, evaluator, rng, arguments.only):
                 counts[site.kind, outcome or "never reached"] += 1
-                left -= bool(outcome)
-                if outcome and outcome.startswith("not"):
+                reached += bool(outcome)
+                if outcome not in (None, RACE, MISSING_WAIT):
                     print(
                         f"{cell.label}: `{site.text}` at {site.address:#x}: {outcome}", flush=True
                     )
+            if reached == arguments.count:
+                break
     print("".join(f"\n{kind}, {outcome}: {n}" for (kind, outcome), n in sorted(counts.items())))
-    reached = sum(n for (_, outcome), n in counts.items() if outcome != "never reached")
-    reported = sum(n for (_, outcome), n in counts.items() if outcome in ("race", "missing-wait"))
+    reported = sum(n for (_, outcome), n in counts.items() if outcome in (RACE, MISSING_WAIT))
     print(f"{reported} of {reached} reported ({reported / reached:.1%})")
     return int(reported < LEAST_SHARE * reached)
 

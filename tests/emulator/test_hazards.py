@@ -40,6 +40,9 @@ WAITS = [
     ),
     (RDNA, f"global_load_d16_hi_b16 v0, v20, {MEMORY}; v_mov_b16 v2.l, v0.l", None),
     (RDNA, f"global_load_d16_hi_b16 v0, v20, {MEMORY}; v_mov_b16 v2.l, v0.h", "v0"),
+    (RDNA, f"global_load_d16_hi_b16 v0, v20, {MEMORY}; v_mov_b16 v0.l, 0", "v0"),
+    (RDNA, "ds_load_u16_d16 v0, v20; ds_load_u16_d16_hi v0, v20", None),
+    (RDNA4, f"{LOAD}; {LOAD}", "v0"),
     (RDNA, f"ds_bpermute_b32 v0, v20, v1; {USE}", "v0"),
     # Only the path that is taken counts, also around a loop.
     (RDNA, f"{LOAD}; s_cmp_eq_u32 0, 1; s_cbranch_scc1 1; {ALL_DONE}; {USE}", None),

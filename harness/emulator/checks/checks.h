@@ -23,16 +23,17 @@ static inline int loaded_place(const Instruction *in) {
   return in->queues & LOADS_DATA ? DATA : in->queues & LOADS_RETURNED ? RETURNED : -1;
 }
 
-// Which halves of its registers an operand touches: 1 is the lower, and 2 the upper.
+// Which halves of its registers an operand touches: 1 is the lower, and 2 the upper. Arithmetic that
+// keeps the other half writes it back, which on RDNA can undo a load of that half.
 static inline U32 halves_of(Operand x, bool is_loaded) {
   static const uint8_t HALVES[] = {3, 1, 2, 1, 1, 2, 2};
-  if (is_loaded && !(x.flags & PRESERVE)) return 3;
+  if (is_loaded != !!(x.flags & PRESERVE)) return 3;
   return x.select == DWORD && x.type >= TYPE_U16 && x.type <= TYPE_F16 ? 1 : HALVES[x.select];
 }
 
 // Whether a load is sure to finish after an earlier one in those queues.
 static inline bool lands_after(const Instruction *load, U32 queues) {
-  return queues == (load->queues & ANY_QUEUE) && queues != SCALAR_QUEUE;
+  return queues == (load->queues & ANY_QUEUE) && !(load->queues & OVERTAKES);
 }
 
 // proven_waits.c: sets `checked`. False if nothing is left that needs the waits to be followed.

@@ -41,6 +41,7 @@ enum {
 enum {
   VECTOR_QUEUE = 1, LDS_QUEUE = 2, SCALAR_QUEUE = 4, ANY_QUEUE = 7,
   LOADS_DATA = 8, LOADS_RETURNED = 16,
+  OVERTAKES = 32,  // it may write its registers before an earlier load of its queue has
 };
 // The decoder puts the operands of every access in this order.
 enum { DATA, ADDRESS, BASE, SCALAR_OFFSET, RETURNED, SECOND_DATA };

@@ -10,7 +10,9 @@ from harness.emulator.decoder.syntax import Statement
 
 BOUND_CTRL, FETCH_INACTIVE, SIGNED_A, SIGNED_B, MUL_2, MUL_4, DIV_2 = (1 << n for n in range(7))
 BRANCHES, JUMPS, LEAVES, WAITS = (1 << n for n in range(7, 11))
-VECTOR_QUEUE, LDS_QUEUE, SCALAR_QUEUE, LOADS_DATA, LOADS_RETURNED = (1 << n for n in range(5))
+VECTOR_QUEUE, LDS_QUEUE, SCALAR_QUEUE, LOADS_DATA, LOADS_RETURNED, OVERTAKES = (
+    1 << n for n in range(6)
+)
 _OPERAND_BYTES = 64
 
 

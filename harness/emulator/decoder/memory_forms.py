@@ -1,9 +1,11 @@
 """The operands and modifiers of loads, stores and atomics, put in the order of program.h."""
 
+from harness.emulator.chips import Family
 from harness.emulator.decoder.instruction import (
     LDS_QUEUE,
     LOADS_DATA,
     LOADS_RETURNED,
+    OVERTAKES,
     SCALAR_QUEUE,
     VECTOR_QUEUE,
     Context,
@@ -29,7 +31,8 @@ def _drop_cache_policy(statement: Statement) -> None:
 def _queues(space: str, context: Context, *, has_result: bool) -> int:
     """RDNA counts stores apart from loads, and no register ever waits for one."""
     is_counted = space != "ds" and (has_result or not context.family.is_rdna)
-    return VECTOR_QUEUE * is_counted | LDS_QUEUE * (space in ("ds", "flat"))
+    overtakes = is_counted and context.family is Family.RDNA4
+    return VECTOR_QUEUE * is_counted | OVERTAKES * overtakes | LDS_QUEUE * (space in ("ds", "flat"))
 
 
 def _address(texts: list[str], space: str, statement: Statement, context: Context) -> list[Operand]:
@@ -109,7 +112,9 @@ def _scalar_load(statement: Statement, operation: Operation, context: Context) -
     if operands[0].is_vector:
         raise Unknown(f"the destination {data}")
     immediate = integer(offset) if is_number else statement.number("offset")
-    return Instruction(operation, operands, (immediate, 0), queues=SCALAR_QUEUE | LOADS_DATA)
+    return Instruction(
+        operation, operands, (immediate, 0), queues=SCALAR_QUEUE | LOADS_DATA | OVERTAKES
+    )
 
 
 FORMS: dict[str, Form] = {
