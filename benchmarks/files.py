@@ -1,6 +1,6 @@
 """Runs each catalogue case's exported MLIR as a bare file, and compares its status with the case's.
 
-Cases over the default budget are reduced, as for the emulator. The file is given the case's inputs,
+Cases over 2 GFLOP are reduced, as for the emulator. The file is given the case's inputs,
 since many cases are about their values. It exits 1 if too few agree.
 """
 

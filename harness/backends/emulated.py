@@ -63,8 +63,9 @@ class EmulatedDevice(Device):
         if not (report := report_in(output)):
             return None
         if report.kind == "limit":
-            cause = "its kernels take more instructions than the emulator's budget"
-            return CellError(Status.COMPILED, f"{cause}; --budget inf lifts it", log=output)
+            about = f" (about {report.billions:g} billion)" if report.billions else ""
+            cause = f"its kernels take more instructions{about} than the emulator's budget"
+            return CellError(Status.COMPILED, f"{cause}; --budget inf lifts it")
         if report.kind == "fault":
             return CellError(Status.RUN_ERROR, report.text, log=output)
         return CellError(Status.UNSUPPORTED, f"the emulator lacks {report.text}", log=output)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Report(NamedTuple):
     kind: str  # `fault` (in the kernel), `unsupported` (by the emulator) or `limit` (instructions)
     text: str
+    billions: float | None = None  # of instructions, if a limit was passed by extrapolation
 
 
 class Kind(StrEnum):
@@ -34,8 +35,12 @@ _FINDING = re.compile(rf"^emulator found\t({'|'.join(Kind)})\t(.*)\n", re.MULTIL
 
 
 def report_in(output: str) -> Report | None:
-    found = re.search(r"^emulator: (fault|unsupported|limit).*\n(.*)", output, re.MULTILINE)
-    return Report(found[1], found[2]) if found else None
+    found = re.search(
+        r"^emulator: (fault|unsupported|limit).*\n((?:about (\S+) billion)?.*)",
+        output,
+        re.MULTILINE,
+    )
+    return Report(found[1], found[2], float(found[3]) if found[3] else None) if found else None
 
 
 def findings_in(output: str) -> list[Finding]:

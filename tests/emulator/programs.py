@@ -27,3 +27,15 @@ def quiet_last_rows(rows=4):
 @harness.case
 def denormal_products():
     return torch.mul, (torch.rand(64) * 1e-20, torch.rand(64) * 1e-20)
+
+
+@harness.case
+def tiled_product():
+    """Its waves exchange tiles through LDS."""
+    return torch.matmul, (torch.randn(64, 256), torch.randn(256, 64))
+
+
+@harness.case
+def fp8_product(form="e4m3fn"):
+    codes = torch.randn(2, 64, 128).to(getattr(torch, f"float8_{form}"))
+    return (lambda a, b: F.linear(a.float(), b.float()).to(a.dtype)), tuple(codes)

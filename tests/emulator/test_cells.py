@@ -17,12 +17,14 @@ from harness.core.status import Status
 from harness.emulator import build
 from harness.iree.toolchain import find_toolchain
 from harness.pipeline import steps
-from tests.emulator.assembly import CDNA, CHIPS, RDNA
+from tests.emulator.assembly import CDNA, CDNA4, RDNA, RDNA4
 from tests.emulator.tools import disassembly, required_emulator
 from tests.toolchains import build_tree, gpu_listing
 
 PROGRAMS = Path(__file__).with_name("programs.py")
 ADD, PRODUCT, QUIET = (f"{PROGRAMS}::{name}" for name in ("add", "product", "quiet_last_rows"))
+TILED, FP8 = (f"{PROGRAMS}::{name}_product" for name in ("tiled", "fp8"))
+NOP = 0xBF800000
 EMULATED = ["--device", emulated.URI]
 CELL = ["--backend", f"rocm:{RDNA}", "--variant", "f32", *EMULATED]
 FLUSH = "--iree-rocm-denormal-fp-math-f32=preserve-sign"
@@ -42,13 +44,13 @@ def tamper(monkeypatch, tmp_path):
     """From then on, the first instruction of that name has another first dword in every binary."""
     compile_it = steps.compile_program
 
-    def start(mnemonic, changed):
+    def start(mnemonic, changed, everywhere=False):
         def compile_and_change(program, program_hash, flags, toolchain, cache, settings):
             compiled = compile_it(program, program_hash, flags, toolchain, cache, settings)
             module = compiled.module.read_bytes()
             word = re.search(rf"\t{mnemonic}.*// \w+: (\w+)", disassembly(module, tmp_path))[1]
             old, new = (n.to_bytes(4, "little") for n in (int(word, 16), changed(int(word, 16))))
-            assert module.count(old) == 1
+            assert everywhere or module.count(old) == 1
             copy = cache.scratch / f"{tmp_path.name}.vmfb"
             copy.write_bytes(module.replace(old, new))
             return replace(compiled, module=copy)
@@ -58,7 +60,13 @@ def tamper(monkeypatch, tmp_path):
     return start
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize(("chip", "form"), [(CDNA, "e4m3fnuz"), (CDNA4, "e5m2"), (RDNA4, "e4m3fn")])
+def test_a_product_of_fp8(numerics, chip, form):
+    result = run(numerics, FP8, f"--set=form={form}", chip=chip).result
+    assert (result["status"], result["device"]) == ("pass", f"emulated {chip}")
+
+
+@pytest.mark.parametrize("chip", [CDNA, RDNA])
 def test_a_product_with_a_dynamic_dimension(numerics, chip):
     result = run(numerics, PRODUCT, chip=chip, variant="f16").result
     assert (result["status"], result["device"]) == ("pass", f"emulated {chip}")
@@ -121,6 +129,34 @@ def test_an_access_out_of_bounds_names_its_dispatch(numerics, tamper):
     result = run(numerics, ADD).result
     assert result["status"] == "run-error"
     assert re.fullmatch(r"out-of-bounds access to .*, in \S*dispatch_0\w*", result["cause"])
+
+
+def test_a_kernel_without_its_barriers_has_a_race(numerics, tamper):
+    tamper("s_barrier", lambda _: NOP, everywhere=True)
+    result = run(numerics, TILED, chip=CDNA, variant="f16").result
+    assert (result["status"], result["cause_kind"]) == ("mismatch", "race")
+    both = r"`ds_write.*` at 0x\w+ writes byte \d+ of LDS, and in another wave `ds_read.*` at 0x"
+    assert re.match(rf"race in \S*dispatch_0\w*: {both}", result["cause"])
+
+
+def test_a_missing_wait_fails_a_cell_whose_numbers_are_right(numerics, tamper):
+    tamper("s_waitcnt vmcnt", lambda _: NOP)
+    result = run(numerics, ADD).result
+    assert (result["status"], result["cause_kind"]) == ("mismatch", "missing-wait")
+    assert re.search(
+        r"dispatch_0.*`v_add_f32.*` at 0x\w+ uses v\d, though `\w+_load", result["cause"]
+    )
+    assert result["evidence"] == ["the numbers of this execution: right"]
+    assert numerics("repro", ADD, *CELL, "--out", "repro").status != 2
+    assert "the script may get right numbers" in Path("repro/README.md").read_text()
+
+
+def test_the_default_limit_is_on_instructions(numerics, monkeypatch):
+    monkeypatch.setattr(emulated, "DEFAULT_LIMIT", 10)
+    result = run(numerics, ADD).result
+    assert (result["status"], result["executed_on"]) == ("compiled", None)
+    assert "than the emulator's budget" in result["cause"]
+    assert run(numerics, ADD, "--budget=inf").result["status"] == "pass"
 
 
 def test_the_budget_and_how_to_lift_it(numerics):
