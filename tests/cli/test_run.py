@@ -169,7 +169,8 @@ def test_a_case_that_returns_the_wrong_thing_gets_one_message(numerics):
 def test_list(numerics):
     assert len(numerics("list").out.splitlines()) >= 150
     listed = numerics("list", "conv", "--suite", "reported", "--long").out
-    assert [line.split()[0] for line in listed.splitlines()[::3]] == ["unet_conv", "vae_conv"]
+    assert re.findall(r"^\w+", listed, re.MULTILINE) == ["unet_conv", "vae_conv"]
+    assert re.findall(r"a pass means: (not reproduced|fixed)", listed) == ["not reproduced", "fixed"]
     assert "terms=8192" in numerics("list", f"{SOUND}::long*", "--long").out
 
 
