@@ -14,7 +14,7 @@ from harness.known_faults.listing import Fault, Values, known_faults
 from harness.known_faults.programs import in_program, is_named
 
 # These causes have been shown, not inferred, so they rule out a fault that does not list them.
-_PROVEN_CAUSES = {"export", "bound", "expected-values", "in-place", "race", "missing-wait"}
+_PROVEN_CAUSES = {"export", "bound", "expected-values", "in-place"}
 
 
 def matching(result: Result, program: Bundle | Path | str) -> tuple[KnownFault, ...]:

@@ -18,7 +18,8 @@ def with_hazards(result: Result, executed: Execution, bundle: Bundle) -> dict[st
             "status": Status.MISMATCH,
             "cause": hazard.cause,
             "cause_kind": hazard.kind,
-            "signature": hazard.signature,
+            # Wrong numbers keep their own, by which baselines and known faults know the failure.
+            "signature": result.signature if result.status is Status.MISMATCH else hazard.signature,
             "evidence": (f"the numbers of this execution: {numbers}",),
         }
     if executed.doubt and result.status is Status.PASS:

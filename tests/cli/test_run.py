@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -170,7 +171,10 @@ def test_list(numerics):
     assert len(numerics("list").out.splitlines()) >= 150
     listed = numerics("list", "conv", "--suite", "reported", "--long").out
     assert re.findall(r"^\w+", listed, re.MULTILINE) == ["unet_conv", "vae_conv"]
-    assert re.findall(r"a pass means: (not reproduced|fixed)", listed) == ["not reproduced", "fixed"]
+    assert re.findall(r"a pass means: (not reproduced|fixed)", listed) == [
+        "not reproduced",
+        "fixed",
+    ]
     assert "terms=8192" in numerics("list", f"{SOUND}::long*", "--long").out
 
 

@@ -1,5 +1,6 @@
 """What becomes of a cell when its trials find something, or cannot finish."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,7 +25,7 @@ def execution(log, value=1.0, status=None):
     return Execution([] if failure else [np.array(value)], "", Finished(0, log, 0, False), failure)
 
 
-def fields(when_poisoned, verb="read", **facts):
+def fields(when_poisoned, verb="read", result=PASSED, **facts):
     def execute(env):
         is_poisoned = env.get("NUMERICS_EMULATOR_POISONED")
         return when_poisoned if is_poisoned else execution(PAIR.format(verb))
@@ -32,7 +33,7 @@ def fields(when_poisoned, verb="read", **facts):
     executed = examined(execution(SUSPECT), execute)
     assert executed.finished.output == ""
     bundle = SimpleNamespace(facts=Facts(**facts), why_no_reference=None, outputs=())
-    return with_hazards(PASSED, executed, bundle)
+    return with_hazards(result, executed, bundle)
 
 
 def test_poison_that_changes_nothing_is_no_race():
@@ -47,6 +48,13 @@ def test_poison_that_ends_in_a_fault_is_a_race():
 @pytest.mark.parametrize("status", [Status.TIMEOUT, Status.CRASH])
 def test_a_trial_that_does_not_finish_is_no_pass(status):
     assert fields(execution("", status=status))["status"] is Status.INCONCLUSIVE
+
+
+def test_wrong_numbers_keep_their_signature():
+    wrong = replace(PASSED, status=Status.MISMATCH, signature="not finite", cause="3 NaN")
+    changed = fields(execution(PAIR.format("read"), 2.0), result=wrong)
+    assert (changed["cause_kind"], changed["signature"]) == ("race", "not finite")
+    assert changed["evidence"] == ("the numbers of this execution: mismatch: 3 NaN",)
 
 
 def test_duplicate_indices_excuse_only_a_race_of_two_stores():

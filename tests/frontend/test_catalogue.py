@@ -46,9 +46,7 @@ def test_the_shipped_baseline_covers_the_catalogue_and_explains_each_failure(tmp
     }
     assert not stale(baseline, [], tmp_path)
     assert all(entry.reason for entry in baseline if entry.status.failed)
-    # The emulator has no fp8 instructions.
-    others = [e for e in baseline if not ("_fp8_" in e.case_id and e.executed_on == "emulated")]
-    assert not {"case-error", "export-error", "unsupported"} & {entry.status for entry in others}
+    assert not {"case-error", "export-error", "unsupported"} & {entry.status for entry in baseline}
 
 
 def test_the_reported_suite_covers_the_three_chips_of_its_reports():
