@@ -1,8 +1,8 @@
 // The checks for races and missing waits.
 //
 // A phase is the stretch of a workgroup from one barrier to the next. Two accesses are unordered if
-// they come from different workgroups, or from different waves in the same phase. A load lasts until
-// its wait, so it belongs to every phase up to that one.
+// they come from different workgroups, or from different waves in the same phase. A load lasts
+// until its wait, so it belongs to every phase up to that one.
 #pragma once
 
 #include "../core/dispatch.h"
@@ -17,14 +17,18 @@ typedef struct {
 
 enum { REGISTERS = FIRST_CONSTANT + VECTOR_REGISTERS, OPERANDS = 8 };
 
-static inline U32 first_register(Operand x) { return x.index + (x.flags & VECTOR ? FIRST_CONSTANT : 0); }
-static inline U32 register_count(Operand x) { return x.flags & VECTOR || x.index < DISCARDED ? x.count : 0; }
+static inline U32 first_register(Operand x) {
+  return x.index + (x.flags & VECTOR ? FIRST_CONSTANT : 0);
+}
+static inline U32 register_count(Operand x) {
+  return x.flags & VECTOR || x.index < DISCARDED ? x.count : 0;
+}
 static inline int loaded_place(const Instruction *in) {
   return in->queues & LOADS_DATA ? DATA : in->queues & LOADS_RETURNED ? RETURNED : -1;
 }
 
-// Which halves of its registers an operand touches: 1 is the lower, and 2 the upper. Arithmetic that
-// keeps the other half writes it back, which on RDNA can undo a load of that half.
+// Which halves of its registers an operand touches: 1 is the lower, and 2 the upper. Arithmetic
+// that keeps the other half writes it back, which on RDNA can undo a load of that half.
 static inline U32 halves_of(Operand x, bool is_loaded) {
   static const uint8_t HALVES[] = {3, 1, 2, 1, 1, 2, 2};
   if (is_loaded != !!(x.flags & PRESERVE)) return 3;
@@ -63,7 +67,9 @@ U64 conflict(const Marks *marks, const Footprint *f);
 bool any_written(const Marks *marks, U64 first, U64 end);
 #define NO_BIT UINT64_MAX
 
-static inline U64 first_bit(const Places *p) { return p->region->first_bit + p->base - p->region->start; }
+static inline U64 first_bit(const Places *p) {
+  return p->region->first_bit + p->base - p->region->start;
+}
 
 // footprints.c: unordered accesses that overlap, and LDS that is used before its wait.
 Footprints *create_footprints(const Dispatch *d);

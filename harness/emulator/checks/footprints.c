@@ -4,35 +4,7 @@
 // dear, this file may suspect too much, but never too little.
 #include <stdlib.h>
 
-#include "checks.h"
-
-enum { MAX_LOGGED = 1 << 15, CLEAN_PHASES = 1 << 12, MAX_STORED_REGIONS = 16 };
-
-typedef struct {
-  Footprint *entries;
-  size_t count, room;
-} Log;
-
-typedef struct {
-  U64 first, end;  // bits of the map. Empty while `end` is 0.
-} Hull;
-
-// Most loads read what no store comes near. Of those, only the hull is kept.
-typedef struct {
-  Hull hull;
-  bool is_near_stores;
-} Load;
-
-struct Footprints {
-  Log lds, global;  // of this phase, and of this workgroup
-  Marks marks;      // scratch space, clear between checks
-  Load *loads;      // for each instruction
-  Hull stored[MAX_STORED_REGIONS + 1];  // by this workgroup, up to an empty one
-  const Region *stored_in[MAX_STORED_REGIONS];
-  U32 phase;
-  bool knows_loads, is_suspect;
-  U64 clean[CLEAN_PHASES];  // hashes of LDS logs. Nearly every phase repeats an earlier one.
-};
+#include "footprints.h"
 
 Footprints *create_footprints(const Dispatch *d) {
   Footprints *f = calloc(1, sizeof *f);
@@ -44,21 +16,17 @@ Footprints *create_footprints(const Dispatch *d) {
   return NULL;
 }
 
-static void suspect(Workgroup *g) {
+void suspect(Workgroup *g) {
   if (!g->footprints->is_suspect) list_finding("suspect", g->dispatch->kernel, NULL, NULL, NULL);
   g->footprints->is_suspect = true;
 }
-
-static Hull hull_of(const Places *p) { return (Hull){first_bit(p) + p->low, first_bit(p) + p->high + p->size}; }
-static bool meet(Hull a, Hull b) { return a.first < b.end && b.first < a.end; }
 
 static void widen(Hull *hull, Hull by) {
   if (!hull->end || by.first < hull->first) hull->first = by.first;
   if (by.end > hull->end) hull->end = by.end;
 }
 
-// Whether any entry conflicts with one of another wave. They are of one phase, and sorted by wave.
-static bool waves_overlap(Marks *marks, const Footprint *first, const Footprint *end) {
+bool waves_overlap(Marks *marks, const Footprint *first, const Footprint *end) {
   bool overlaps = false;
   const Footprint *turn = first, *f;
   while (turn < end && !overlaps) {
@@ -69,65 +37,6 @@ static bool waves_overlap(Marks *marks, const Footprint *first, const Footprint 
   }
   for (f = first; f < turn; f++) unmark(marks, f);
   return overlaps;
-}
-
-static bool is_direct_load(const Footprint *f) { return (f->in->queues & ANY_QUEUE) == VECTOR_QUEUE; }
-
-// Whether `open` may still be under way when `later` is issued.
-static bool may_overtake(const Footprint *later, const Footprint *open) {
-  if (later->is_late) return false;
-  if (later->wave != open->wave) return open->is_late;
-  return is_direct_load(open) && !is_direct_load(later) && open->ticket > later->landed;
-}
-
-static void check_lds_waits(Workgroup *g, const Footprint *first, const Footprint *end) {
-  Marks *marks = &g->footprints->marks;
-  for (const Footprint *open = first; open < end; open++) {
-    if (!open->is_late && !is_direct_load(open)) continue;
-    mark(marks, open);
-    for (const Footprint *later = open + 1; later < end; later++) {
-      if (!may_overtake(later, open) || !meet(hull_of(&open->places), hull_of(&later->places))) continue;
-      U64 bit = conflict(marks, later);
-      if (bit == NO_BIT) continue;
-      list_finding("missing-wait", g->dispatch->kernel, place_of(g->waves, &g->lds, bit), open->in, later->in);
-    }
-    unmark(marks, open);
-  }
-}
-
-static U64 mixed(U64 hash, U64 value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
-
-static U32 lane_factors[64];
-
-__attribute__((constructor)) static void draw_lane_factors(void) {
-  for (size_t l = 0; l < 64; l++) lane_factors[l] = mixed(mixed(l + 1, 0), 0) | 1;
-}
-
-static U64 hash_of(const Wave *w, const Log *log) {
-  U64 hash = log->count;
-  bool has_direct_loads = false;  // only then does it matter which loads had landed
-  for (const Footprint *f = log->entries; f < log->entries + log->count; f++) {
-    U64 sum = 0;
-    has_direct_loads |= is_direct_load(f);
-    EACH_LANE(l) sum += (U64)f->places.offset[l] * lane_factors[l];
-    U64 who = mixed((uintptr_t)f->in, has_direct_loads ? f->ticket - f->landed : 0) + 2 * f->wave + f->is_late;
-    hash = mixed(hash, mixed(mixed(sum, f->places.lanes), who) + first_bit(&f->places));
-  }
-  return hash;
-}
-
-static void check_lds(Workgroup *g) {
-  Footprints *f = g->footprints;
-  U64 hash = hash_of(g->waves, &f->lds);
-  if (f->clean[hash % CLEAN_PHASES] == hash) return;
-  f->clean[hash % CLEAN_PHASES] = hash;
-  const Footprint *first = f->lds.entries, *end = first + f->lds.count;
-  check_lds_waits(g, first, end);
-  while (first < end && first->is_late) first++;
-  if (!f->is_suspect && waves_overlap(&f->marks, first, end)) suspect(g);
 }
 
 static void check_hull(Workgroup *g, Hull hull) {
@@ -166,7 +75,8 @@ static void note_store(Footprints *f, const Places *p) {
 
 static bool grow(Log *log) {
   size_t room = log->room ? 2 * log->room : 64;
-  Footprint *grown = room <= MAX_LOGGED ? aligned_alloc(_Alignof(Footprint), room * sizeof *grown) : NULL;
+  Footprint *grown =
+      room <= MAX_LOGGED ? aligned_alloc(_Alignof(Footprint), room * sizeof *grown) : NULL;
   if (!grown) return false;
   if (log->count) memcpy(grown, log->entries, log->count * sizeof *grown);
   free(log->entries);
@@ -186,7 +96,8 @@ static bool make_room(Workgroup *g, Log *log) {
   return log->room;
 }
 
-__attribute__((noinline)) static void log_access(Wave *w, const Instruction *in, const Places *p, bool is_store) {
+__attribute__((noinline)) static void log_access(Wave *w, const Instruction *in, const Places *p,
+                                                 bool is_store) {
   Workgroup *g = w->group;
   Footprints *f = g->footprints;
   Log *log = p->region == w->lds ? &f->lds : &f->global;
@@ -204,7 +115,8 @@ __attribute__((noinline)) static void log_access(Wave *w, const Instruction *in,
 
 void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store) {
   Load *load = load_at(w->group, in);
-  bool is_apart = !is_store && p->region != w->lds && w->group->footprints->knows_loads && !load->is_near_stores;
+  bool is_apart = !is_store && p->region != w->lds && w->group->footprints->knows_loads &&
+                  !load->is_near_stores;
   if (is_apart) widen(&load->hull, hull_of(p));
   else log_access(w, in, p, is_store);
 }

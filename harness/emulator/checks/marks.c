@@ -6,7 +6,8 @@
 static size_t words_for(U64 bits) { return bits / 64 + 2; }
 
 void *reserve(size_t size) {
-  void *zeros = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void *zeros =
+      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return zeros == MAP_FAILED ? NULL : zeros;
 }
 
@@ -21,7 +22,8 @@ void destroy_marks(Marks *marks, U64 bits) {
   if (marks->read) munmap(marks->read, 2 * words_for(bits) * sizeof(U64));
 }
 
-// Runs `work` for each `word` of the map that the bits from `first` to `end` lie in, with their `mask`.
+// Runs `work` for each `word` of the map that the bits from `first` to `end` lie in, with their
+// `mask`.
 #define EACH_WORD(first, end, work)                                                \
   for (U64 word = (first) / 64, last = ((end) - 1) / 64; word <= last; word++) {   \
     U64 mask = word == (first) / 64 ? ~0ull << (first) % 64 : ~0ull;               \

@@ -1,5 +1,6 @@
-// Proves, when a module is loaded, that a use of a register follows its wait on every path. Only the
-// other uses are then checked as they execute, since a path that lacks the wait may never be taken.
+// Proves, when a module is loaded, that a use of a register follows its wait on every path. Only
+// the other uses are then checked as they execute, since a path that lacks the wait may never be
+// taken.
 #include <stdlib.h>
 
 #include "checks.h"
@@ -27,10 +28,12 @@ static void follow(Instruction *in, Open *open) {
   for (U32 q = 0; q < QUEUES; q++) {
     uint8_t *newness = open->newness[q], still_open = in->immediate[0] >> 8 * q;
     if (in->options & WAITS && still_open < QUEUE_LENGTH)
-      for (size_t h = 0; h < 2 * REGISTERS; h++) newness[h] = newness[h] > NEWEST - still_open ? newness[h] : 0;
+      for (size_t h = 0; h < 2 * REGISTERS; h++)
+        newness[h] = newness[h] > NEWEST - still_open ? newness[h] : 0;
     if (!(in->queues >> q & 1)) continue;
     for (size_t h = 0; h < 2 * REGISTERS; h++) newness[h] -= newness[h] > OLDEST;
-    if (loaded_place(in) >= 0) EACH_HALF_OF(in->operand[loaded_place(in)], true, h) newness[h] = NEWEST;
+    if (loaded_place(in) >= 0)
+      EACH_HALF_OF(in->operand[loaded_place(in)], true, h) newness[h] = NEWEST;
   }
 }
 
@@ -79,6 +82,7 @@ bool mark_unproven_uses(Module *m) {
     has_unproven |= in->checked;
     shares_memory |= in->queues & LDS_QUEUE || in->run == barrier || in->run == signal;
   }
-  for (in = first; in < first + count && !has_unproven; in++) in->queues &= shares_memory ? ANY_QUEUE : 0;
+  for (in = first; in < first + count && !has_unproven; in++)
+    in->queues &= shares_memory ? ANY_QUEUE : 0;
   return has_unproven || shares_memory;
 }

@@ -76,16 +76,19 @@ void start_turn(Trial *t, bool starts_phase, bool starts_group) {
 
 // Whether that earlier turn could as well have come after this one. Each workgroup has its own LDS.
 static bool is_unordered(const Trial *t, U32 turn, bool is_lds) {
-  return turn && turn != t->turn && (turn >= t->first_of_phase || (turn < t->first_of_group && !is_lds));
+  return turn && turn != t->turn &&
+         (turn >= t->first_of_phase || (turn < t->first_of_group && !is_lds));
 }
 
 // Lists the pair of instructions when it is first met, and says whether `in` is to be poisoned.
-static bool meets(Wave *w, const Instruction *in, bool is_store, U32 other, const Region *region, U64 bit) {
+static bool meets(Wave *w, const Instruction *in, bool is_store, U32 other, const Region *region,
+                  U64 bit) {
   const Instruction *instructions = w->kernel->module->instructions;
   uint8_t *treatment = &w->group->dispatch->trial->treatments[2 * (in - instructions) + is_store];
   if (*treatment == UNLISTED) {
     const char *place = place_of(w, region, bit - region->first_bit);
-    list_finding(is_store ? "racing-write" : "racing-read", w->kernel, place, instructions + other, in);
+    list_finding(is_store ? "racing-write" : "racing-read", w->kernel, place, instructions + other,
+                 in);
     char line[REPORT_BYTES];
     snprintf(line, sizeof line, "%.600s@%#x", name_of(w->kernel), in->address);
     bool is_chosen = has_line(options.poisoned, line) || has_line(options.poisoned, "all");
@@ -94,7 +97,8 @@ static bool meets(Wave *w, const Instruction *in, bool is_store, U32 other, cons
   return *treatment == POISONED;
 }
 
-// Large as a number of any type, but finite: a product with zero discards it, as it would the truth.
+// Large as a number of any type, but finite: a product with zero discards it, as it would the
+// truth.
 static uint8_t poisoned(uint8_t truth, U64 address) {
   uint8_t byte = address % 2 ? 0x7b : 0x77;
   return byte ^ (byte == truth);
@@ -109,7 +113,8 @@ void tried_read(Wave *w, const Instruction *in, const Places *p, size_t lane, ui
     const History *h = &t->histories[first + i];
     bool is_fresh = is_unordered(t, h->writer, is_lds) && is_unordered(t, h->changer, is_lds);
     if (!is_fresh && !(h->has_varied && is_unordered(t, h->rival, is_lds))) continue;
-    if (meets(w, in, false, is_fresh ? h->writer_instruction : h->rival_instruction, p->region, first + i))
+    if (meets(w, in, false, is_fresh ? h->writer_instruction : h->rival_instruction, p->region,
+              first + i))
       to[i] = poisoned(to[i], p->base + p->offset[lane] + i);
   }
 }
@@ -117,7 +122,8 @@ void tried_read(Wave *w, const Instruction *in, const Places *p, size_t lane, ui
 void tried_load(Wave *w, const Instruction *in, const Places *p) {
   Trial *t = w->group->dispatch->trial;
   if (p->region != w->lds && in->queues & VECTOR_QUEUE && in->operand[DATA].count)
-    t->open[w->number][w->waits.ticket % QUEUE_LENGTH] = (OpenLoad){*p, in, w->waits.ticket, t->turn};
+    t->open[w->number][w->waits.ticket % QUEUE_LENGTH] =
+        (OpenLoad){*p, in, w->waits.ticket, t->turn};
 }
 
 // Poisons the lanes whose bytes another wave has changed since the load was issued.
@@ -131,7 +137,8 @@ static void land(Wave *w, const Trial *t, const OpenLoad *load) {
       const History *h = &t->histories[first + i];
       if (h->changer <= load->turn || (h->changer - load->turn) % t->wave_count == 0) continue;
       uint8_t *byte = (uint8_t *)&w->v[to.index + i / 4][l] + i % 4 + 2 * (to.select == WORD_1);
-      if (meets(w, load->in, false, h->writer_instruction, p->region, first + i)) *byte = poisoned(*byte, i);
+      if (meets(w, load->in, false, h->writer_instruction, p->region, first + i))
+        *byte = poisoned(*byte, i);
     }
   }
 }
@@ -145,7 +152,8 @@ void tried_wait(Wave *w) {
   }
 }
 
-void tried_write(Wave *w, const Instruction *in, const Places *p, size_t lane, const uint8_t *from) {
+void tried_write(Wave *w, const Instruction *in, const Places *p, size_t lane,
+                 const uint8_t *from) {
   Trial *t = w->group->dispatch->trial;
   U64 first = first_bit(p) + p->offset[lane];
   uint8_t *memory = (uint8_t *)(uintptr_t)(p->base + p->offset[lane]);
@@ -155,7 +163,8 @@ void tried_write(Wave *w, const Instruction *in, const Places *p, size_t lane, c
     t->marks.written[(first + i) / 64] |= 1ull << (first + i) % 64;
     h->has_varied &= is_unordered(t, h->rival, is_lds);
     if (is_unordered(t, h->writer, is_lds))
-      h->rival = h->writer, h->rival_instruction = h->writer_instruction, h->rival_value = memory[i];
+      h->rival = h->writer, h->rival_instruction = h->writer_instruction,
+      h->rival_value = memory[i];
     bool competes = is_unordered(t, h->rival, is_lds) && from[i] != h->rival_value;
     h->has_varied |= competes;
     if (from[i] != memory[i]) h->changer = t->turn;

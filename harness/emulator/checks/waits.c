@@ -20,7 +20,8 @@ static void report(const Wave *w, const Instruction *in, const Awaited *load, U3
   char name[16];
   if (r < FIRST_CONSTANT) snprintf(name, sizeof name, "s%u", r);
   else snprintf(name, sizeof name, "%c%u", vector < FIRST_ACCUMULATOR ? 'v' : 'a', vector % 256);
-  list_finding("missing-wait", w->kernel, name, w->kernel->module->instructions + load->instruction, in);
+  list_finding("missing-wait", w->kernel, name, w->kernel->module->instructions + load->instruction,
+               in);
 }
 
 static void check_operand(const Wave *w, const Instruction *in, int place) {

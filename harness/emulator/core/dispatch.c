@@ -48,7 +48,8 @@ static bool is_allowed(Dispatch *d) {
     stop_dispatch(d, "unsupported", k->module->text + k->refusal);
   else if (threads < 1 || threads > MAX_THREADS || threads > k->max_threads)
     stop_dispatch(d, "fault", "a workgroup size that the kernel does not allow");
-  else if ((U64)k->lds_bytes + d->dynamic_lds_bytes > emulator_max_lds_bytes(emulator_chip(k->module)))
+  else if ((U64)k->lds_bytes + d->dynamic_lds_bytes >
+           emulator_max_lds_bytes(emulator_chip(k->module)))
     stop_dispatch(d, "fault", "more LDS than the chip has");
   else return true;
   return false;

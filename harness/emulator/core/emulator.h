@@ -21,8 +21,8 @@ typedef struct {
   const char *poisoned;  // lines of KERNEL@ADDRESS, or "all"
 } Options;
 
-// Before any module is loaded. The strings must outlive their use. The default is one thread, checks,
-// and no limit.
+// Before any module is loaded. The strings must outlive their use. The default is one thread,
+// checks, and no limit.
 EXPORTED void emulator_configure(const Options *options);
 
 // Device addresses are host addresses. Kernels reach only memory that is mapped.

@@ -65,7 +65,8 @@ static void run_others(Workgroup *g, double instructions) {
   U32 started = 0;
   for (; started < helpers && started + 1 < groups; started++) {
     Workgroup *other = &others[started];
-    if (create_workgroup(other, d) && !pthread_create(&threads[started], NULL, help, other)) continue;
+    if (create_workgroup(other, d) && !pthread_create(&threads[started], NULL, help, other))
+      continue;
     destroy_workgroup(other);
     break;
   }

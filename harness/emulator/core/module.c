@@ -109,7 +109,9 @@ void emulator_unload(Module *module) {
 
 const char *emulator_chip(const Module *module) { return module->text + module->header->chip; }
 uint32_t emulator_lds_bytes(const Kernel *kernel) { return kernel->lds_bytes; }
-uint32_t emulator_max_lds_bytes(const char *chip) { return strcmp(chip, "gfx950") ? 64 << 10 : MAX_LDS_BYTES; }
+uint32_t emulator_max_lds_bytes(const char *chip) {
+  return strcmp(chip, "gfx950") ? 64 << 10 : MAX_LDS_BYTES;
+}
 
 const Kernel *emulator_kernel(const Module *module, const char *name) {
   for (U32 i = 0; i < module->header->kernels; i++)

@@ -67,8 +67,12 @@ static inline float fused_half(double a, double b, double c) { return sticky(a *
 #define LARGER(a, b) ((b) != (b) || (a) > (b) || ((a) == (b) && signbit(b)) ? (a) : (b))
 // Floats order as these integers do, which makes the choice one that vectorises.
 static inline I32 rank_of(float x) { return bits_of(x) ^ ((I32)bits_of(x) >> 31 & 0x7fffffff); }
-static inline float smaller(float a, float b) { return (b != b) | ((a == a) & (rank_of(a) < rank_of(b))) ? a : b; }
-static inline float larger(float a, float b) { return (b != b) | ((a == a) & (rank_of(a) > rank_of(b))) ? a : b; }
+static inline float smaller(float a, float b) {
+  return (b != b) | ((a == a) & (rank_of(a) < rank_of(b))) ? a : b;
+}
+static inline float larger(float a, float b) {
+  return (b != b) | ((a == a) & (rank_of(a) > rank_of(b))) ? a : b;
+}
 // These prefer a NaN.
 static inline float minimum(float a, float b) { return (a != a) | (b != b) ? NAN : smaller(a, b); }
 static inline float maximum(float a, float b) { return (a != a) | (b != b) ? NAN : larger(a, b); }

@@ -41,8 +41,9 @@ static void narrow_to_halves(const Wave *w, Lanes *x) {
 #elif defined __F16C__
   for (size_t l = 0; l < w->lanes; l += 8) {
     __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(x->f32 + l), _MM_FROUND_TO_NEAREST_INT);
+    __m128i upper = _mm_unpackhi_epi16(halves, _mm_setzero_si128());
     _mm256_storeu_si256((__m256i *)(x->u32 + l),
-                        _mm256_setr_m128i(_mm_cvtepu16_epi32(halves), _mm_unpackhi_epi16(halves, _mm_setzero_si128())));
+                        _mm256_setr_m128i(_mm_cvtepu16_epi32(halves), upper));
   }
 #else
   EACH_LANE(l) x->u32[l] = to_half(x->f32[l]);

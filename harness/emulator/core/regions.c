@@ -53,7 +53,8 @@ bool emulator_free(void *base) {
 }
 
 U64 number_regions(U64 first_bit) {
-  for (size_t i = 0; i < region_count; first_bit += regions[i++].size) regions[i].first_bit = first_bit;
+  for (size_t i = 0; i < region_count; first_bit += regions[i++].size)
+    regions[i].first_bit = first_bit;
   return first_bit;
 }
 

@@ -40,7 +40,8 @@ void fault(const Wave *w, const Instruction *in, const char *format, ...) {
 const char *place_of(const Wave *w, const Region *region, U64 offset) {
   static _Thread_local char text[80];
   if (region == w->lds) snprintf(text, sizeof text, "byte %" PRIu64 " of LDS", offset);
-  else snprintf(text, sizeof text, "byte %" PRIu64 " of a buffer of %" PRIu64, offset, region->size);
+  else
+    snprintf(text, sizeof text, "byte %" PRIu64 " of a buffer of %" PRIu64, offset, region->size);
   return text;
 }
 
@@ -65,8 +66,9 @@ void list_finding(const char *kind, const Kernel *k, const char *place, const In
     char *end = findings + strlen(findings);
     const char *text = k->module->text;
     if (!second) snprintf(end, FINDING_BYTES, "%s\t%.600s\n", kind, name_of(k));
-    else snprintf(end, FINDING_BYTES, "%s\t%.600s\t%s\t%#x\t%.120s\t%#x\t%.120s\n", kind, name_of(k),
-                  place, first->address, text + first->text, second->address, text + second->text);
+    else
+      snprintf(end, FINDING_BYTES, "%s\t%.600s\t%s\t%#x\t%.120s\t%#x\t%.120s\n", kind, name_of(k),
+               place, first->address, text + first->text, second->address, text + second->text);
   }
   pthread_mutex_unlock(&findings_lock);
 }

@@ -49,11 +49,16 @@ INLINED Lanes *destination(Wave *w, const Instruction *in, Lanes *room) {
 #define COMPUTE(result, D, lanes, value) {                        \
     UNUSED U32 kept_in = w->kept_in, kept_out = w->kept_out;      \
     D *results = (D *)&(result);                                  \
-    INDEPENDENT EACH_LANE(l) { lanes; D computed = (value); results[l] = FLUSHED(D, computed, kept_out); } }
+    INDEPENDENT EACH_LANE(l) {                                    \
+      lanes;                                                      \
+      D computed = (value);                                       \
+      results[l] = FLUSHED(D, computed, kept_out);                \
+    } }
 #define COMPUTE_1(result, D, A, first, value) { \
     SOURCE(A, a, first); COMPUTE(result, D, LANE(A, a), value) }
 #define COMPUTE_2(result, D, A, B, first, value) { \
-    SOURCE(A, a, first); SOURCE(B, b, first + 1); COMPUTE(result, D, LANE(A, a); LANE(B, b), value) }
+    SOURCE(A, a, first); SOURCE(B, b, first + 1); \
+    COMPUTE(result, D, LANE(A, a); LANE(B, b), value) }
 #define COMPUTE_3(result, D, A, B, C, first, value) {                      \
     SOURCE(A, a, first); SOURCE(B, b, first + 1); SOURCE(C, c, first + 2); \
     COMPUTE(result, D, LANE(A, a); LANE(B, b); LANE(C, c), value) }

@@ -119,7 +119,8 @@ static inline bool holds(const Region *r, U64 address, U64 size) {
   return r->size >= size && address - r->start <= r->size - size;
 }
 
-// The mapped region that holds those bytes. If none does, the first gives NULL and the second faults.
+// The mapped region that holds those bytes. If none does, the first gives NULL and the second
+// faults.
 const Region *region_holding(U64 address, U64 size);
 const Region *region_of(const Wave *w, const Instruction *in, U64 address, U32 size);
 // Gives each region its place in the map of bytes, from `first_bit` on. Returns the map's size.

@@ -26,7 +26,8 @@ bool create_workgroup(Workgroup *g, Dispatch *d) {
   g->waves = aligned_alloc(_Alignof(Wave), d->wave_count * sizeof(Wave));
   g->scalars = calloc(d->wave_count, (FIRST_CONSTANT + header->constants) * sizeof(U32));
   g->scratch = malloc((size_t)d->wave_count * k->lanes * k->scratch_bytes + 1);
-  g->lds = (Region){(uintptr_t)aligned_alloc(64, MAX_LDS_BYTES), k->lds_bytes + d->dynamic_lds_bytes, 0};
+  g->lds =
+      (Region){(uintptr_t)aligned_alloc(64, MAX_LDS_BYTES), k->lds_bytes + d->dynamic_lds_bytes, 0};
   g->last_region = calloc(header->instructions, sizeof *g->last_region);
   if (d->is_checked && !(g->footprints = create_footprints(d))) return false;
   if (!g->waves || !g->scalars || !g->scratch || !g->lds.start || !g->last_region) return false;

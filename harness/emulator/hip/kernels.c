@@ -28,7 +28,8 @@ __attribute__((constructor)) static void read_options(void) {
 }
 
 __attribute__((destructor)) static void print_count(void) {
-  if (getenv("NUMERICS_EMULATOR_COUNT")) fprintf(stderr, "\nemulator counted %" PRIu64 "\n", emulator_counted());
+  if (getenv("NUMERICS_EMULATOR_COUNT"))
+    fprintf(stderr, "\nemulator counted %" PRIu64 "\n", emulator_counted());
 }
 
 // A line for each finding, since the runtime's own output is mixed in.

@@ -29,7 +29,8 @@ static void gather_quads(const Wave *w, const Places *restrict p, U32 to[restric
     __m512 q[4];
 #pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++) {
-      q[i] = _mm512_mask_broadcast_f32x4(_mm512_broadcast_f32x4(QUAD_AT(l + i)), 0xf0, QUAD_AT(l + i + 4));
+      q[i] = _mm512_mask_broadcast_f32x4(_mm512_broadcast_f32x4(QUAD_AT(l + i)), 0xf0,
+                                         QUAD_AT(l + i + 4));
       q[i] = _mm512_mask_broadcast_f32x4(q[i], 0xf00, QUAD_AT(l + i + 8));
       q[i] = _mm512_mask_broadcast_f32x4(q[i], 0xf000, QUAD_AT(l + i + 12));
     }
@@ -64,7 +65,9 @@ static void gather(const Wave *w, const Places *restrict p, U32 to[restrict][64]
   if (p->low == p->high) {
     const uint8_t *place = place_of_lane(p, 0);
     for (U32 i = 0; 4 * i < p->size; i++) {
-      U32 same = p->size > 2 ? ((Unaligned32 *)place)[i] : p->size == 2 ? *(Unaligned16 *)place : *place;
+      U32 same = p->size > 2    ? ((Unaligned32 *)place)[i]
+                 : p->size == 2 ? *(Unaligned16 *)place
+                                : *place;
       EACH_HALF(first) for (size_t l = 0; l < 32; l++) to[i][first + l] = same;
     }
   } else if (p->size == 16) {
@@ -74,7 +77,8 @@ static void gather(const Wave *w, const Places *restrict p, U32 to[restrict][64]
   } else if (p->size == 2) {
     EACH_LANE(l) to[0][l] = *(Unaligned16 *)place_of_lane(p, l);
   } else {
-    for (U32 i = 0; i < p->size / 4; i++) EACH_LANE(l) to[i][l] = ((Unaligned32 *)place_of_lane(p, l))[i];
+    for (U32 i = 0; i < p->size / 4; i++)
+      EACH_LANE(l) to[i][l] = ((Unaligned32 *)place_of_lane(p, l))[i];
   }
 }
 
@@ -97,13 +101,15 @@ static void scatter(Wave *w, const Instruction *in, const Places *p, const U32 f
       tried_write(w, in, p, l, (uint8_t *)dwords);
     }
   } else if (p->size == 16) {
-    EACH_LANE_OF(p->lanes, l) *(Quad *)place_of_lane(p, l) = (Quad){from[0][l], from[1][l], from[2][l], from[3][l]};
+    EACH_LANE_OF(p->lanes, l)
+      *(Quad *)place_of_lane(p, l) = (Quad){from[0][l], from[1][l], from[2][l], from[3][l]};
   } else if (p->size == 1) {
     EACH_LANE_OF(p->lanes, l) *place_of_lane(p, l) = (uint8_t)from[0][l];
   } else if (p->size == 2) {
     EACH_LANE_OF(p->lanes, l) *(Unaligned16 *)place_of_lane(p, l) = (uint16_t)from[0][l];
   } else {
-    for (U32 i = 0; i < p->size / 4; i++) EACH_LANE_OF(p->lanes, l) ((Unaligned32 *)place_of_lane(p, l))[i] = from[i][l];
+    for (U32 i = 0; i < p->size / 4; i++)
+      EACH_LANE_OF(p->lanes, l) ((Unaligned32 *)place_of_lane(p, l))[i] = from[i][l];
   }
 }
 
@@ -116,7 +122,8 @@ static void scatter(Wave *w, const Instruction *in, const Places *p, const U32 f
 void load(Wave *w, const Instruction *in, Locate *locate, Span span, U64 lanes, U32 to[][64]) {
   if (!lanes) return;
   Places p;
-  bool is_whole = locate(w, in, span, lanes, &p), is_plain = is_whole && p.lanes && !trial_of(w, &p);
+  bool is_whole = locate(w, in, span, lanes, &p),
+       is_plain = is_whole && p.lanes && !trial_of(w, &p);
   if (is_plain) note(w, in, &p, false);
   if (is_plain && p.lanes == w->all_lanes) {
     gather(w, &p, to);
@@ -139,7 +146,8 @@ void load(Wave *w, const Instruction *in, Locate *locate, Span span, U64 lanes, 
 void store(Wave *w, const Instruction *in, Locate *locate, Span span, const U32 from[][64]) {
   Places p;
   if (!active_lanes(w)) return;
-  if (!locate(w, in, span, active_lanes(w), &p)) EACH_PIECE(active_lanes(w), scatter(w, in, &p, from + i))
+  if (!locate(w, in, span, active_lanes(w), &p))
+    EACH_PIECE(active_lanes(w), scatter(w, in, &p, from + i))
   else if (p.lanes) scatter(w, in, &p, from);
 }
 
@@ -168,7 +176,8 @@ void load_into_lds(Wave *w, const Instruction *in, Locate *locate, U32 size) {
 }
 
 // For the checks an atomic is a load: it races with a plain store, but not with another atomic.
-static void update_lanes(Wave *w, const Instruction *in, const Places *p, Update *update, U32 old[][64]) {
+static void update_lanes(Wave *w, const Instruction *in, const Places *p, Update *update,
+                         U32 old[][64]) {
   Operand data = in->operand[DATA];
   note(w, in, p, false);
   EACH_LANE_OF(p->lanes, l) {
@@ -184,7 +193,8 @@ void update_atomically(Wave *w, const Instruction *in, Locate *locate, Update *u
   Span span = {in->immediate[0], 0, 4};
   U32 old[1][64] = {{0}};
   Places p;
-  if (!locate(w, in, span, active_lanes(w), &p)) EACH_PIECE(active_lanes(w), update_lanes(w, in, &p, update, old))
+  if (!locate(w, in, span, active_lanes(w), &p))
+    EACH_PIECE(active_lanes(w), update_lanes(w, in, &p, update, old))
   else if (p.lanes) update_lanes(w, in, &p, update, old);
   if (in->operand[RETURNED].count) write_lanes(w, *REGISTERS_AT(RETURNED), *old, active_lanes(w));
 }

@@ -20,7 +20,8 @@ INLINED void take_lanes(const Wave *w, Places *p, U64 base, U64 lanes, U32 size)
     U32 other = p->offset[__builtin_ctzll(lanes)];
     EACH_HALF(first) {
       U32 bits = lanes >> first;
-      for (size_t l = 0; l < 32; l++) p->offset[first + l] = bits & LANE_BIT[l] ? p->offset[first + l] : other;
+      for (size_t l = 0; l < 32; l++)
+        p->offset[first + l] = bits & LANE_BIT[l] ? p->offset[first + l] : other;
     }
   }
   U32 low = UINT32_MAX, high = 0;
@@ -50,11 +51,13 @@ void update_atomically(Wave *w, const Instruction *in, Locate *locate, Update *u
     load_part(w, in, locate_##space, bits / 8, true); }                   \
   OPERATION(space##_store_b##bits, "store " #space " 1") {                \
     store_part(w, in, locate_##space, bits / 8); }
-#define DWORDS(space, bits, count)                                                                 \
-  OPERATION(space##_load_b##bits, "load " #space " " #count) {                                     \
-    load(w, in, locate_##space, (Span){in->immediate[0], 0, 4 * count}, active_lanes(w), REGISTERS_AT(DATA)); } \
-  OPERATION(space##_store_b##bits, "store " #space " " #count) {                                   \
-    store(w, in, locate_##space, (Span){in->immediate[0], 0, 4 * count}, REGISTERS_AT(DATA)); }
+#define DWORDS(space, bits, count)                                        \
+  OPERATION(space##_load_b##bits, "load " #space " " #count) {            \
+    Span span = {in->immediate[0], 0, 4 * count};                         \
+    load(w, in, locate_##space, span, active_lanes(w), REGISTERS_AT(DATA)); } \
+  OPERATION(space##_store_b##bits, "store " #space " " #count) {          \
+    Span span = {in->immediate[0], 0, 4 * count};                         \
+    store(w, in, locate_##space, span, REGISTERS_AT(DATA)); }
 #define LOADS_AND_STORES(space)    \
   PARTS(space, 8) PARTS(space, 16) \
   DWORDS(space, 32, 1) DWORDS(space, 64, 2) DWORDS(space, 96, 3) DWORDS(space, 128, 4)

@@ -9,8 +9,8 @@ OPERATION(refuse, "internal") { unsupported(w, in, w->kernel->module->text + in-
 #define HINT(name) OPERATION(name, "hint") {}
 HINT(s_nop) HINT(v_nop) HINT(s_sleep) HINT(s_setprio) HINT(s_clause) HINT(s_delay_alu)
 HINT(s_waitcnt_vscnt) HINT(s_waitcnt_depctr) HINT(s_set_inst_prefetch_distance)
-HINT(s_wait_alu) HINT(s_wait_storecnt) HINT(s_wait_samplecnt) HINT(s_wait_bvhcnt) HINT(s_wait_expcnt)
-HINT(buffer_gl0_inv) HINT(buffer_gl1_inv) HINT(buffer_inv) HINT(buffer_wbl2)
+HINT(s_wait_alu) HINT(s_wait_storecnt) HINT(s_wait_samplecnt) HINT(s_wait_bvhcnt)
+HINT(s_wait_expcnt) HINT(buffer_gl0_inv) HINT(buffer_gl1_inv) HINT(buffer_inv) HINT(buffer_wbl2)
 HINT(global_wb)
 OPERATION(global_inv, "cache") {}  // it takes a place in the vector queue
 OPERATION(s_sendmsg, "message") {}  // only the one that frees a finished wave's registers

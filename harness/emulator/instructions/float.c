@@ -74,7 +74,8 @@ TRANSCENDENTAL(log, log2f)
 OP1(v_rcp_iflag_f32, F32, flushed(1 / flushed(a)))
 
 // exp2f's bits from a series in f64, which vectorises. exp2f itself decides where the series lies
-// too near the middle of two floats to be sure of them, or the result is barely or not a normal number.
+// too near the middle of two floats to be sure of them, or the result is barely or not a normal
+// number.
 OPERATION(v_exp_f32, "vector F32 F32") {
   static const double FACTORIALS[] = {1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880};
   SOURCE(F32, a, 1);
@@ -85,7 +86,8 @@ OPERATION(v_exp_f32, "vector F32 F32") {
     double y = (double)(x - (shifted - 0x1.8p23f)) * M_LN2, sum = 1 / FACTORIALS[9];
 #pragma GCC unroll 9
     for (int n = 8; n >= 0; n--) sum = fma(sum, y, 1 / FACTORIALS[n]);
-    U32 below = bits_of((float)(sum * (1 - 0x1p-32))), above = bits_of((float)(sum * (1 + 0x1p-32)));
+    U32 below = bits_of((float)(sum * (1 - 0x1p-32))),
+        above = bits_of((float)(sum * (1 + 0x1p-32)));
     U32 is_not_zero = -(U32)!(x < -127);
     d.u32[l] = (below + (bits_of(shifted) << 23)) & is_not_zero;
     is_any_unsure |= is_unsure.u32[l] = ((below ^ above) | !(fabsf(x) < 125)) & is_not_zero;

@@ -14,14 +14,16 @@ static float value_of_code(U32 code, int fraction_bits, bool is_fnuz) {
   if (is_fnuz && code == 0x80) return NAN;
   if (size > largest_code(fraction_bits, is_fnuz)) return size == 0x7c ? sign * INFINITY : NAN;
   U32 significand = (size & low_bits(fraction_bits)) | (exponent > 0) << fraction_bits;
-  return ldexpf(sign * significand, (int)MAX(exponent, 1) - bias_of(fraction_bits, is_fnuz) - fraction_bits);
+  return ldexpf(sign * significand,
+                (int)MAX(exponent, 1) - bias_of(fraction_bits, is_fnuz) - fraction_bits);
 }
 
 static F32 values[2][2][256];
 
 __attribute__((constructor)) static void list_values(void) {
   for (int i = 0; i < 4 * 256; i++)
-    values[i >> 9][i >> 8 & 1][i & 255] = value_of_code(i & 255, BF8_FRACTION + (i >> 8 & 1), i >> 9);
+    values[i >> 9][i >> 8 & 1][i & 255] =
+        value_of_code(i & 255, BF8_FRACTION + (i >> 8 & 1), i >> 9);
 }
 
 const F32 *fp8_values(const Wave *w, int fraction_bits) {
@@ -35,7 +37,8 @@ static U32 code_of(float x, int fraction_bits, bool is_fnuz) {
   U32 largest = largest_code(fraction_bits, is_fnuz);
   U32 code = exponent_of(x) <= 127 - bias
                  ? (U32)rintf(fabsf(x) * (1 << (bias - 1 + fraction_bits)))
-                 : ((size + low_bits(dropped - 1) + (size >> dropped & 1)) >> dropped) - ((127 - bias) << fraction_bits);
+                 : ((size + low_bits(dropped - 1) + (size >> dropped & 1)) >> dropped) -
+                       ((127 - bias) << fraction_bits);
   if (is_fnuz) return code > largest ? 0x80 : code ? sign | code : 0;
   return sign | (x != x ? 0x7f : MIN(code, largest + 1));
 }

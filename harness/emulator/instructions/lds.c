@@ -31,12 +31,17 @@ static void load_pair(Wave *w, const Instruction *in, U32 count, U32 step) {
   }
 }
 
+static void store_pair(Wave *w, const Instruction *in, U32 count, U32 step) {
+  for (U32 half = 0; half < 2; half++) {
+    Span span = {in->immediate[half] * step, 0, 4 * count};
+    store(w, in, locate_ds, span, REGISTERS_AT(half ? SECOND_DATA : DATA));
+  }
+}
+
 // Two-address accesses. Their offsets count in units of `step` bytes.
-#define PAIRS(name, count, step)                                                                     \
-  OPERATION(ds_load_##name, "load_pair " #count) { load_pair(w, in, count, step); }                  \
-  OPERATION(ds_store_##name, "store_pair " #count) {                                                 \
-    store(w, in, locate_ds, (Span){in->immediate[0] * step, 0, 4 * count}, REGISTERS_AT(DATA));      \
-    store(w, in, locate_ds, (Span){in->immediate[1] * step, 0, 4 * count}, REGISTERS_AT(SECOND_DATA)); }
+#define PAIRS(name, count, step)                                                        \
+  OPERATION(ds_load_##name, "load_pair " #count) { load_pair(w, in, count, step); }     \
+  OPERATION(ds_store_##name, "store_pair " #count) { store_pair(w, in, count, step); }
 PAIRS(2addr_b32, 1, 4)
 PAIRS(2addr_b64, 2, 8)
 PAIRS(2addr_stride64_b32, 1, 256)
@@ -53,7 +58,8 @@ PAIRS(2addr_stride64_b64, 2, 512)
     EACH_LANE(l) read.dwords[l][0] = data[0][l], read.dwords[l][1] = data[1][l];     \
     EACH_LANE(l) {                                                                   \
       U64 column = 0;                                                                \
-      for (size_t r = 0; r < ROWS; r++) column |= (U64)read.items[l / 16][r][l % 16] << 64 / ROWS * r; \
+      for (size_t r = 0; r < ROWS; r++)                                              \
+        column |= (U64)read.items[l / 16][r][l % 16] << 64 / ROWS * r;               \
       REGISTERS_AT(DATA)[0][l] = (U32)column, REGISTERS_AT(DATA)[1][l] = column >> 32; \
     } }
 TRANSPOSED(ds_load_b64_tr_b16, uint16_t)

@@ -38,7 +38,8 @@ static void read_addend(Wave *w, const Instruction *in, Operand from, U32 count,
     Operand one = from;
     if (from.flags & VECTOR) one.index += r;
     Lanes room;
-    const void *values = one.flags == (PLAIN | VECTOR) ? w->v[one.index] : modified_source(w, in, one, &room);
+    const void *values =
+        one.flags == (PLAIN | VECTOR) ? w->v[one.index] : modified_source(w, in, one, &room);
     memcpy(to[r], values, sizeof to[r]);
     if (one.type == TYPE_F32 && ~w->kept_in) EACH_LANE(l) to[r][l] = flushed(to[r][l]);
   }
@@ -108,7 +109,8 @@ static void multiply_rdna4(size_t items, Items a, Items b, Items d) {
     for (size_t lane = 0; lane < 32; lane += 16)
       WITH_TILE(d, q, lane,
         for (size_t run = 0; run < 32; run += 16)
-          for (size_t i = 0; i < items; i++) add_products(sums, &a[i][run + lane / 2 + q], 1, &b[i][run]);)
+          for (size_t i = 0; i < items; i++)
+            add_products(sums, &a[i][run + lane / 2 + q], 1, &b[i][run]);)
 }
 
 typedef enum { dense, sparse, rdna, rdna4 } Layout;
@@ -135,7 +137,8 @@ static void multiply(Wave *w, const Instruction *in, Layout layout, size_t n, El
   for (U32 r = 0; r < to.count; r++) {
     U32 *result = w->v[to.index + r], start = to.select == WORD_1 ? 16 : 0;
     if (is_integer) EACH_LANE(l) result[l] = bits_of(whole_addend[r][l]) + (I32)d[r][l];
-    else if (is_paired) EACH_LANE(l) result[l] = to_half(d[2 * r][l]) | to_half(d[2 * r + 1][l]) << 16;
+    else if (is_paired)
+      EACH_LANE(l) result[l] = to_half(d[2 * r][l]) | to_half(d[2 * r + 1][l]) << 16;
     else if (to.type == TYPE_F16)
       EACH_LANE(l) result[l] = (result[l] & 0xffff0000 >> start) | to_half(d[r][l]) << start;
     else memcpy(result, d[r], sizeof d[r]);
@@ -171,7 +174,8 @@ WMMA_RDNA4(v_wmma_f16_16x16x16_f16, F16, 4, f16, f16)
   MFMA(v_mfma_##d##_32x32x16_##suffix, D, 32, 2, of_a, of_b)      \
   SMFMAC(v_smfmac_##d##_16x16x64_##suffix, D, 16, of_a, of_b)     \
   SMFMAC(v_smfmac_##d##_32x32x32_##suffix, D, 32, of_a, of_b)
-#define OF_FP8(a, b) OF_8_BITS(f32, F32, a##_##b, a, b) WMMA_RDNA4(v_wmma_f32_16x16x16_##a##_##b, F32, 2, a, b)
+#define OF_FP8(a, b) \
+  OF_8_BITS(f32, F32, a##_##b, a, b) WMMA_RDNA4(v_wmma_f32_16x16x16_##a##_##b, F32, 2, a, b)
 OF_FP8(fp8, fp8) OF_FP8(fp8, bf8) OF_FP8(bf8, fp8) OF_FP8(bf8, bf8)
 OF_8_BITS(i32, I32, i8, i8, i8)
 MFMA(v_mfma_i32_16x16x64_i8, I32, 16, 4, i8, i8)

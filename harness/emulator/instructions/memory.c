@@ -21,7 +21,8 @@ static inline U64 wide_address(const Wave *w, const Instruction *in, size_t lane
 }
 
 // Sets the offsets of 64-bit addresses from `base`. False if one of them does not fit 32 bits.
-static bool take_offsets(const Wave *w, const Instruction *in, U64 base, U64 lanes, Places *restrict p) {
+static bool take_offsets(const Wave *w, const Instruction *in, U64 base, U64 lanes,
+                         Places *restrict p) {
   const U32 *low = REGISTERS_AT(ADDRESS)[0], *high = REGISTERS_AT(ADDRESS)[1];
   U32 base_low = (U32)base, base_high = base >> 32, far = 0;
   EACH_HALF(first) {
@@ -35,14 +36,17 @@ static bool take_offsets(const Wave *w, const Instruction *in, U64 base, U64 lan
   return !far;
 }
 
-static bool locate_global(Wave *w, const Instruction *in, Span span, U64 lanes, Places *restrict p) {
+static bool locate_global(Wave *w, const Instruction *in, Span span, U64 lanes,
+                          Places *restrict p) {
   I64 offset = (I64)span.offset + span.skip;
   if (in->operand[BASE].count) {
     EACH_LANE(l) p->offset[l] = REGISTERS_AT(ADDRESS)[0][l];
-    return take_mapped(w, in, p, scalar_pair(w, in->operand[BASE].index) + offset, lanes, span.size);
+    return take_mapped(w, in, p, scalar_pair(w, in->operand[BASE].index) + offset, lanes,
+                       span.size);
   }
   U64 base = wide_address(w, in, __builtin_ctzll(lanes)) - (1u << 31);
-  if (take_offsets(w, in, base, lanes, p)) return take_mapped(w, in, p, base + offset, lanes, span.size);
+  if (take_offsets(w, in, base, lanes, p))
+    return take_mapped(w, in, p, base + offset, lanes, span.size);
   return false;
 }
 
@@ -61,7 +65,8 @@ static bool take_scratch(Wave *w, const Instruction *in, Places *p, U64 lanes, U
   return true;
 }
 
-static bool locate_scratch(Wave *w, const Instruction *in, Span span, U64 lanes, Places *restrict p) {
+static bool locate_scratch(Wave *w, const Instruction *in, Span span, U64 lanes,
+                           Places *restrict p) {
   Operand base = in->operand[BASE];
   U32 start = (base.count ? w->s[base.index] : 0) + span.offset + span.skip;
   U32 has_own = in->operand[ADDRESS].count ? ~0u : 0;
@@ -72,7 +77,8 @@ static bool locate_scratch(Wave *w, const Instruction *in, Span span, U64 lanes,
 static bool locate_flat(Wave *w, const Instruction *in, Span span, U64 lanes, Places *p) {
   U64 offset = (I64)span.offset + span.skip;
   U32 aperture = (wide_address(w, in, __builtin_ctzll(lanes)) + offset) >> 32;
-  if (aperture != SCRATCH_APERTURE && aperture != LDS_APERTURE) return locate_global(w, in, span, lanes, p);
+  if (aperture != SCRATCH_APERTURE && aperture != LDS_APERTURE)
+    return locate_global(w, in, span, lanes, p);
   if (!take_offsets(w, in, ((U64)aperture << 32) - offset, lanes, p)) return false;
   if (aperture == SCRATCH_APERTURE) return take_scratch(w, in, p, lanes, span.size);
   take_lanes_of_lds(w, in, p, lanes, span.size);
@@ -91,9 +97,11 @@ static U64 range_of(const Wave *w, const Instruction *in, const U32 descriptor[4
 }
 
 // Out of the descriptor's range, a dword reads zero and is not written. That is how IREE masks.
-static bool locate_buffer(Wave *w, const Instruction *in, Span span, U64 lanes, Places *restrict p) {
+static bool locate_buffer(Wave *w, const Instruction *in, Span span, U64 lanes,
+                          Places *restrict p) {
   const U32 *descriptor = &w->s[in->operand[BASE].index];
-  U32 shared = w->s[in->operand[SCALAR_OFFSET].index], has_own = in->operand[ADDRESS].count ? ~0u : 0;
+  U32 shared = w->s[in->operand[SCALAR_OFFSET].index],
+      has_own = in->operand[ADDRESS].count ? ~0u : 0;
   U64 base = (descriptor[0] | (U64)(descriptor[1] & 0xffff) << 32) + shared + span.skip;
   U64 range = range_of(w, in, descriptor), reach = (U64)span.skip + span.size;
   EACH_LANE(l) p->offset[l] = (REGISTERS_AT(ADDRESS)[0][l] & has_own) + span.offset;
@@ -129,9 +137,11 @@ LOADS_AND_STORES(scratch)
 LOADS_AND_STORES(flat)
 
 #define INTO_LDS(space, suffix, size) \
-  OPERATION(space##_load_lds_##suffix, "load_lds " #space) { load_into_lds(w, in, locate_##space, size); }
+  OPERATION(space##_load_lds_##suffix, "load_lds " #space) { \
+    load_into_lds(w, in, locate_##space, size); }
 #define ALL_INTO_LDS(space) \
-  INTO_LDS(space, u8, 1) INTO_LDS(space, u16, 2) INTO_LDS(space, b32, 4) INTO_LDS(space, b96, 12) INTO_LDS(space, b128, 16)
+  INTO_LDS(space, u8, 1) INTO_LDS(space, u16, 2) INTO_LDS(space, b32, 4) \
+  INTO_LDS(space, b96, 12) INTO_LDS(space, b128, 16)
 ALL_INTO_LDS(global) ALL_INTO_LDS(buffer)
 
 static void load_scalars(Wave *w, const Instruction *in, U32 size, bool is_signed) {
@@ -154,4 +164,5 @@ static void load_scalars(Wave *w, const Instruction *in, U32 size, bool is_signe
 #define SCALAR_DWORDS(bits, count) SCALAR_LOAD(b##bits, count, 4 * count, false)
 SCALAR_DWORDS(32, 1) SCALAR_DWORDS(64, 2) SCALAR_DWORDS(96, 3) SCALAR_DWORDS(128, 4)
 SCALAR_DWORDS(256, 8) SCALAR_DWORDS(512, 16)
-SCALAR_LOAD(u8, 1, 1, false) SCALAR_LOAD(i8, 1, 1, true) SCALAR_LOAD(u16, 1, 2, false) SCALAR_LOAD(i16, 1, 2, true)
+SCALAR_LOAD(u8, 1, 1, false) SCALAR_LOAD(i8, 1, 1, true)
+SCALAR_LOAD(u16, 1, 2, false) SCALAR_LOAD(i16, 1, 2, true)

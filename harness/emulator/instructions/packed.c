@@ -70,7 +70,8 @@ static inline I32 dot_of_bytes(U32 a, bool a_signed, U32 b, bool b_signed) {
 DOT(v_dot2_f32_f16, dot, F32,
     (float)((double)from_half(a) * from_half(b) + from_half(a >> 16) * from_half(b >> 16) + c))
 DOT(v_dot2_f32_bf16, dot, F32,
-    (float)((double)float_of(a << 16) * float_of(b << 16) + (double)float_of(a & ~0xffffu) * float_of(b & ~0xffffu) + c))
+    (float)((double)float_of(a << 16) * float_of(b << 16) +
+            (double)float_of(a & ~0xffffu) * float_of(b & ~0xffffu) + c))
 DOT(v_dot2_i32_i16, dot, I32, (int16_t)a * (int16_t)b + ((I32)a >> 16) * ((I32)b >> 16) + c)
 DOT(v_dot2_u32_u16, dot, U32, (a & 0xffff) * (b & 0xffff) + (a >> 16) * (b >> 16) + c)
 DOT(v_dot4_i32_i8, dot, I32, dot_of_bytes(a, true, b, true) + c)

@@ -5,11 +5,15 @@ static inline U32 with_signs(const Wave *w, Operand x, U32 sign) {
   return (w->s[x.index] & ~(x.flags & ABS ? sign : 0)) ^ (x.flags & NEG ? sign : 0);
 }
 
-static inline U32 half_flushed(U32 half, bool is_kept) { return is_kept || half & 0x7c00 ? half : half & 0x8000; }
+static inline U32 half_flushed(U32 half, bool is_kept) {
+  return is_kept || half & 0x7c00 ? half : half & 0x8000;
+}
 
 static inline U32 read_U32(const Wave *w, Operand x) { return w->s[x.index]; }
 static inline I32 read_I32(const Wave *w, Operand x) { return w->s[x.index]; }
-static inline F32 read_F32(const Wave *w, Operand x) { return flushed_to(float_of(with_signs(w, x, 1u << 31)), w->kept_in); }
+static inline F32 read_F32(const Wave *w, Operand x) {
+  return flushed_to(float_of(with_signs(w, x, 1u << 31)), w->kept_in);
+}
 static inline F16 read_F16(const Wave *w, Operand x) {
   return from_half(half_flushed(with_signs(w, x, 0x8000), w->mode & KEEPS_OTHER_IN));
 }
@@ -17,16 +21,20 @@ static inline F16 read_F16(const Wave *w, Operand x) {
 static inline U32 bits_U32(UNUSED const Wave *w, U32 x) { return x; }
 static inline U32 bits_I32(UNUSED const Wave *w, I32 x) { return x; }
 static inline U32 bits_F32(const Wave *w, F32 x) { return bits_of(flushed_to(x, w->kept_out)); }
-static inline U32 bits_F16(const Wave *w, F16 x) { return half_flushed(to_half(x), w->mode & KEEPS_OTHER_OUT); }
+static inline U32 bits_F16(const Wave *w, F16 x) {
+  return half_flushed(to_half(x), w->mode & KEEPS_OTHER_OUT);
+}
 
 #define READ(T, name, place) T name = read_##T(w, in->operand[place])
 #define WRITE(D, value) w->s[in->operand[0].index] = bits_##D(w, value)
-#define UNARY(name, D, A, value) OPERATION(name, "scalar " #D " " #A) { READ(A, a, 1); WRITE(D, value); }
+#define UNARY(name, D, A, value) \
+  OPERATION(name, "scalar " #D " " #A) { READ(A, a, 1); WRITE(D, value); }
 #define BINARY(name, D, T, value) \
   OPERATION(name, "scalar " #D " " #T " " #T) { READ(T, a, 1); READ(T, b, 2); WRITE(D, value); }
 #define TEST(name, T, holds) \
   OPERATION(name, "test " #T " " #T) { READ(T, a, 0); READ(T, b, 1); w->s[SCC] = (holds); }
-#define COMPARE(name, opposite, t, T, holds) TEST(s_cmp_##name##_##t, T, holds) TEST(s_cmp_##opposite##_##t, T, !(holds))
+#define COMPARE(name, opposite, t, T, holds) \
+  TEST(s_cmp_##name##_##t, T, holds) TEST(s_cmp_##opposite##_##t, T, !(holds))
 
 // `edge` is what the transcendental unit does to its source and its result.
 #define FLOATS(t, T, fused, edge)                                        \

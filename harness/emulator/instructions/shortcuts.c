@@ -18,7 +18,9 @@ typedef U32 Bits __attribute__((vector_size(4 * WIDTH)));
 // `Seen` has a flag for each of WIDTH places, which is set once a denormal is seen there.
 #ifdef __AVX512DQ__
 typedef __mmask16 Seen;
-INLINED Seen with(Seen so_far, Floats x) { return _kor_mask16(_mm512_fpclass_ps_mask(x, 0x20), so_far); }
+INLINED Seen with(Seen so_far, Floats x) {
+  return _kor_mask16(_mm512_fpclass_ps_mask(x, 0x20), so_far);
+}
 INLINED Seen first(Floats x) { return _mm512_fpclass_ps_mask(x, 0x20); }
 INLINED bool is_clear(Seen seen) { return _kortestz_mask16_u8(seen, seen); }
 INLINED Floats fused(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
@@ -31,17 +33,20 @@ INLINED bool is_clear(Seen seen) { return !_mm256_movemask_ps((Floats)seen); }
 INLINED Floats fused(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 INLINED Floats widened(Bits x) {
   __m256i low = (__m256i)(x & 0xffff);
-  return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+  return _mm256_cvtph_ps(
+      _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
 #endif
 
 typedef enum { FMA, MIX, MUL, ADD, SUB, WAIT, KINDS } Kind;
-static const char *const NAMES[] = {"v_fma_f32 ", "v_fma_mix_f32 ", "v_mul_f32 ", "v_add_f32 ", "v_sub_f32 ", "s_waitcnt "};
+static const char *const NAMES[] = {"v_fma_f32 ", "v_fma_mix_f32 ", "v_mul_f32 ",
+                                    "v_add_f32 ", "v_sub_f32 ",     "s_waitcnt "};
 static Handler *entries[KINDS];
 
 // Where a source is. The commonest mixes of these have code of their own, which immediate[1] names.
 typedef enum { WHOLE, LOW, HIGH, OTHER, LAST_RESULT } Source;
-#define PATTERN(kind, a, b, c) ((kind) <= MIX ? 1 + 9 * ((c) == WHOLE ? 0 : (c) - HIGH) + 3 * (a) + (b) : 26 + (kind))
+#define PATTERN(kind, a, b, c) \
+  ((kind) <= MIX ? 1 + 9 * ((c) == WHOLE ? 0 : (c) - HIGH) + 3 * (a) + (b) : 26 + (kind))
 
 #define EACH_PART(i) _Pragma("GCC unroll 8") for (size_t i = 0; i < lanes / WIDTH; i++)
 
@@ -61,15 +66,17 @@ INLINED void fetch(const Wave *w, Operand x, Source source, size_t lanes, Floats
 }
 
 // `d` has the last result, and gets this one. False, with nothing written, if it met a denormal.
-INLINED bool compute(Wave *w, const Instruction *in, size_t lanes, Floats *d, Kind kind, Source of_a,
-                     Source of_b, Source of_c) {
+INLINED bool compute(Wave *w, const Instruction *in, size_t lanes, Floats *d, Kind kind,
+                     Source of_a, Source of_b, Source of_c) {
   Floats a[64 / WIDTH], b[64 / WIDTH], c[64 / WIDTH];
   fetch(w, in->operand[1], of_a, lanes, a);
   fetch(w, in->operand[2], of_b, lanes, b);
   if (of_c == LAST_RESULT) EACH_PART(i) c[i] = d[i];
   else if (kind <= MIX) fetch(w, in->operand[3], of_c, lanes, c);
   else EACH_PART(i) c[i] = a[i];
-  EACH_PART(i) d[i] = kind <= MIX ? fused(a[i], b[i], c[i]) : kind == MUL ? a[i] * b[i] : kind == ADD ? a[i] + b[i] : a[i] - b[i];
+  if (kind <= MIX) EACH_PART(i) d[i] = fused(a[i], b[i], c[i]);
+  else if (kind == MUL) EACH_PART(i) d[i] = a[i] * b[i];
+  else EACH_PART(i) d[i] = kind == ADD ? a[i] + b[i] : a[i] - b[i];
   Seen seen = first(d[0]);
   EACH_PART(i) {
     if (i) seen = with(seen, d[i]);
@@ -83,16 +90,19 @@ INLINED bool compute(Wave *w, const Instruction *in, size_t lanes, Floats *d, Ki
   return true;
 }
 
-#define CASE(kind, a, b, c) case PATTERN(kind, a, b, c): if (!compute(w, in, lanes, d, kind, a, b, c)) return in; continue;
+#define CASE(kind, a, b, c) \
+  case PATTERN(kind, a, b, c): if (!compute(w, in, lanes, d, kind, a, b, c)) return in; continue;
 #define CASES_OF_B(a, c) CASE(FMA, a, WHOLE, c) CASE(FMA, a, LOW, c) CASE(FMA, a, HIGH, c)
 #define CASES_OF_A(c) CASES_OF_B(WHOLE, c) CASES_OF_B(LOW, c) CASES_OF_B(HIGH, c)
 
 // Returns the first instruction that it did not run.
-INLINED const Instruction *run_until(Wave *w, const Instruction *in, const Instruction *end, size_t lanes) {
+INLINED const Instruction *run_until(Wave *w, const Instruction *in, const Instruction *end,
+                                     size_t lanes) {
   while (in < end && in->shortcut == WAIT) in++;
   Floats d[64 / WIDTH];
   // A branch may have led here, so the first one takes its last result from the register.
-  if (in < end && in->shortcut <= MIX) fetch(w, in->operand[3], source_of(in->operand[3]), lanes, d);
+  if (in < end && in->shortcut <= MIX)
+    fetch(w, in->operand[3], source_of(in->operand[3]), lanes, d);
   else EACH_PART(i) d[i] = (Floats){0};
   EACH_PART(i) if (!is_clear(first(d[i]))) return in;
   for (; in < end; in++) {
@@ -102,7 +112,8 @@ INLINED const Instruction *run_until(Wave *w, const Instruction *in, const Instr
       case PATTERN(WAIT, 0, 0, 0): continue;
     }
     const Operand *x = in->operand;
-    if (!compute(w, in, lanes, d, in->shortcut, source_of(x[1]), source_of(x[2]), source_of(x[3]))) return in;
+    if (!compute(w, in, lanes, d, in->shortcut, source_of(x[1]), source_of(x[2]), source_of(x[3])))
+      return in;
   }
   return in;
 }
@@ -130,8 +141,10 @@ static Kind kind_of(const Instruction *in, bool follows_waits) {
 
 // `last` is the instruction that computed before it in its stretch, if any did.
 static I32 pattern_of(const Instruction *in, const Instruction *last) {
-  Source a = source_of(in->operand[1]), b = source_of(in->operand[2]), c = source_of(in->operand[3]);
-  if (in->shortcut > MIX) return in->shortcut == WAIT || (a == WHOLE && b == WHOLE) ? PATTERN(in->shortcut, 0, 0, 0) : 0;
+  Source a = source_of(in->operand[1]), b = source_of(in->operand[2]),
+         c = source_of(in->operand[3]);
+  if (in->shortcut > MIX)
+    return in->shortcut == WAIT || (a == WHOLE && b == WHOLE) ? PATTERN(in->shortcut, 0, 0, 0) : 0;
   if (c == WHOLE && last && last->operand[0].index == in->operand[3].index) c = LAST_RESULT;
   return a == OTHER || b == OTHER || c == LOW || c == HIGH ? 0 : PATTERN(FMA, a, b, c);
 }
