@@ -32,6 +32,17 @@ WAITS = [
     # A store counts with the loads on CDNA alone.
     (RDNA, f"{LOAD}; global_store_b32 v20, v1, {MEMORY}; s_waitcnt vmcnt(1); {USE}", "v0"),
     (CDNA, f"{OLD_LOAD}; global_store_dword v20, v1, {MEMORY}; s_waitcnt vmcnt(1); {USE}", None),
+    # A counter holds 63 accesses, or 15 to CDNA's LDS, and then the wave stalls.
+    *((RDNA, f"{LOAD}; {f'{LOAD_1}; ' * n}{USE}", "v0" if n < 63 else None) for n in (62, 63)),
+    *(
+        (CDNA, f"ds_read_b32 v0, v20; {f'{READ}; ' * n}{USE}", "v0" if n < 15 else None)
+        for n in (14, 15)
+    ),
+    (
+        RDNA,
+        f"{LOAD}; {f'{LOAD_1}; ' * 63}s_getpc_b64 s[0:1]; {USE}; s_branch 1; s_setpc_b64 s[0:1]",
+        None,
+    ),
     # Scalar loads finish in any order.
     (
         RDNA,

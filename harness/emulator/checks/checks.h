@@ -40,6 +40,11 @@ static inline bool lands_after(const Instruction *load, U32 queues) {
   return queues == (load->queues & ANY_QUEUE) && !(load->queues & OVERTAKES);
 }
 
+// A wave stalls while a queue's counter is full, so no more accesses than this are ever open in it.
+static inline U32 capacity_of(const Kernel *k, U32 queue) {
+  return queue == SCALAR_QUEUE ? UINT8_MAX : queue == LDS_QUEUE && !is_rdna(k) ? 15 : 63;
+}
+
 // proven_waits.c: sets `checked`. False if nothing is left that needs the waits to be followed.
 bool mark_unproven_uses(Module *m);
 

@@ -18,7 +18,14 @@ typedef struct {
   for (U32 h = 2 * first_register(x), end_ = h + 2 * register_count(x); h < end_; h++)          \
     if (halves_of(x, is_loaded) >> h % 2 & 1)
 
-static void follow(Instruction *in, Open *open) {
+static void finish(uint8_t *newness, uint8_t still_open) {
+  if (still_open >= QUEUE_LENGTH) return;
+  uint8_t newest_finished = NEWEST - still_open;
+  for (size_t h = 0; h < 2 * REGISTERS; h++)
+    newness[h] = newness[h] > newest_finished ? newness[h] : 0;
+}
+
+static void follow(const Kernel *k, Instruction *in, Open *open) {
   for (int place = 0; place < OPERANDS; place++) {
     bool is_loaded = place == loaded_place(in);
     EACH_HALF_OF(in->operand[place], is_loaded, h) for (U32 q = 0; q < QUEUES; q++) {
@@ -26,14 +33,13 @@ static void follow(Instruction *in, Open *open) {
     }
   }
   for (U32 q = 0; q < QUEUES; q++) {
-    uint8_t *newness = open->newness[q], still_open = in->immediate[0] >> 8 * q;
-    if (in->options & WAITS && still_open < QUEUE_LENGTH)
-      for (size_t h = 0; h < 2 * REGISTERS; h++)
-        newness[h] = newness[h] > NEWEST - still_open ? newness[h] : 0;
+    uint8_t *newness = open->newness[q];
+    if (in->options & WAITS) finish(newness, in->immediate[0] >> 8 * q & 255);
     if (!(in->queues >> q & 1)) continue;
     for (size_t h = 0; h < 2 * REGISTERS; h++) newness[h] -= newness[h] > OLDEST;
     if (loaded_place(in) >= 0)
       EACH_HALF_OF(in->operand[loaded_place(in)], true, h) newness[h] = NEWEST;
+    finish(newness, capacity_of(k, 1 << q));
   }
 }
 
@@ -52,7 +58,7 @@ static bool sweep(Module *m, Open **at_target, bool *is_known) {
   for (U32 i = 0; i < m->header->instructions; i++) {
     Instruction *in = &m->instructions[i];
     if (at_target[i]) merge(&open, at_target[i]);
-    follow(in, &open);
+    follow(m->kernels, in, &open);
     *is_known &= !(in->options & JUMPS);
     if (in->options & BRANCHES) {
       Open **target = &at_target[i + in->immediate[0]];

@@ -7,7 +7,7 @@
 
 void finish_accesses(Waits *waits, U32 queue, U32 still_open) {
   U32 q = __builtin_ctz(queue);
-  if (waits->issued[q] <= still_open) return;
+  if (still_open >= QUEUE_LENGTH || waits->issued[q] <= still_open) return;
   U64 ticket = waits->tickets[q][(waits->issued[q] - 1 - still_open) % QUEUE_LENGTH];
   if (ticket > waits->done[queue]) waits->done[queue] = ticket;
   // A flat access is in both queues.
@@ -43,7 +43,10 @@ void track_waits(Wave *w, const Instruction *in) {
   if (!queues) return;
   Waits *waits = &w->waits;
   Awaited load = {++waits->ticket, in - w->kernel->module->instructions, queues};
-  EACH_LANE_OF(queues, q) waits->tickets[q][waits->issued[q]++ % QUEUE_LENGTH] = load.ticket;
+  EACH_LANE_OF(queues, q) {
+    waits->tickets[q][waits->issued[q]++ % QUEUE_LENGTH] = load.ticket;
+    finish_accesses(waits, 1 << q, capacity_of(w->kernel, 1 << q));
+  }
   if (loaded_place(in) < 0) return;
   Operand to = in->operand[loaded_place(in)];
   U32 halves = halves_of(to, true);

@@ -18,10 +18,7 @@ OPERATION(s_sendmsg, "message") {}  // only the one that frees a finished wave's
 // Every access takes effect at once, so only the checks care. The decoder turns each chip's waits
 // into this one: how many accesses may stay open in the vector, the LDS and the scalar queue.
 OPERATION(s_waitcnt, "wait") {
-  for (U32 q = 0; q < 3; q++) {
-    U32 still_open = in->immediate[0] >> 8 * q & 255;
-    if (still_open < QUEUE_LENGTH) finish_accesses(&w->waits, 1 << q, still_open);
-  }
+  for (U32 q = 0; q < 3; q++) finish_accesses(&w->waits, 1 << q, in->immediate[0] >> 8 * q & 255);
   if (w->group->dispatch->trial) tried_wait(w);
 }
 
