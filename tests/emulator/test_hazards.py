@@ -99,6 +99,7 @@ RACES = [
     ("ds_write_b32 v22, v23; ds_read_b32 v1, v22", 2, None),  # all store the same value
     ("ds_write_b32 v22, v0; ds_read_b32 v1, v22", 2, (READS, "ds_write", "ds_read")),
     (f"{store('v22', 'v23')}", 1, None),
+    (f"{store('v22')}", 2, (WRITES, "global_store", "global_store")),
     (f"{store('v22')}", 1, (WRITES, "global_store", "global_store")),
     (f"{store('v22')}; {store('v22', 'v23')}", 1, None),  # the last is the same for all
     (f"{load('v20')}; v_add_u32 v1, 1, v1; {store('v20', 'v1')}", 1, None),
@@ -149,6 +150,10 @@ def test_a_wait(chip, source, place, rng):
     found = two_waves(chip, rng).after(source, group=2).findings
     missing = {f.place.split()[-1] for f in found if f.kind is Kind.MISSING_WAIT}
     assert missing == {place} - {None}
+
+
+def test_waves_that_repeat_the_same_stores_need_no_trial(rng):
+    assert two_waves(CDNA, rng).after(store("v22", "v23"), group=2).findings == []
 
 
 @pytest.mark.parametrize(("source", "group", "expected"), RACES)

@@ -57,6 +57,7 @@ typedef struct {
   Places places;
   const Instruction *in;
   U64 ticket, landed;  // its own, and the latest load from memory that had finished before it
+  U64 digest;          // of a store to memory: where it goes, and what it writes
   U32 phase, wave;
   bool is_store;
   bool is_late;  // it was issued in an earlier phase, and had not finished at the barrier
@@ -78,7 +79,8 @@ static inline U64 first_bit(const Places *p) {
 
 // footprints.c: unordered accesses that overlap, and LDS that is used before its wait.
 Footprints *create_footprints(const Dispatch *d);
-void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store);
+// `stored` is NULL for a load.
+void note_access(Wave *w, const Instruction *in, const Places *p, const U32 stored[][64]);
 void check_phase(Workgroup *g);
 void check_workgroup(Workgroup *g);
 void retire_footprints(Workgroup *g);

@@ -16,6 +16,18 @@ Footprints *create_footprints(const Dispatch *d) {
   return NULL;
 }
 
+static U32 lane_factors[64];
+
+__attribute__((constructor)) static void draw_lane_factors(void) {
+  for (size_t l = 0; l < 64; l++) lane_factors[l] = mixed(mixed(l + 1, 0), 0) | 1;
+}
+
+U64 digest_of(const Wave *w, const U32 lanes[64]) {
+  U64 sum = 0;
+  EACH_LANE(l) sum += (U64)lanes[l] * lane_factors[l];
+  return sum;
+}
+
 void suspect(Workgroup *g) {
   if (!g->footprints->is_suspect) list_finding("suspect", g->dispatch->kernel, NULL, NULL, NULL);
   g->footprints->is_suspect = true;
@@ -97,28 +109,31 @@ static bool make_room(Workgroup *g, Log *log) {
 }
 
 __attribute__((noinline)) static void log_access(Wave *w, const Instruction *in, const Places *p,
-                                                 bool is_store) {
+                                                 const U32 stored[][64]) {
   Workgroup *g = w->group;
   Footprints *f = g->footprints;
   Log *log = p->region == w->lds ? &f->lds : &f->global;
   if (log == &f->global) {
     if (f->is_suspect || g->dispatch->groups * g->dispatch->wave_count == 1) return;
-    if (is_store) note_store(f, p);
+    if (stored) note_store(f, p);
   }
   if (log->count == log->room && !make_room(g, log)) return;
   Footprint *one = &log->entries[log->count++];
   one->places = *p;
   one->in = in, one->phase = f->phase, one->wave = w->number;
   one->ticket = w->waits.ticket, one->landed = w->waits.done[VECTOR_QUEUE];
-  one->is_store = is_store, one->is_late = false;
+  one->is_store = stored, one->is_late = false;
+  if (!stored || log == &f->lds) return;
+  one->digest = mixed(mixed(p->base, p->size), mixed(p->lanes, digest_of(w, p->offset)));
+  for (U32 i = 0; 4 * i < p->size; i++) one->digest = mixed(one->digest, digest_of(w, stored[i]));
 }
 
-void note_access(Wave *w, const Instruction *in, const Places *p, bool is_store) {
+void note_access(Wave *w, const Instruction *in, const Places *p, const U32 stored[][64]) {
   Load *load = load_at(w->group, in);
-  bool is_apart = !is_store && p->region != w->lds && w->group->footprints->knows_loads &&
+  bool is_apart = !stored && p->region != w->lds && w->group->footprints->knows_loads &&
                   !load->is_near_stores;
   if (is_apart) widen(&load->hull, hull_of(p));
-  else log_access(w, in, p, is_store);
+  else log_access(w, in, p, stored);
 }
 
 static bool is_open_at_barrier(const Workgroup *g, const Footprint *f, U32 queues) {
@@ -160,10 +175,32 @@ void check_phase(Workgroup *g) {
   g->footprints->phase++;
 }
 
+static bool are_twins(const Footprint *one, const Footprint *other, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!one[i].is_store || !other[i].is_store || one[i].digest != other[i].digest) return false;
+  return one->phase == other->phase;
+}
+
+// Drops the turn of a wave that only repeats the stores of the wave before it. IREE pads like that,
+// and trials would triple the time of most convolutions.
+static void drop_twins(Log *log) {
+  Footprint *kept = log->entries, *end = kept + log->count, *turn, *next;
+  size_t last_count = 0;
+  for (turn = kept; turn < end; turn = next) {
+    for (next = turn; next < end && next->wave == turn->wave && next->phase == turn->phase;) next++;
+    size_t count = next - turn;
+    if (count == last_count && are_twins(kept - count, turn, count)) continue;
+    if (kept != turn) memmove(kept, turn, count * sizeof *kept);
+    kept += last_count = count;
+  }
+  log->count = kept - log->entries;
+}
+
 void check_workgroup(Workgroup *g) {
   Footprints *f = g->footprints;
   Dispatch *d = g->dispatch;
   set_loads_aside(g);
+  drop_twins(&f->global);
   const Footprint *first = f->global.entries, *end = first + f->global.count, *one, *next;
   bool overlaps = false;
   for (one = first; one < end; one = next) {

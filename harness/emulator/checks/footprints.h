@@ -40,6 +40,12 @@ static inline bool is_direct_load(const Footprint *f) {
   return (f->in->queues & ANY_QUEUE) == VECTOR_QUEUE;
 }
 
+static inline U64 mixed(U64 hash, U64 value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 29;
+}
+
+U64 digest_of(const Wave *w, const U32 lanes[64]);
 void suspect(Workgroup *g);
 // Whether any entry conflicts with one of another wave. They are of one phase, and sorted by wave.
 bool waves_overlap(Marks *marks, const Footprint *first, const Footprint *end);

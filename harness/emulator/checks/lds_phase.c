@@ -25,24 +25,12 @@ static void check_lds_waits(Workgroup *g, const Footprint *first, const Footprin
   }
 }
 
-static U64 mixed(U64 hash, U64 value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
-
-static U32 lane_factors[64];
-
-__attribute__((constructor)) static void draw_lane_factors(void) {
-  for (size_t l = 0; l < 64; l++) lane_factors[l] = mixed(mixed(l + 1, 0), 0) | 1;
-}
-
 static U64 hash_of(const Wave *w, const Log *log) {
   U64 hash = log->count;
   bool has_direct_loads = false;  // only then does it matter which loads had landed
   for (const Footprint *f = log->entries; f < log->entries + log->count; f++) {
-    U64 sum = 0;
     has_direct_loads |= is_direct_load(f);
-    EACH_LANE(l) sum += (U64)f->places.offset[l] * lane_factors[l];
+    U64 sum = digest_of(w, f->places.offset);
     U64 who = mixed((uintptr_t)f->in, has_direct_loads ? f->ticket - f->landed : 0) + 2 * f->wave +
               f->is_late;
     hash = mixed(hash, mixed(mixed(sum, f->places.lanes), who) + first_bit(&f->places));

@@ -17,8 +17,8 @@ static inline Trial *trial_of(const Wave *w, const Places *p) {
   return p->region ? w->group->dispatch->trial : NULL;
 }
 
-static inline void note(Wave *w, const Instruction *in, const Places *p, bool is_store) {
-  if (w->group->footprints && p->region && p->lanes) note_access(w, in, p, is_store);
+static inline void note(Wave *w, const Instruction *in, const Places *p, const U32 stored[][64]) {
+  if (w->group->footprints && p->region && p->lanes) note_access(w, in, p, stored);
 }
 
 // The commonest access has four dwords a lane. Each 16 bytes of a host vector transpose four lanes.
@@ -83,7 +83,7 @@ static void gather(const Wave *w, const Places *restrict p, U32 to[restrict][64]
 }
 
 static void read_lanes(Wave *w, const Instruction *in, const Places *p, U32 to[][64]) {
-  note(w, in, p, false);
+  note(w, in, p, NULL);
   EACH_LANE_OF(p->lanes, l) {
     U32 dwords[4] = {0};
     memcpy(dwords, place_of_lane(p, l), p->size);
@@ -93,7 +93,7 @@ static void read_lanes(Wave *w, const Instruction *in, const Places *p, U32 to[]
 }
 
 static void scatter(Wave *w, const Instruction *in, const Places *p, const U32 from[][64]) {
-  note(w, in, p, true);
+  note(w, in, p, from);
   if (trial_of(w, p)) {
     EACH_LANE_OF(p->lanes, l) {
       U32 dwords[4];
@@ -124,7 +124,7 @@ void load(Wave *w, const Instruction *in, Locate *locate, Span span, U64 lanes, 
   Places p;
   bool is_whole = locate(w, in, span, lanes, &p),
        is_plain = is_whole && p.lanes && !trial_of(w, &p);
-  if (is_plain) note(w, in, &p, false);
+  if (is_plain) note(w, in, &p, NULL);
   if (is_plain && p.lanes == w->all_lanes) {
     gather(w, &p, to);
     return;
@@ -179,7 +179,7 @@ void load_into_lds(Wave *w, const Instruction *in, Locate *locate, U32 size) {
 static void update_lanes(Wave *w, const Instruction *in, const Places *p, Update *update,
                          U32 old[][64]) {
   Operand data = in->operand[DATA];
-  note(w, in, p, false);
+  note(w, in, p, NULL);
   EACH_LANE_OF(p->lanes, l) {
     Unaligned32 *place = (Unaligned32 *)place_of_lane(p, l);
     old[0][l] = *place;

@@ -154,7 +154,7 @@ static void load_scalars(Wave *w, const Instruction *in, U32 size, bool is_signe
   p.lanes = 1;
   *to = 0;
   memcpy(to, (const void *)(uintptr_t)address, size);
-  if (w->group->footprints) note_access(w, in, &p, false);
+  if (w->group->footprints) note_access(w, in, &p, NULL);
   if (w->group->dispatch->trial) tried_read(w, in, &p, 0, (uint8_t *)to);
   if (is_signed) *to = signed_field(*to, 0, 8 * size);
 }
