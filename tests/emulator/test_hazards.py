@@ -153,7 +153,9 @@ def test_a_wait(chip, source, place, rng):
 
 
 def test_waves_that_repeat_the_same_stores_need_no_trial(rng):
-    assert two_waves(CDNA, rng).after(store("v22", "v23"), group=2).findings == []
+    source = "s_barrier; " + store("v22", "{}") + "; s_barrier"
+    assert not two_waves(CDNA, rng).after(source.format("v23"), group=2).findings
+    assert two_waves(CDNA, rng).after(source.format("v0"), group=2).findings
 
 
 @pytest.mark.parametrize(("source", "group", "expected"), RACES)
