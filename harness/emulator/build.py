@@ -63,8 +63,11 @@ def build(
     _create(library, lambda path: _checked(run, compile_command(compiler, path)))
 
     # The code object arrives as a file on standard input, which both programs open anew.
+    # Compiling the decoder would take longer than most kernels, so its bytecode is always kept.
     script = (
         "exec 3<&0\n"
+        "unset PYTHONDONTWRITEBYTECODE\n"
+        f"export PYTHONPYCACHEPREFIX={shlex.quote(str(directory / 'bytecode'))}\n"
         f"{shlex.quote(disassembler)} {shlex.join(DISASSEMBLE)} /dev/fd/3 |\n"
         f"  {shlex.join([*decode, str(library)])} /dev/fd/3\n"
     )
