@@ -86,6 +86,8 @@ class ScriptedToolchain(Toolchain):
             return super().run(arguments, timeout, env, cwd)
         functions = json.loads(files("--module=")[0].read_text())
         bundle, errors = Bundle.open(files("--input=")[0].parent), {}
+        if bundle.why_no_reference:
+            return Finished(1, "a scripted toolchain knows only PyTorch's results", 0.0, False)
         for call in bundle.sequence:
             leaving = functions[call.function]
             errors |= zip(call.results, leaving["results"], strict=True)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks.emulator.catalogue import BACKENDS
 from harness.backends import emulated
-from harness.pipeline.evaluator import judge_bundle
+from harness.pipeline.judging import judge_bundle
 from harness.runs import planning
 from harness.runs.request import Request
 from tests.emulator.tools import disassembly

@@ -13,7 +13,6 @@ from harness.core.expected import Array
 from harness.core.status import Status, Symptom
 from harness.iree import compiler, diagnostics
 from harness.iree.passes import PHASES
-from harness.pipeline.evaluator import judge_bundle
 from harness.system.cache import key_of
 from harness.verdict.checks import times
 from harness.verdict.judge import Verdict
@@ -34,7 +33,7 @@ class Finding:
 class Phases:
     def __init__(self, cell: Cell, fault: Fault, prober: Prober) -> None:
         self._fault, self._prober, self._evaluator = fault, prober, prober.evaluator
-        self.prepared = self._evaluator.prepare(cell)
+        self._cell, self.prepared = cell, self._evaluator.prepare(cell)
         self.bundle = self._evaluator.bundle(cell)
         if self.bundle.flags:
             raise NoAnswer("A lone executable is past the phases that can be evaluated.")
@@ -96,7 +95,9 @@ class Phases:
             _with_sign(evaluated.expected(n).yardstick, own.dtype)
             for n, own in enumerate(self.bundle.outputs)
         ]
-        verdict = judge_bundle(self.bundle, outputs)
+        verdict, _ = self._evaluator.judge.verdict(
+            self._cell, self.bundle, outputs, are_its_own=False
+        )
         ratio = verdict.figures.error_ratio
         how = verdict.messages[0] if verdict.messages else "right"
         how += f" (error {times(ratio)} PyTorch's)" if ratio and not verdict.messages else ""

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +79,11 @@ class Facts:
     trials: int = 0  # behind the spread. Format 1 has none, nor the errors inside operations.
     allowance: str | None = None  # what lets correct code be furthest from PyTorch's result
     cancelled_terms: float = 0.0  # the size of the terms of a narrow sum that is far below them
+    # Of quantising steps. They follow from what is hashed, and so are left out of a bundle's hash.
+    open_sides: bool = field(default=False, repr=False)  # an output rests on codes near a step
+    other_sides: int = field(default=0, repr=False)  # how many codes are not PyTorch's
+    wrong_codes: str | None = field(default=None, repr=False)  # the first that were refused
+    drawn: str | None = field(default=None, repr=False)  # a hash of the case's inputs and weights
 
     def added_to(self, expected: Expected) -> Expected:
         shared = "fused", "given_inf", "given_nan", "trials", "allowance"

@@ -71,6 +71,10 @@ class Case:
         """Builds the cell's bundle and returns its directory. Raises CellError on failure."""
         raise NotImplementedError
 
+    def rebuild(self, cell: "Cell", tools: BuildTools, codes: str) -> Path | None:
+        """Returns a bundle whose reference takes these `codes`, or None if that is the MLIR's."""
+        return None
+
     def bundle_key(self, cell: "Cell") -> tuple[object, ...]:
         """Returns a key that is equal for cells that share a bundle."""
         program = self.file, self.function, canonical(self.params), self.export_options

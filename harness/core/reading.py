@@ -16,9 +16,14 @@ _KEPT = ("entry", "module", "calls", "parameters", "flags", "output_names")
 
 
 def copy_of(
-    bundle: Bundle, directory: Path, outputs: list[Expected], facts: Facts, **details: Any
+    bundle: Bundle,
+    directory: Path,
+    outputs: list[Expected],
+    facts: Facts,
+    program: str | None = None,
+    **details: Any,
 ) -> None:
-    """Writes a bundle with the same program, inputs and calls, and other expectations."""
+    """Writes a bundle with the same inputs and calls, and other expectations or another program."""
     copy_parameters(bundle, directory)
     types = [
         replace(TensorType.of(output.yardstick), scalar=old.scalar)
@@ -26,7 +31,7 @@ def copy_of(
     ]
     Bundle.write(
         directory,
-        bundle.program.read_text("utf-8"),
+        program or bundle.program.read_text("utf-8"),
         [bundle.input(index) for index in range(len(bundle.inputs))],
         outputs,
         facts,

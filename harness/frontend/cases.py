@@ -19,6 +19,9 @@ class PythonCase(Case):
     def build(self, cell: Cell, tools: BuildTools) -> Path:
         return tools.run_job(job_for("bundle", cell))
 
+    def rebuild(self, cell: Cell, tools: BuildTools, codes: str) -> Path:
+        return tools.run_job(job_for("reference", cell) | {"codes": codes})
+
     def fingerprint(self) -> str | None:
         return content_hash(Path(self.file)) if Path(self.file).is_file() else None
 
@@ -41,9 +44,15 @@ class PartCase(PythonCase):
     part: Part
 
     def build(self, cell: Cell, tools: BuildTools) -> Path:
+        return tools.run_job(self._job("part", cell, tools))
+
+    def rebuild(self, cell: Cell, tools: BuildTools, codes: str) -> Path:
+        return tools.run_job(self._job("reference", cell, tools) | {"codes": codes})
+
+    def _job(self, kind: str, cell: Cell, tools: BuildTools) -> dict[str, Any]:
         graph = tools.run_job(job_for("graph", cell))
-        job = {"kind": "part", "graph": str(graph), "part": vars(self.part)}
-        return tools.run_job(job | {"export_options": self.export_options})
+        job = {"kind": kind, "graph": str(graph), "part": vars(self.part)}
+        return job | {"export_options": self.export_options}
 
     def bundle_key(self, cell: Cell) -> tuple[object, ...]:
         return *super().bundle_key(cell), self.part

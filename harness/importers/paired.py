@@ -39,7 +39,12 @@ class PairedCase(PythonCase):
         return [parse_archive(text, Path(self.file).parent) for text in self.parameters]
 
     def build(self, cell: Cell, tools: BuildTools) -> Path:
-        reference = Bundle.open(tools.run_job(job_for("reference", cell)))
+        return self._paired(cell, tools, Bundle.open(tools.run_job(job_for("reference", cell))))
+
+    def rebuild(self, cell: Cell, tools: BuildTools, codes: str) -> Path:
+        return self._paired(cell, tools, Bundle.open(super().rebuild(cell, tools, codes)))
+
+    def _paired(self, cell: Cell, tools: BuildTools, reference: Bundle) -> Path:
         with bundles.as_case_error():
             files = [self.program, *(path for _, path in self.archives)]
             details = self.mlir, self.entry, self.parameters, repr(reference)

@@ -71,6 +71,13 @@ def with_own_reference(
     return _TRIED.setdefault(tools, Once()).get(bundle.directory, first)
 
 
+def read_again(bundle: Bundle, name: str, codes: str, tools: BuildTools) -> Path:
+    """Returns a copy of the bundle, with a reference that takes these `codes`."""
+    lowered = str(bundle.directory / LOWERED_FILE) if bundle.read_from == LOWERED_FILE else ""
+    job = {"kind": "read", "bundle": str(bundle.directory), "name": name, "lowered": lowered}
+    return _read(job | {"reference": bundle.reference, "codes": codes}, tools)
+
+
 def _first_that_reads(
     bundle: Bundle, name: str, release: str | None, tools: BuildTools, model: str
 ) -> Path:

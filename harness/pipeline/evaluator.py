@@ -1,6 +1,5 @@
 """Evaluates a cell: builds its bundle, then compiles, executes and judges it."""
 
-import hashlib
 import math
 import time
 from contextlib import AbstractContextManager
@@ -20,12 +19,13 @@ from harness.iree.code_hash import code_hash
 from harness.iree.kernels import any_kernel_runs
 from harness.iree.runtime import entry_of
 from harness.pipeline.given_values import GivenValues
+from harness.pipeline.judging import Judge, hash_of
 from harness.pipeline.preparation import Prepared
 from harness.pipeline.steps import CellSteps, local_steps
 from harness.system import step_log
-from harness.system.cache import Cache, key_of
+from harness.system.cache import Cache
 from harness.system.faults import MachineFault
-from harness.verdict.judge import Verdict, judge
+from harness.verdict.judge import Verdict
 
 _DEMOTE_F64 = "--iree-input-demote-f64-to-f32"
 
@@ -52,6 +52,7 @@ class Evaluator:
         self.steps = steps or local_steps(cache, settings)
         self.builder, self.prepare = self.steps.builder, self.steps.prepare
         self._given = GivenValues(self.builder, self.outputs)
+        self.judge = Judge(self.builder, self.outputs)
         self.with_reference = self._given.with_reference
         self._unbuildable: dict[tuple[object, ...], CellError] = {}
         self._build_seconds: dict[tuple[object, ...], float] = {}
@@ -72,7 +73,7 @@ class Evaluator:
             outputs = self.outputs(cell, bundle, outcome)
             with _stage(Stage.JUDGE, cell, outcome):
                 bundle = outcome.bundle = self.with_reference(cell, bundle)
-                self._judge(bundle, outputs, outcome)
+                self._judge(cell, bundle, outputs, outcome)
                 self._check_given_values(cell, bundle, outputs, outcome)
         except CellError as error:
             _record_failure(error, cell, outcome)
@@ -160,13 +161,14 @@ class Evaluator:
             )
         return None
 
-    def _judge(self, bundle: Bundle, outputs: list[Array], outcome: Outcome) -> None:
+    def _judge(self, cell: Cell, bundle: Bundle, outputs: list[Array], outcome: Outcome) -> None:
         started = time.monotonic()
-        output_hash = key_of([hashlib.sha256(o.tobytes()).hexdigest() for o in outputs])[:16]
+        output_hash = hash_of(outputs)
         if bundle.why_no_reference:
             outcome.update(output_hash=output_hash, **_unjudged(bundle, outputs))
             return
-        verdict = outcome.verdict = judge_bundle(bundle, outputs)
+        verdict, outcome.bundle = self.judge.verdict(cell, bundle, outputs)
+        outcome.verdict = verdict
         status, facts = verdict.status, bundle.facts
         cause = verdict.messages[0] if verdict.messages else None
         if status is Status.INCONCLUSIVE and facts.overflow:
@@ -199,20 +201,11 @@ class Evaluator:
             return
         if checked.judge_by:
             outcome.bundle = checked.judge_by
-            self._judge(checked.judge_by, outputs, outcome)
+            self._judge(cell, checked.judge_by, outputs, outcome)
         outcome.update(reference=f"{outcome.result.reference}; {checked.remark}")
         if checked.blame and outcome.result.status is Status.MISMATCH:
             cause = f"{checked.blame}: {outcome.result.cause}"
             outcome.update(cause=cause, cause_kind="expected-values")
-
-
-def judge_bundle(bundle: Bundle, outputs: list[Array]) -> Verdict:
-    verdict = judge(((o, bundle.expected(i)) for i, o in enumerate(outputs)), bundle.bound)
-    is_empty = not bundle.has_yardstick and not any(output.size for output in outputs)
-    if verdict.status is Status.PASS and is_empty:
-        empty = "every output is empty, as expected, so no number was checked"
-        return Verdict(Status.INCONCLUSIVE, signature="no elements", messages=(empty,))
-    return verdict
 
 
 def _unjudged(bundle: Bundle, outputs: list[Array]) -> dict[str, Any]:

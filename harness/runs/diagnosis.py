@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from harness.core.bundle import Bundle
 from harness.core.cell import Cell, canonical
+from harness.core.codes import AS_IN_PYTORCH
 from harness.core.errors import CellError
 from harness.core.export_options import IN_PLACE, RETURNED
 from harness.core.mlir_text import narrow_type_in
@@ -17,8 +18,10 @@ from harness.core.variant import ALL_VARIANTS, WIDER, WIDER_THAN_A_FILE, Variant
 from harness.frontend.cases import job_for
 from harness.importers.file_parts import read_back
 from harness.importers.paired import PairedCase
-from harness.pipeline.evaluator import Evaluator, Outcome, judge_bundle
+from harness.pipeline.evaluator import Evaluator, Outcome
+from harness.pipeline.judging import judge_bundle
 from harness.verdict.cause import OtherResults, infer_cause, returned_evidence
+from harness.verdict.sides import NotObserved
 
 _WAS_JUDGED = (Status.PASS, Status.MISMATCH)
 _BROKE = (Status.COMPILE_ERROR, Status.RUN_ERROR, Status.CRASH)
@@ -70,7 +73,7 @@ class Diagnostician:
         if (returned := self._when_returned(cell, bundle)) is Status.PASS:
             return OtherResults(backends=backends, when_returned=returned)
         # If any backend passes, the export is correct.
-        exported = None if Status.PASS in backends.values() else self._exported_graph(cell, bundle)
+        exported = None if Status.PASS in backends.values() else self._exported_graph(cell)
 
         tried, proxy_backend = cell, None
         variants = self._wider(cell)
@@ -123,10 +126,13 @@ class Diagnostician:
                 self._results[key] = self._unclaimed[key].result
         return self._results[key]
 
-    def _exported_graph(self, cell: Cell, bundle: Bundle) -> Status | None:
+    def _exported_graph(self, cell: Cell) -> Status | None:
         try:
             graph = Bundle.open(self._evaluator.builder.run_job(job_for("exported-outputs", cell)))
-        except CellError:
+            bundle = self._evaluator.bundle(cell)
+            if bundle.facts.open_sides:  # the graph runs in PyTorch too, and takes its sides
+                bundle = self._evaluator.judge.with_sides(cell, bundle, AS_IN_PYTORCH)
+        except (CellError, NotObserved):
             return None
         outputs = [graph.expected(index).yardstick for index in range(len(graph.outputs))]
         verdict = judge_bundle(bundle, outputs)

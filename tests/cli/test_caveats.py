@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from harness.pipeline import evaluator
+from harness.pipeline import judging
 
 ALLOWANCE = "the inputs lie near a <pole>"
 
@@ -8,9 +8,9 @@ ALLOWANCE = "the inputs lie near a <pole>"
 def test_an_allowance_and_unchecked_elements_show_wherever_a_result_does(
     pytester, inner_pytest, numerics, scripted, monkeypatch
 ):
-    judge = evaluator.judge_bundle
+    judge = judging.judge_bundle
     caveats = {"allowance": ALLOWANCE, "unchecked_elements": 1234}
-    monkeypatch.setattr(evaluator, "judge_bundle", lambda *both: replace(judge(*both), **caveats))
+    monkeypatch.setattr(judging, "judge_bundle", lambda *both: replace(judge(*both), **caveats))
     file = numerics.write("@harness.case\ndef c(): return torch.tan, (torch.randn(8),)")
     answer = numerics.run(file)
     assert "†" in next(line for line in answer.out.split("\n") if line.startswith("c "))

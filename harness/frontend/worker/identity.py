@@ -51,14 +51,19 @@ def add_eager(program: Program, digest: Digest) -> Digest:
         digest.add(len(evaluation.returned), [*map(trace.describe, outputs)])
         for output in outputs:
             result.add_tensor(output)
-    for slot in (s for stage in program.stages for s in [*stage.arguments, *stage.constants]):
-        digest.add(slot.name, slot.is_input, slot.updated, slot.later is None)
-        for tensor in [slot.stored, *(slot.later or ())]:
-            digest.add_tensor(tensor)
+    add_tensors(program, digest)
     case = program.case
     digest.add(case.bound, case.output_kind, case.reference, program.element_count)
     digest.add([type(module).__name__ for module in program.read_their_mode.values()])
     return result
+
+
+def add_tensors(program: Program, digest: Digest) -> Digest:
+    for slot in (s for stage in program.stages for s in [*stage.arguments, *stage.constants]):
+        digest.add(slot.name, slot.is_input, slot.updated, slot.later is None)
+        for tensor in [slot.stored, *(slot.later or ())]:
+            digest.add_tensor(tensor)
+    return digest
 
 
 def add_exported(program: Program, exported: ExportedProgram, digest: Digest) -> None:

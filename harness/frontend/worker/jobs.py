@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,11 +47,13 @@ from harness.frontend.worker.dtypes import to_numpy
 from harness.frontend.worker.gradients import UsesAutograd
 from harness.frontend.worker.program import Program
 from harness.frontend.worker.readers.job import write_reference
+from harness.frontend.worker.readers.observing import write_observed
 from harness.frontend.worker.readers.parts import write_graph, write_part
 from harness.frontend.worker.readers.phases import write_outputs
 from harness.frontend.worker.readers.program import case_of
 from harness.frontend.worker.recorder import Recorder
 from harness.frontend.worker.reference import evaluate
+from harness.frontend.worker.sides import Sides
 from harness.frontend.worker.user_code import cell_error, is_fault_of_a_mode
 from harness.frontend.workers import Identity
 from harness.system import reaper
@@ -148,10 +150,10 @@ def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
     return program, digest, _run_once(program, digest)
 
 
-def _eager(write: Callable[[Program, Path], None], job: Job) -> _Output:
+def _eager(write: Callable[[Job, Program, Path], None], job: Job) -> _Output:
     """A job that exports nothing, so the program need not be exportable."""
     program, digest, result = _traced(job)
-    return _Output(Identity(str(digest), str(result)), partial(write, program))
+    return _Output(Identity(str(digest), str(result)), partial(write, job, program))
 
 
 def _exporting(write: Callable[[Job, Program, ExportedProgram, Path], None], job: Job) -> _Output:
@@ -167,7 +169,7 @@ def _exporting(write: Callable[[Job, Program, ExportedProgram, Path], None], job
 
 
 def _bundle(job: Job, program: Program, exported: ExportedProgram, directory: Path) -> None:
-    expected = evaluate(program)
+    expected = _expected(job, program)
     archived = parameters.archived(program, exported)
     details = {
         "parameters": parameters.write_archive(archived, directory),
@@ -178,15 +180,22 @@ def _bundle(job: Job, program: Program, exported: ExportedProgram, directory: Pa
     _write_bundle(program, expected, directory, mlir, calls.as_exported(program), **details)
 
 
-def _reference(program: Program, directory: Path) -> None:
-    _write_bundle(program, evaluate(program), directory, "", calls.layout_of(program))
+def _reference(job: Job, program: Program, directory: Path) -> None:
+    _write_bundle(program, _expected(job, program), directory, "", calls.layout_of(program))
+
+
+def _expected(job: Job, program: Program) -> tuple[list[Expected], Facts]:
+    outputs, facts = evaluate(program, sides := Sides.of(job))
+    if sides or facts.open_sides:  # the case is called once for each set of codes
+        facts = replace(facts, drawn=str(identity.add_tensors(program, identity.Digest())))
+    return outputs, facts
 
 
 def _graph(_job: Job, program: Program, exported: ExportedProgram, directory: Path) -> None:
     graph.save(program, exported, directory)
 
 
-def _ranges(program: Program, directory: Path) -> None:
+def _ranges(_job: Job, program: Program, directory: Path) -> None:
     listing = [vars(found) for found in ranges.ranges_in(program)]
     (directory / RANGES_FILE).write_text(json.dumps(listing), "utf-8")
 
@@ -248,6 +257,7 @@ _JOBS: dict[str, Callable[[Job], _Output]] = {
     "read": partial(_of_a_bundle, write_reference),
     "nodes": partial(_of_a_bundle, write_graph),
     "cut": partial(_of_a_bundle, write_part),
+    "observe": partial(_of_a_bundle, write_observed),
     "snippet": partial(_of_a_bundle, snippets.write),
     "samples": partial(_of_a_bundle, opinfo.write),
     "ties": partial(_of_a_bundle, size_ties.write),

@@ -19,7 +19,8 @@ REFERENCE = 0
 COMPUTED = 1
 DUPLICATED = 2
 AFTER_TIE = 4  # it depends on which of several nearly equal scores won
-GROUP_SHIFT = 3
+OPEN_SIDE = 8  # it depends on which side of a step a quantised value took
+GROUP_SHIFT = 4
 _BYTES = (torch.uint8, torch.int8)
 
 
@@ -60,9 +61,8 @@ class Lanes:
             tags = _window(store.tags, tensor)
             if store.dtype == tensor.dtype:
                 return tags
-            return torch.where(
-                tags >> GROUP_SHIFT > 0, COMPUTED, tags
-            )  # of the other type's values
+            # A group has the other type's values.
+            return torch.where(tags >> GROUP_SHIFT > 0, COMPUTED | tags & OPEN_SIDE, tags)
         is_bit_cast = tensor.untyped_storage() in self._stores
         return torch.tensor(COMPUTED * is_bit_cast, dtype=torch.int32).expand(tensor.shape)
 

@@ -20,10 +20,11 @@ from harness.core.status import Status
 from harness.frontend.worker import operations
 from harness.frontend.worker.choices import Choices
 from harness.frontend.worker.dtypes import NARROW, QUANTISED, widened
-from harness.frontend.worker.lanes import REFERENCE, Lanes
+from harness.frontend.worker.lanes import OPEN_SIDE, REFERENCE, Lanes
 from harness.frontend.worker.op_call import OpCall, only, produced, tensors_in
 from harness.frontend.worker.operations import Arguments
 from harness.frontend.worker.quantised import IN_STEPS
+from harness.frontend.worker.sides import Sides, settle
 from harness.frontend.worker.survey import Survey
 from harness.frontend.worker.tags import tags_of
 from harness.frontend.worker.trials import Trials
@@ -39,12 +40,14 @@ _NORMS = ("native_batch_norm", "native_group_norm", "native_layer_norm")
 class Lockstep(TorchDispatchMode):
     supports_higher_order_operators = True  # so that they get our own error message
 
-    def __init__(self, trials: int, module_paths: Mapping[int, str]) -> None:
+    def __init__(
+        self, trials: int, module_paths: Mapping[int, str], sides: Sides | None = None
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.lanes = Lanes(trials)
         self.choices = Choices(self.lanes)
         self.survey = Survey(self.lanes, module_paths)
-        self._trials = Trials(self.lanes)
+        self._trials, self._sides = Trials(self.lanes), sides
         self._written = WeakIdKeyDictionary()
 
     def was_written(self, tensor: Tensor) -> bool:
@@ -90,11 +93,8 @@ class Lockstep(TorchDispatchMode):
             trials = self._trials.run(call, references, self.survey)
             values = [list(each) for each in zip(references, *trials, strict=True)]
             with _default_dtype(torch.float64):
-                tags = [
-                    tags_of(call, index, each, self.choices, self.survey)
-                    for index, each in enumerate(values)
-                ]
-        self.survey.note_result(func, arguments, real[0], references[0])
+                tags = [self._settle(call, index, each) for index, each in enumerate(values)]
+        self.survey.note_result(func, arguments, real[0], values[0][REFERENCE])
 
         updated, inputs = tensors_in(only(before, written)), tensors_in(only(arguments, written))
         copies = zip(updated, inputs, strict=True)
@@ -105,6 +105,12 @@ class Lockstep(TorchDispatchMode):
         return (
             tree_map_only(Tensor, lambda t: originals.get(id(t), t), result) if written else result
         )
+
+    def _settle(self, call: OpCall, index: int, values: list[Tensor]) -> Tensor:
+        """Returns the tags of a result, once a step that quantises has taken its sides."""
+        is_open = settle(call, index, values, self._sides, self.lanes, self.survey)
+        tags = tags_of(call, index, values, self.choices, self.survey)
+        return tags if is_open is None else tags & ~OPEN_SIDE | is_open.int() * OPEN_SIDE
 
 
 class YardstickMode(TorchDispatchMode):

@@ -31,9 +31,13 @@ SELECTORS = frozenset({"index", "indices", "condition", "mask"})
 FILL_VALUES = frozenset({"value", "fill_value", "s"})
 UNINITIALISED = frozenset({"empty", "empty_like", "empty_strided", "new_empty"})
 RANKINGS = frozenset({"argmax", "argmin", "topk", "sort", "max", "min", "kthvalue", "median"})
+_ROUNDINGS = frozenset(
+    {"round", "floor", "ceil", "trunc", "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams"}
+    | {f"fake_quantize_per_{part}_affine_cachemask" for part in ("tensor", "channel")}
+)
 _STEPS = frozenset(
-    {"ceil", "eq", "floor", "floor_divide", "fmod", "frac", "ge", "gt", "le", "lt", "ne"}
-    | {"remainder", "round", "sign", "sgn", "signbit", "trunc", "threshold", "bucketize"}
+    {"eq", "floor_divide", "fmod", "frac", "ge", "gt", "le", "lt", "ne", "remainder", "sign"}
+    | {"sgn", "signbit", "threshold", "bucketize", *_ROUNDINGS}
 )
 # Matrix products, and the name of their left operand.
 _PRODUCTS = {"mm": "self", "bmm": "self", "mv": "self", "dot": "self", "addmm": "mat1"}
@@ -112,6 +116,17 @@ def is_step(op: OpOverload, arguments: Arguments) -> bool:
     if name == "copy" and isinstance(source := arguments["src"], Tensor):
         return _has_steps(source.dtype, arguments["self"].dtype)
     return name in _STEPS or bool(arguments.get("rounding_mode"))
+
+
+def quantises(op: OpOverload, arguments: Arguments, result: Tensor) -> bool:
+    """Returns whether it is a step that gives codes: a rounding, or a cast to a coarse type."""
+    is_one = name_of(op) in (*_ROUNDINGS, "_to_copy", "copy") and is_step(op, arguments)
+    return is_one and result.dtype != torch.bool
+
+
+def marks_as_quantised(op: OpOverload, result: Tensor) -> bool:
+    """Of the steps that give codes, a floor or a cast to a wide integer also computes indices."""
+    return result.element_size() == 1 or re.search("round|quantize", name_of(op)) is not None
 
 
 def _has_steps(source: torch.dtype, target: torch.dtype) -> bool:

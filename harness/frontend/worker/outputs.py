@@ -8,7 +8,14 @@ from torch import Tensor
 from harness.core.expected import Array, Expected
 from harness.frontend.worker.choices import MAX_CHOICES, Listed
 from harness.frontend.worker.dtypes import dequantised, to_numpy
-from harness.frontend.worker.lanes import AFTER_TIE, COMPUTED, DUPLICATED, GROUP_SHIFT, REFERENCE
+from harness.frontend.worker.lanes import (
+    AFTER_TIE,
+    COMPUTED,
+    DUPLICATED,
+    GROUP_SHIFT,
+    OPEN_SIDE,
+    REFERENCE,
+)
 from harness.frontend.worker.lockstep import Lockstep
 from harness.frontend.worker.rounding import rms
 
@@ -23,6 +30,8 @@ def expected_of(lockstep: Lockstep, output: Tensor, name: str, before: Tensor | 
     if floating and values.isneginf().any() and (masked := _overflowed(values, reference)).any():
         reference = reference.masked_fill(masked, -math.inf)
         lockstep.survey.note(given_inf=True)
+    if lockstep.survey.is_quantised and (tags & OPEN_SIDE).any():
+        lockstep.survey.note(open_sides=True)
     has_choice = (tags >> GROUP_SHIFT) > 0
     intact = (values == reference) | (values.isnan() & reference.isnan())
     exact = ((tags & COMPUTED) == 0) & (intact | (has_choice & (not floating)))

@@ -19,6 +19,7 @@ from harness.frontend.worker.dtypes import BY_DTYPE
 from harness.frontend.worker.lockstep import RANDOM, Lockstep
 from harness.frontend.worker.outputs import expected_of
 from harness.frontend.worker.program import Evaluation, Program, Slot
+from harness.frontend.worker.sides import Sides
 from harness.frontend.worker.step_state import NewState
 from harness.frontend.worker.user_code import as_cell_error
 
@@ -26,10 +27,11 @@ from harness.frontend.worker.user_code import as_cell_error
 _TRIALS_IF_SMALL, _TRIALS_IF_LARGE, _SMALL_ELEMENTS = 12, 4, 500_000
 
 
-def evaluate(program: Program) -> tuple[list[Expected], Facts]:
-    """Returns the expected outputs and the program's facts."""
+def evaluate(program: Program, sides: Sides | None = None) -> tuple[list[Expected], Facts]:
+    """Returns the expected outputs and the facts. Without `sides`, they allow for every side."""
     is_small = program.element_count <= _SMALL_ELEMENTS
-    lockstep = Lockstep(_TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE, program.module_paths)
+    trials = _TRIALS_IF_SMALL if is_small else _TRIALS_IF_LARGE
+    lockstep = Lockstep(trials, program.module_paths, sides)
     expected = []
     for step, (evaluation, outputs) in enumerate(evaluations(program, lockstep)):
         stage, _ = program.steps[step]

@@ -11,8 +11,8 @@ from torch._ops import OpOverload
 
 from harness.core.bundle import Facts
 from harness.frontend.worker import operations
-from harness.frontend.worker.dtypes import NARROW, dequantised
-from harness.frontend.worker.lanes import Lanes
+from harness.frontend.worker.dtypes import NARROW, QUANTISED, dequantised
+from harness.frontend.worker.lanes import REFERENCE, Lanes
 from harness.frontend.worker.operations import Arguments
 from harness.frontend.worker.user_code import current_line, current_module
 
@@ -21,6 +21,7 @@ class Survey:
     def __init__(self, lanes: Lanes, module_paths: Mapping[int, str]) -> None:
         self.facts = Facts(trials=lanes.count - 1)
         self.module_paths = module_paths
+        self.is_quantised = False
         self._lanes = lanes
         self._allowed = 1.0  # how far the noted allowance reaches, in multiples of PyTorch's error
 
@@ -49,28 +50,40 @@ class Survey:
         self.note(flops=self.facts.flops + operations.flops(op, arguments, real))
         if not real.is_floating_point():
             return
+        if real.dtype in QUANTISED and _overflows_in_a_cast(op, arguments, reference, self._lanes):
+            self.note(given_inf=True, given_nan=True)
         if real.dtype in NARROW and operations.is_fused(op, arguments):
             self.note(fused=True)
         if terms := _terms(op, arguments, real):
             self.note(longest_sum=max(self.facts.longest_sum, terms))
         if (reach := largest_sum(op, arguments, reference)) and reach > self.facts.largest_sum:
-            self.note(largest_sum=reach, largest_sum_in=self._place(op))
+            self.note(largest_sum=reach, largest_sum_in=self.place(op))
         if not self.facts.overflow and dequantised(real).isinf().any():
             largest = largest_result(reference, real.dtype)
             if largest > torch.finfo(real.dtype).max:
-                self.note(overflow=f"{self._place(op)} reaches {largest:.6g}")
+                self.note(overflow=f"{self.place(op)} reaches {largest:.6g}")
 
     def note_allowance(self, op: OpOverload, allowance: str, reach: float) -> None:
         # Later operations inherit this one's error, and must add to it to take its place.
         if reach > 2 * self._allowed:
             self._allowed = reach
-            self.note(allowance=f"{self._place(op)} {allowance}")
+            self.note(allowance=f"{self.place(op)} {allowance}")
 
-    def _place(self, op: OpOverload) -> str:
+    def place(self, op: OpOverload) -> str:
         return place(op, current_module(self.module_paths))
 
     def _note_size(self, tensor: Tensor) -> None:
         self.note(largest_tensor_bytes=max(self.facts.largest_tensor_bytes, tensor.nbytes))
+
+
+def _overflows_in_a_cast(
+    op: OpOverload, arguments: Arguments, result: Tensor, lanes: Lanes
+) -> bool:
+    """Each form of fp8 defines what that gives, so its infinity or NaN is the right answer."""
+    source = arguments.get("src", arguments.get("self"))
+    if operations.name_of(op) not in ("_to_copy", "copy") or not isinstance(source, Tensor):
+        return False
+    return bool((~result.isfinite() & lanes.get(source, REFERENCE).isfinite()).any())
 
 
 def operation_name(op: OpOverload) -> str:

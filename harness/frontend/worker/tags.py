@@ -14,6 +14,7 @@ from harness.frontend.worker.lanes import (
     COMPUTED,
     DUPLICATED,
     GROUP_SHIFT,
+    OPEN_SIDE,
     REFERENCE,
     Lanes,
 )
@@ -42,7 +43,7 @@ def tags_of(
     if moves and not marks and not is_cast:
         return _moved(call, index, choices) if operands else _everywhere(0)
 
-    bits = every & (COMPUTED | AFTER_TIE) | COMPUTED * (not moves and is_floating(real))
+    bits = every & (COMPUTED | AFTER_TIE | OPEN_SIDE) | COMPUTED * (not moves and is_floating(real))
     if not every & _GROUPED:
         at_step = bits & COMPUTED and operations.is_step(op, arguments) and not is_floating(real)
         return choices.step_tags(values) | bits if at_step and real.numel() else _everywhere(bits)
@@ -66,7 +67,7 @@ def _marks(tensors: list[Tensor], lanes: Lanes) -> int:
     for tags in (lanes.tags(t) for t in tensors if t.numel() and not lanes.is_pristine(t)):
         low, high = map(int, tags.aminmax())
         marks |= _GROUPED * (high >= _GROUPED)
-        for bit in (COMPUTED, DUPLICATED, AFTER_TIE):
+        for bit in (COMPUTED, DUPLICATED, AFTER_TIE, OPEN_SIDE):
             marks |= bit * bool(high & bit if low == high else (tags & bit).any())
     return marks
 

@@ -148,7 +148,8 @@ def report(
         return _bundle(task, bundle) if is_sent else here.build(cell)
 
     def compile_bundle(cell: Cell, own: Bundle) -> Compilation:
-        return _compilation(task, module) if cell == task.cell else here.compile(cell, own)
+        is_sent = cell == task.cell and own.program_hash == build(cell).program_hash
+        return _compilation(task, module) if is_sent else here.compile(cell, own)
 
     def execute(cell: Cell, own: Bundle, compiled: Path) -> Execution:
         return here.execute(relocated(cell), own, compiled)

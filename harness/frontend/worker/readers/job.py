@@ -16,6 +16,7 @@ from harness.frontend.worker.program import Program
 from harness.frontend.worker.readers import foreign
 from harness.frontend.worker.readers.program import case_of, case_of_model
 from harness.frontend.worker.reference import evaluate
+from harness.frontend.worker.sides import Sides
 from harness.frontend.worker.user_code import as_cell_error
 from harness.system.faults import resource_error_in
 
@@ -30,7 +31,7 @@ def write_reference(job: dict[str, Any], directory: Path) -> None:
                 case = case_of_model(bundle, job["name"], Path(job["model"]))
             else:
                 case = case_of(bundle, job["name"], lowered)
-            outputs, facts = evaluate(Program(case, ALL_VARIANTS["as-is"]))
+            outputs, facts = evaluate(Program(case, ALL_VARIANTS["as-is"]), Sides.of(job))
     except CellError as error:
         if resource_error_in(error.cause):
             raise

@@ -4,7 +4,6 @@ A part is made of the file's own operations, so it keeps a fault that only their
 """
 
 import collections
-import contextlib
 import json
 import math
 import re
@@ -12,13 +11,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from iree.compiler import ir, passmanager
+from iree.compiler import ir
 
 from harness.core.bundle import Bundle
 from harness.core.graph import NODE_MARK, NODES_FILE, NUMBERED_FILE, Node, Part
 from harness.core.mlir_text import without_locations
 from harness.core.mlir_types import DYNAMIC_SIZE, parse_type
 from harness.core.reading import NODE_COMMENT, PART_FILE, PART_VALUES_FILE
+from harness.frontend.worker.readers.editing import return_from, run_pass
 from harness.frontend.worker.readers.errors import Unreadable
 from harness.frontend.worker.readers.interpreter import (
     line_of,
@@ -40,8 +40,6 @@ _ONLY_MOVES = re.compile(
 )
 _HOLDS_WEIGHTS = re.compile(r".*([cC]onstant|literal|global[._]load\w*)")
 _LEAST_WEIGHTS = 2
-# They describe the arguments and results that the function had.
-_OF_THE_SIGNATURE = ("arg_attrs", "res_attrs", "tied_operands", "iree.reflection")
 
 
 class _Function:
@@ -52,7 +50,7 @@ class _Function:
 
     def __init__(self, bundle: Bundle) -> None:
         self.module = parse(without_locations(bundle.program.read_text("utf-8")))
-        self.run_pass("inline{default-pipeline=}")
+        run_pass(self.module, "inline{default-pipeline=}")
         self.functions = [op for op in operations_in(self.module.body) if op.name.endswith(".func")]
         named = [op for op in self.functions if op.attributes["sym_name"].value == bundle.entry]
         if not named or len(named[0].regions[0].blocks) != 1:
@@ -67,11 +65,6 @@ class _Function:
                 kind = _kind(op)
                 self.nodes[place] = f"{kind}_{counts[kind]}" if counts[kind] else kind
                 counts[kind] += 1
-
-    def run_pass(self, name: str) -> None:
-        manager = passmanager.PassManager.parse(f"builtin.module({name})", self.module.context)
-        with contextlib.suppress(ir.MLIRError):  # the module is then only larger or coarser
-            manager.run(self.module.operation)
 
     def behind(self, ops: Iterable[ir.Operation]) -> tuple[set[int], list[ir.Value]]:
         """Returns the supporting operations and the results of nodes that `ops` need."""
@@ -159,10 +152,7 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
                 origins.append(("", 0))  # no node has that name, so its values are generated
                 value = body[place].result
                 value.replace_all_uses_with(block.add_argument(value.type, ir.Location.unknown()))
-        ir.Operation.create(
-            function.terminator.name, operands=results, ip=ir.InsertionPoint(function.terminator)
-        )
-        function.terminator.erase()
+        return_from(function.op, results)
         for place in sorted(set(range(len(body))) - inside - supporting, reverse=True):
             body[place].erase()
         for index in reversed(range(len(origins))):
@@ -170,16 +160,14 @@ def write_part(job: dict[str, Any], directory: Path) -> None:
                 block.erase_argument(index)
                 del origins[index]
         arguments, returned = ([v.type for v in values] for values in (block.arguments, results))
-        attributes = function.op.attributes
-        attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(arguments, returned))
-        for name in _OF_THE_SIGNATURE:
-            if name in attributes:
-                del attributes[name]
+        return_from(function.op, results)  # again, for the arguments that are left
+        if "arg_attrs" in function.op.attributes:
+            del function.op.attributes["arg_attrs"]
         for other in function.functions:
             if other != function.op:
                 other.attributes["sym_visibility"] = ir.StringAttr.get("private")
         types = {"arguments": list(map(str, arguments)), "results": list(map(str, returned))}
-    function.run_pass("symbol-dce")
+    run_pass(function.module, "symbol-dce")
     (directory / PART_FILE).write_text(function.text(), "utf-8")
     kept = [name_of(body[place]) for place in sorted(inside)]
     values = {"origins": origins, "operations": kept, **types}

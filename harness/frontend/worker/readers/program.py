@@ -36,7 +36,7 @@ def case_of(bundle: Bundle, name: str, lowered: Path | None = None) -> LoadedCas
     narrow = narrow_type_in(text)
     return LoadedCase(
         function,
-        tuple(_from_numpy(bundle.input(n)) for n in range(len(bundle.inputs))),
+        tuple(from_numpy(bundle.input(n)) for n in range(len(bundle.inputs))),
         None,
         Path(name),
         (name, 1),
@@ -53,11 +53,11 @@ def case_of_model(bundle: Bundle, name: str, path: Path) -> LoadedCase:
     def function(*inputs: Tensor) -> list[Tensor]:
         return [_result(value, "tensor") for value in model(*inputs)]
 
-    inputs = tuple(_from_numpy(bundle.input(n)) for n in range(len(bundle.inputs)))
+    inputs = tuple(from_numpy(bundle.input(n)) for n in range(len(bundle.inputs)))
     return LoadedCase(function, inputs, None, Path(name), (name, 1))
 
 
-def _from_numpy(array: Array) -> Tensor:
+def from_numpy(array: Array) -> Tensor:
     dtype = getattr(torch, array.dtype.name)
     bits = np.array(array).view(f"int{8 * array.itemsize}")
     # A clone, since PyTorch cannot resize what numpy owns.
