@@ -49,6 +49,7 @@ class Case:
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
     _: KW_ONLY
     overridden: tuple[str, ...] = ()  # the parameters that --set changed
+    backward: bool = False  # stands for the program of its gradients
     export_options: tuple[str, ...] = ()  # those that were given, as --weights=parameters
     tags: tuple[str, ...] = ()
     about: str = ""
@@ -61,6 +62,11 @@ class Case:
     def mlir_file(self) -> Path | None:
         """The user's own MLIR, if that is what gets compiled."""
         return None
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The words that select this form of the case, which a result has as `export_options`."""
+        return (BACKWARD,) * self.backward + self.export_options
 
     @property
     def names_backend(self) -> bool:
@@ -77,7 +83,7 @@ class Case:
 
     def bundle_key(self, cell: "Cell") -> tuple[object, ...]:
         """Returns a key that is equal for cells that share a bundle."""
-        program = self.file, self.function, canonical(self.params), self.export_options
+        program = self.file, self.function, canonical(self.params), self.options
         return *program, cell.variant, cell.seed
 
     def fingerprint(self) -> str | None:
@@ -124,14 +130,14 @@ class Cell:
 
     @property
     def name(self) -> str:
-        program = self.case.name + "(backward)" * (BACKWARD in self.case.export_options)
+        program = self.case.name + "(backward)" * self.case.backward
         return f"{program}[{self.backend}-{self.variant}]"
 
     @property
     def label(self) -> str:
         """The name, plus the details that distinguish it from other cells in the run."""
         details = [f"{name}={as_literal(self.case.params[name])}" for name in self.case.overridden]
-        details += [word for word in self.case.export_options if word != BACKWARD]
+        details += self.case.export_options
         others = {"seed": self.seed, "IREE": self.toolchain, "flags:": self.flag_trial}
         details += [f"{name} {value}" for name, value in others.items() if value]
         return self.name + f" ({', '.join(details)})" * bool(details)

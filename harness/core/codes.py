@@ -18,11 +18,15 @@ def kind_of(type_name: str) -> str:
     return "fp8" if own.is_quantised else "rounded" if own.eps else "integer"
 
 
+def flattened(codes: Array) -> tuple[str, Array]:
+    """Returns their kind, and their values in a type that both numpy and PyTorch have."""
+    plain = codes.astype(np.float32) if BY_NAME[codes.dtype.name].is_narrow else codes
+    return kind_of(codes.dtype.name), plain.reshape(-1)
+
+
 def write(codes: list[Array], directory: Path, *, is_exported: bool) -> None:
-    for index, array in enumerate(codes):
-        kind = kind_of(array.dtype.name)
-        plain = array.astype(np.float32) if BY_NAME[array.dtype.name].is_narrow else array
-        np.save(directory / f"{index:06}.{kind}.npy", plain.reshape(-1))
+    for index, (kind, values) in enumerate(map(flattened, codes)):
+        np.save(directory / f"{index:06}.{kind}.npy", values)
     if is_exported:
         (directory / _OF_AN_EXPORT).touch()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 IN_PLACE, RETURNED = "in-place", "returned"
 CONSTANTS, PARAMETERS = "constants", "parameters"
 TURBINE = "turbine"
-# Held with the options, though it makes another program of a case: the one for its gradients.
+# A field of a case. Results and baselines store it among the options.
 BACKWARD = "--backward"
 
 # Each option's values, and its help.
@@ -37,4 +37,4 @@ def of_the_program(words: Sequence[str]) -> tuple[str, ...]:
 
 def with_choice(words: Sequence[str], name: str, value: str) -> tuple[str, ...]:
     chosen = choices_in(words) | {name: value}
-    return *of_the_program(words), *(f"--{name}={value}" for name, value in sorted(chosen.items()))
+    return tuple(f"--{name}={value}" for name, value in sorted(chosen.items()))

@@ -31,7 +31,7 @@ class PythonCase(Case):
         words = words if self.function else [file]
         for name in self.overridden:
             words += ["--set", f"{name}={as_literal(self.params[name])}"]
-        return [*words, *self.export_options, "--backend", cell.backend, "--variant", cell.variant]
+        return [*words, *self.options, "--backend", cell.backend, "--variant", cell.variant]
 
     def source_of(self, error: CellError) -> str | None:
         return error.source and relative_to_cwd(Path(self.file).parent / error.source)
@@ -66,5 +66,5 @@ def job_for(kind: str, cell: Cell) -> dict[str, Any]:
         "function": case.function,
         "params": dict(case.params),
     }
-    program["export_options"] = case.export_options
+    program |= {"backward": case.backward, "export_options": case.export_options}
     return {"kind": kind, **program, "variant": cell.variant, "seed": cell.seed}

@@ -235,7 +235,7 @@ def _blank_result(cell: Cell, prepared: Prepared) -> Result:
         flags=cell.flags,
         runtime_flags=cell.runtime_flags,
         flag_trial=cell.flag_trial,
-        export_options=cell.case.export_options,
+        export_options=cell.case.options,
         case_hash=(cell.case.fingerprint() or "")[:16] or None,
         expected_failure=cell.case.expected_failure,
         status=Status.UNSUPPORTED,

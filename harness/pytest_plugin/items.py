@@ -66,7 +66,7 @@ def _items(parent: pytest.Collector, case: Case, line: int, cells: Cells) -> Ite
     peers = cells.of_mlir(case) if isinstance(case, MlirCase) else cells_of(cases, cells.templates)
     for cell in peers:
         swept = "".join(f"-{as_literal(case.params[key])}" for key in case.overridden)
-        swept += "".join("-" + re.sub("--(.*=)?", "", word) for word in cell.case.export_options)
+        swept += "".join("-" + re.sub("--(.*=)?", "", word) for word in cell.case.options)
         name = f"{case.name}[{cell.backend}-{cell.variant}{swept}]"
         # Pass the id explicitly, so that it is parsed as when --lf reads it back.
         nodeid = f"{parent.nodeid}::{name}"

@@ -109,7 +109,7 @@ def plan(request: Request, evaluator: Evaluator) -> list[Cell]:
     programs, files = selection.select(request, declared_in)
     programs = selection.swept(programs, sweeps, evaluator.builder.declared_in)
     programs = selection.with_export_options(programs, request)
-    selection.with_export_options(files, request)  # refuses --backward
+    selection.check_backward(files, request)
     if request.asks_for_export and not any(case.has_graph for case in programs):
         raise UsageError(
             f"MLIR is compiled as it is written, and --{min(request.export_choices)} is for "

@@ -11,7 +11,6 @@ from typing import Any
 
 from harness.core.cell import MAX_CASES, Case, canonical
 from harness.core.errors import UsageError, suggestion
-from harness.core.export_options import BACKWARD
 from harness.core.variant import variant_named
 from harness.frontend import catalogue
 from harness.frontend.cases import PythonCase
@@ -129,7 +128,8 @@ def id_in_file(path: Path, name: str) -> str:
 
 def with_export_options(cases: Sequence[Case], request: Request) -> list[Case]:
     """Returns each case that the harness exports at every combination of the export options."""
-    found = list(map(_gradient_of, cases) if request.backward else cases)
+    check_backward(cases, request)
+    found = [replace(case, backward=True) if request.backward else case for case in cases]
     for name, values in request.export_choices.items():
         each = (
             [c.with_export_option(name, v) for v in values] if c.has_graph else [c] for c in found
@@ -138,13 +138,12 @@ def with_export_options(cases: Sequence[Case], request: Request) -> list[Case]:
     return found
 
 
-def _gradient_of(case: Case) -> Case:
-    if not case.has_graph:
+def check_backward(cases: Sequence[Case], request: Request) -> None:
+    if request.backward and (given := [case for case in cases if not case.has_graph]):
         raise UsageError(
-            f"{case.name} is compiled as its MLIR is written, and has no gradient program. "
+            f"{given[0].name} is compiled as its MLIR is written, and has no gradient program. "
             "Drop --backward, or select only PyTorch cases."
         )
-    return replace(case, export_options=(BACKWARD, *case.export_options))
 
 
 def swept(

@@ -65,7 +65,7 @@ def result_key(result: Result) -> tuple[object, ...]:
 def cell_key(cell: Cell) -> tuple[object, ...]:
     """Returns the `result_key` of this cell's result."""
     case = cell.case
-    rest = (cell.variant, cell.backend, cell.flags, cell.seed, *case.export_options)
+    rest = (cell.variant, cell.backend, cell.flags, cell.seed, *case.options)
     return case.id, canonical(case.params), *rest
 
 

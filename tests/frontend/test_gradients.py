@@ -182,6 +182,19 @@ def test_a_result_says_if_eval_mode_changed_the_program(
     assert ("training=True" in answer.text) == changes
 
 
+def test_the_remark_follows_an_edit_to_what_only_training_runs(numerics, scripted):
+    for factor in (1, 2):
+        file = numerics.write(f"""
+            class Layer(torch.nn.Module):
+                def forward(self, x):
+                    return x.sin() * {factor} if self.training else x.sin()
+            @harness.case
+            def layer():
+                return Layer(), (torch.randn(4),)
+        """)
+        assert ("in eval mode" in numerics.run(file).result["reference"]) == (factor == 2)
+
+
 def test_training_updates_a_batch_norms_statistics(numerics, file):
     result = numerics.run(f"{file}::in_training").result
     assert (result["status"], result["reference"]) == ("pass", "eager PyTorch")

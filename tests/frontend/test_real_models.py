@@ -117,13 +117,13 @@ def test_a_graph_is_taken_apart_whatever_its_operations_are_given(numerics, scri
     assert "aten.cos" in numerics("bisect", "nodes", file, "--backend=cpu", "--variant=f16").out
 
 
-def test_a_layer_that_torchao_quantises_as_it_runs(numerics):
+def test_two_layers_that_torchao_quantises_as_they_run(numerics):
     file = numerics.write("""
         @harness.case
         def dynamic_int8():
             import torchao.quantization as q
 
-            layer = torch.nn.Sequential(torch.nn.Linear(64, 16)).half()
+            layer = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Linear(64, 16)).half()
             q.quantize_(layer, q.Int8DynamicActivationInt8WeightConfig())
             return layer, (torch.randn(20, 64).half(),)
     """)

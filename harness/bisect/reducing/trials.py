@@ -10,7 +10,6 @@ from harness.bisect.fault import Fault, Seen
 from harness.bisect.probing import Prober
 from harness.core.cell import BuildTools, Case, Cell
 from harness.core.errors import CellError
-from harness.core.export_options import BACKWARD
 from harness.core.result import Result
 from harness.system.cache import key_of
 
@@ -75,8 +74,7 @@ class Trials:
     def cell_of(self, draft: Draft) -> Cell:
         hashes = {name: sha256(content).hexdigest() for name, content in draft.files().items()}
         case = write(draft, self._scratch / key_of(hashes))
-        given = self._cell.case.export_options if case.has_graph else ()
-        options = tuple(word for word in given if word != BACKWARD)  # a draft has those steps
+        options = self._cell.case.export_options if case.has_graph else ()
         variant = case.fixed_variant or self._cell.variant
         case = replace(case, export_options=options, time_limit=self._cell.case.time_limit)
         return replace(self._cell, case=case, variant=variant)

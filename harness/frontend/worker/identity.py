@@ -54,7 +54,6 @@ def add_eager(program: Program, digest: Digest) -> Digest:
     add_tensors(program, digest)
     case = program.case
     digest.add(case.bound, case.output_kind, case.reference, program.element_count)
-    digest.add([type(module).__name__ for module in program.read_their_mode.values()])
     return result
 
 

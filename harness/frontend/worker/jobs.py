@@ -18,7 +18,6 @@ from torch.export import ExportedProgram
 from harness.core.bundle import Bundle, Facts
 from harness.core.errors import CellError
 from harness.core.expected import Expected
-from harness.core.export_options import BACKWARD
 from harness.core.graph import Part
 from harness.core.ranges import RANGES_FILE
 from harness.core.reading import LOWERED_FILE
@@ -116,7 +115,7 @@ def _program(job: Job) -> Program:
         lowered = bundle.directory / LOWERED_FILE if bundle.read_from == LOWERED_FILE else None
         return Program(case_of(bundle, job["function"], lowered), ALL_VARIANTS[job["variant"]])
     loaded = loading.load_case(Path(job["file"]), job["function"], job["params"], job["seed"])
-    if BACKWARD not in options:
+    if not job.get("backward"):
         return Program(loaded, ALL_VARIANTS[job["variant"]], options)
     program = GradientProgram(loaded, ALL_VARIANTS[job["variant"]], options)
     program.prepare(job["seed"])
@@ -126,10 +125,14 @@ def _program(job: Job) -> Program:
 def _run_once(program: Program, digest: identity.Digest) -> identity.Digest:
     with eval_mode.noting_readers(program):
         try:
-            return identity.add_eager(program, digest)
+            result = identity.add_eager(program, digest)
         except UsesAutograd:
             program.uses_autograd = True
-        return identity.add_eager(program, digest)
+            result = identity.add_eager(program, digest)
+    # It rests on code that only training runs, which nothing else in the identity would show.
+    program.remark = eval_mode.remark_on(program)
+    result.add(program.remark)
+    return result
 
 
 def _traced(job: Job) -> tuple[Program, identity.Digest, identity.Digest]:
@@ -222,7 +225,7 @@ def _write_bundle(
         outputs,
         facts,
         case.bound,
-        reference=case.reference + eval_mode.remark_on(program),
+        reference=case.reference + program.remark,
         calls=layout.calls,
         held=layout.held,
         output_kind=case.output_kind,

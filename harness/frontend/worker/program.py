@@ -81,6 +81,7 @@ class Program:
         switched = [] if case.training else self._modules
         self.put_in_eval = {id(module) for module in switched if module.training}
         self.read_their_mode: dict[int, nn.Module] = {}
+        self.remark = ""  # on what eval mode changed
         for module in switched:
             with contextlib.suppress(NotImplementedError):  # a saved graph has one mode
                 module.eval()

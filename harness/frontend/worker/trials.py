@@ -97,7 +97,10 @@ class Trials:
         floating = [k for k, v in arguments.items() if is_floating(v) and k not in written[1:]]
         if operations.is_step(op, arguments) and lane <= 2:
             for position, name in enumerate(floating):
-                push = NEAR_TIE * self._doubt(arguments[name]) * (-1) ** (lane + position)
+                doubt = self._doubt(arguments[name])
+                if operations.quantises(op, arguments, real[0]):
+                    doubt = _with_lucky_ones(doubt, arguments[name], call)
+                push = NEAR_TIE * doubt * (-1) ** (lane + position)
                 exact = self._lanes.get(arguments[name], REFERENCE)
                 pushed = (exact + push).to(own[name].dtype)
                 # What an earlier step has rounded differs by whole steps, and not by noise.
@@ -136,6 +139,18 @@ class Trials:
             once = rounding.magnitudes(tensor) * rounding.relative_rounding(tensor.dtype)
             spread = torch.where(spread > 0, torch.maximum(spread, once), spread)
         return with_rows_median(spread, reach)
+
+
+def _with_lucky_ones(doubt: Tensor, operand: Tensor, call: OpCall) -> Tensor:
+    """Where most values are inexact, one that is not owes that to the order of the operations.
+
+    The largest of a row, over a scale of itself / 127.5, is such a value, and lies on a step.
+    """
+    if not operations.marks_as_quantised(call.op, call.real[0]) or operand.dtype in QUANTISED:
+        return doubt
+    once = rounding.magnitudes(operand) * rounding.relative_rounding(operand.dtype)
+    is_inexact = 2 * doubt.count_nonzero() > once.count_nonzero()
+    return torch.where(doubt > 0, doubt, once) if is_inexact else doubt
 
 
 def _is_on_a_step(values: Tensor, call: OpCall) -> Tensor:
