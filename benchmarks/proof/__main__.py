@@ -13,29 +13,34 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.proof import faults
+from benchmarks.proof import faults, quantised, whole_cells
 from benchmarks.proof.rules import RULES
 from benchmarks.proof.scores import MASKS, afterwards
+from benchmarks.proof.table import report
 from harness.baselines.file import effective_baseline
-from harness.core.cell import canonical
+from harness.core.cell import Settings, canonical
 from harness.core.errors import CellError
 from harness.core.status import Status
 from harness.runs import planning
 from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
 
-SIZES = (3, 5, 8, 12, 20, 50, 100, 300, 1000)
-MUST_CATCH_FROM, MUST_CATCH_SHARE = 10, 0.995
+# The families of programs, and the share of each one's faults that must be caught.
+MUST_CATCH = {"plain": 0.995, "quantised": 0.99, "gradients": 0.99}
 # How many faults an output gets: fewer where each takes long to judge.
 ELEMENTS_PER_CELL, MOST_FAULTS, FEWEST_FAULTS = 3_000_000, 26, 2
 ILL_CONDITIONED = 0.02  # PyTorch's RMS error, as a share of the output's RMS
 HALVES = ("tuning", "held-out")
-# The first number of each half's generated programs. Once a limit has been chosen with a held-out
-# program in view, that half must move on to new numbers.
-FIRST_NUMBERS = {"tuning": 0, "held-out": 20_000}
+# Generated programs for tuning are numbered from 0. Once a limit has been chosen with a held-out
+# program in view, its family must move on to new numbers.
+FIRST_HELD_OUT = {"plain": 20_000, "quantised": 30_000, "gradients": 30_000}
 HERE = Path(__file__).parent
 # Of the generated programs, the share of each kind.
-GENERATED = {"graphs.py": 0.8, "scores.py::masked_scores": 0.1, "scores.py::ranked_scores": 0.1}
+GENERATED = {
+    "plain": {"graphs.py": 0.8, "scores.py::masked_scores": 0.1, "scores.py::ranked_scores": 0.1},
+    "quantised": {"quantised.py": 1 / 3},
+    "gradients": {"gradients.py::differentiable": 1 / 3},
+}
 
 
 def judged(actual, expected):
@@ -49,7 +54,7 @@ def injected(case, pairs, most_faults, rng):
         (scores, of_scores), (actual, expected) = pairs
         given = of_scores.reference, faults.units(scores, of_scores)
         then = afterwards(case.params["number"])
-        for size in rng.choice(SIZES, most_faults):
+        for size in rng.choice(faults.SIZES, most_faults):
             faulty, size = faults.index_after_a_tie(actual, *given, then, size, rng)
             yield "index after a tie", size, faulty, expected
         return
@@ -63,7 +68,7 @@ def injected(case, pairs, most_faults, rng):
     count = np.clip(ELEMENTS_PER_CELL // actual.size, FEWEST_FAULTS, most_faults)
     for kind in np.resize(rng.permutation(faults.KINDS), count):
         with np.errstate(all="ignore"):
-            faulty, size = faults.inject(kind, actual, unit, rng.choice(SIZES), rng, among)
+            faulty, size = faults.inject(kind, actual, unit, rng.choice(faults.SIZES), rng, among)
         yield "beside a mask" if is_masked else kind.__name__, size, faulty, expected
 
 
@@ -84,6 +89,11 @@ def is_ill_conditioned(expected):
     return np.linalg.norm(error * is_off) > ILL_CONDITIONED * np.linalg.norm(reference)
 
 
+def has_vanished(expected):
+    """Its terms cancel to a remainder among the subnormals. One that is zero is judged."""
+    return 1e-12 < np.abs(expected.reference).max() < np.finfo(np.float16).smallest_normal
+
+
 def score(cell, evaluator, most_faults):
     """A row for the cell as it is, and at seed 0 a row for each fault."""
     case, name = program_of(cell), name_of(cell)
@@ -95,12 +105,18 @@ def score(cell, evaluator, most_faults):
             print(f"left out: {name}: {error.cause}", file=sys.stderr)
         return []
     pairs = [(actual, bundle.expected(index)) for index, actual in enumerate(outputs)]
-    if any(is_ill_conditioned(expected) for _, expected in pairs):
+    if any(map(is_ill_conditioned, whole_cells.tightest(cell, bundle, evaluator))):
         print(f"left out: {name}: PyTorch's own result is wrong", file=sys.stderr)
         return []
+    if cell.case.backward and any(has_vanished(expected) for _, expected in pairs):
+        print(f"left out: {name}: a gradient is too small for f16", file=sys.stderr)
+        return []
+    about = {"cell": name, "case": case, "seed": cell.seed, "backend": cell.backend, "status": ""}
+    if cell.case.function in whole_cells.OWN_FAULTS:
+        found = whole_cells.rows_of(cell, bundle, outputs, evaluator, name, most_faults // 2)
+        return [about | row for row in found]
     alarms = pd.DataFrame([judged(*pair) for pair in pairs]).any().to_dict()
-    rows = [{"cell": name, "case": case, "seed": cell.seed, "kind": None, **alarms}]
-    rows[0]["backend"] = cell.backend
+    rows = [{**about, "kind": None, **alarms}]
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     for kind, size, *pair in injected(cell.case, pairs, most_faults, rng) if not cell.seed else ():
         if size > 0:
@@ -120,13 +136,19 @@ def of_catalogue(request, evaluator, half):
     ]
 
 
-def generated(request, evaluator, half, count):
-    first, cells = FIRST_NUMBERS[half or HALVES[0]], []
-    for selector, share in GENERATED.items() if count else ():
+def generated(request, evaluator, half, count, family):
+    first, cells = FIRST_HELD_OUT[family] * (half == HALVES[1]), []
+    for selector, share in GENERATED[family].items() if count else ():
         numbers = f"number={first}..{first + max(round(share * count), 1) - 1}"
         own = replace(request, selectors=(str(HERE / selector),), sets=(numbers,))
-        cells += planning.plan(own, evaluator)
-    return cells
+        cells += planning.plan(replace(own, backward=family == "gradients"), evaluator)
+    return [cell for cell in cells if not is_known_to_be_wrong(cell)]
+
+
+def is_known_to_be_wrong(cell):
+    """The fault int8_matmul_unsigned makes no correct cell."""
+    is_quantised = cell.case.function == "quantised_layers" and cell.backend == "vulkan"
+    return is_quantised and quantised.multiplies_integers(cell.case.params["number"])
 
 
 def is_small(bundle, gflop, elements):
@@ -134,91 +156,65 @@ def is_small(bundle, gflop, elements):
     return bundle.facts.flops <= gflop * 1e9 and sum(np.prod(t.shape) for t in tensors) <= elements
 
 
-def smallest_caught(rows):
-    """The size from which the required share of all faults is caught."""
-    rows = rows.sort_values("size", ascending=False)
-    share = rows["verdict"].cumsum() / np.arange(1, len(rows) + 1)
-    return rows["size"][(share >= MUST_CATCH_SHARE) & rows["verdict"]].min()
+def rows_of_family(family, request, evaluator, arguments):
+    def rows_of(cells):
+        jobs = planning.job_count(request)
+        scored = in_parallel(
+            cells, lambda cell: score(cell, evaluator, arguments.faults), evaluator, jobs
+        )
+        return [row for _, rows in scored for row in rows]
 
-
-def report(rows, must_catch):
-    rows = rows.astype(dict.fromkeys(RULES, bool))
-    sound, faulty = rows[rows["kind"].isna()], rows[rows["kind"].notna()]
-    large = faulty[faulty["size"] > MUST_CATCH_FROM]
-
-    def line(label, part, every=None):
-        shares = {name: f"{100 * part[name].mean():.1f} %" for name in RULES}
-        sizes = {}
-        if every is not None:
-            sizes["smallest caught"] = f"{every['size'][every['verdict']].min():.1f}"
-            sizes["99.5 % from"] = f"{smallest_caught(every):.1f}"
-        return {"fault": label, "count": len(part), **shares, **sizes}
-
-    lines = [
-        line(kind.replace("_", " "), part, faulty[faulty["kind"] == kind])
-        for kind, part in large.groupby("kind")
-    ]
-    smallest = large[large["size"] <= 2 * MUST_CATCH_FROM]
-    lines += [line("**all**", large, faulty), line("those of 10 to 20 units", smallest)]
-    lines += [line("**none: false alarms**", sound)]
-    print(pd.DataFrame(lines).fillna("").to_markdown(index=False, disable_numparse=True))
-    reseeded = sound[sound["seed"] > 0]
-    print(
-        f"\n{sound['case'].nunique()} cases; {reseeded['case'].nunique()} of them with "
-        f"{sound['seed'].nunique()} seeds. Sound cells: {sound['backend'].value_counts().to_dict()}"
-    )
-    for row in large[~large["verdict"]].itertuples():
-        print(f"missed: {row.kind} of {row.size:.1f} in {row.cell}")
-    for row in sound[sound["verdict"]].itertuples():
-        print(f"false alarm: {row.cell}")
-    return large["verdict"].mean() >= must_catch and not sound["verdict"].any()
+    cells = of_catalogue(request, evaluator, arguments.half) if family == "plain" else []
+    cells += generated(request, evaluator, arguments.half, arguments.generated, family)
+    rows = rows_of(cells)
+    limits = arguments.small_gflop, arguments.small_elements
+    scored = {row["cell"] for row in rows}
+    cells = [cell for cell in cells if name_of(cell) in scored]
+    small = [cell for cell in cells if is_small(evaluator.bundle(cell), *limits)]
+    for seed in range(1, arguments.seeds):
+        print(f"seed {seed}: {len(small)} cells", file=sys.stderr)
+        rows += rows_of([replace(cell, seed=seed) for cell in small])
+    return rows
 
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("selectors", nargs="*", default=["full", "smoke"])
     parser.add_argument("--half", choices=HALVES, help="by default, all of the catalogue")
-    parser.add_argument("--generated", type=int, default=180, help="how many programs")
+    parser.add_argument("--family", choices=MUST_CATCH, action="append", help="by default, all")
+    text = "how many plain programs; each other family has a third as many"
+    parser.add_argument("--generated", type=int, default=180, help=text)
     parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--small-gflop", type=float, default=0.15, help="inf reseeds every case")
     parser.add_argument("--small-elements", type=float, default=1.4e6, help="inputs and outputs")
     parser.add_argument("--budget", type=float, default=0.3, help="GFLOP, for a software driver")
-    parser.add_argument("--backend", default="llvm-cpu,vulkan")
+    parser.add_argument("--backend", help="by default llvm-cpu, and for plain programs vulkan too")
     parser.add_argument("--variant", default="f16,f32-upcast")
     parser.add_argument("--faults", type=int, default=MOST_FAULTS, help="at most, for one cell")
-    parser.add_argument("--must-catch", type=float, default=MUST_CATCH_SHARE, metavar="SHARE")
+    parser.add_argument("--must-catch", type=float, metavar="SHARE")
+    parser.add_argument("--timeout", type=float, default=Settings.timeout, help="for each step")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--rows", metavar="CSV", help="also write a row for each cell and fault")
     arguments = parser.parse_args(argv)
     request = Request(
         selectors=tuple(arguments.selectors),
-        backends=(arguments.backend,),
         variants=(arguments.variant,),
         budget=arguments.budget,
         jobs=arguments.jobs,
+        timeout=arguments.timeout,
     )
+    tables, holds = {}, []
     with planning.open_evaluator(request) as evaluator:
-
-        def rows_of(cells):
-            jobs = planning.job_count(request)
-            scored = in_parallel(
-                cells, lambda cell: score(cell, evaluator, arguments.faults), evaluator, jobs
-            )
-            return [row for _, rows in scored for row in rows]
-
-        cells = of_catalogue(request, evaluator, arguments.half)
-        cells += generated(request, evaluator, arguments.half, arguments.generated)
-        rows = rows_of(cells)
-        limits = arguments.small_gflop, arguments.small_elements
-        scored = {row["cell"] for row in rows}
-        cells = [cell for cell in cells if name_of(cell) in scored]
-        small = [cell for cell in cells if is_small(evaluator.bundle(cell), *limits)]
-        for seed in range(1, arguments.seeds):
-            print(f"seed {seed}: {len(small)} cells", file=sys.stderr)
-            rows += rows_of([replace(cell, seed=seed) for cell in small])
+        for family in arguments.family or MUST_CATCH:
+            # For lavapipe, many of the others take minutes to compile.
+            backends = arguments.backend or "llvm-cpu" + ",vulkan" * (family == "plain")
+            own = replace(request, backends=(backends,))
+            tables[family] = pd.DataFrame(rows_of_family(family, own, evaluator, arguments))
+            print(f"\nThe family {family}:\n")
+            holds.append(report(tables[family], arguments.must_catch or MUST_CATCH[family]))
     if arguments.rows:
-        pd.DataFrame(rows).to_csv(arguments.rows, index=False)
-    return 0 if report(pd.DataFrame(rows), arguments.must_catch) else 1
+        pd.concat(tables.values()).to_csv(arguments.rows, index=False)
+    return int(not all(holds))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+SIZES = (3, 5, 8, 12, 20, 50, 100, 300, 1000)  # in units
+
 
 def _rows(x):
     return x.reshape(-1, x.shape[-1])

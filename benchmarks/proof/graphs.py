@@ -70,10 +70,9 @@ def _step(rng, shape, earlier):
     )
 
 
-@harness.case
-def random_graph(number=0):
-    rng = random.Random(number)
-    shapes, steps = [(rng.choice(ROWS), rng.choice(COLUMNS))], []
+def drawn(rng, rows=ROWS):
+    """Returns a graph's steps and its inputs."""
+    shapes, steps = [(rng.choice(rows), rng.choice(COLUMNS))], []
     inputs = [DRAWS[rng.choice(["normal", "normal", *DRAWS])](*shapes[0])]
     for _ in range(rng.randint(1, 6)):
         operation, others = _step(rng, shapes[-1], shapes)
@@ -83,12 +82,19 @@ def random_graph(number=0):
         for shape in (other for other in others if not isinstance(other, int)):
             size = shape[-1] ** -0.5 if len(shape) > 1 else 1
             inputs.append(DRAWS[rng.choice(["normal"] * 6 + ["constant"])](*shape) * size)
+    return steps, tuple(inputs)
 
-    def program(x, *operands):
-        values, unused = [x], iter(operands)
-        for operation, others in steps:
-            own = [values[other] if isinstance(other, int) else next(unused) for other in others]
-            values.append(operation(values[-1], *own))
-        return values[-1]
 
-    return program, tuple(inputs)
+def computed(steps, inputs, used=lambda x: x):
+    """Each operand passes through `used`."""
+    values, unused = [inputs[0]], iter(inputs[1:])
+    for operation, others in steps:
+        own = [values[other] if isinstance(other, int) else next(unused) for other in others]
+        values.append(operation(*map(used, (values[-1], *own))))
+    return values[-1]
+
+
+@harness.case
+def random_graph(number=0):
+    steps, inputs = drawn(random.Random(number))
+    return lambda x, *operands: computed(steps, (x, *operands)), inputs

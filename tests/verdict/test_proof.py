@@ -13,4 +13,5 @@ def test_the_faults_are_caught_and_no_correct_cell_fails(capsys):
         "--must-catch=0.95",
     ]
     assert main(["smoke", *options]) == 0, capsys.readouterr().out
-    assert "16 cases" in capsys.readouterr().out
+    out = capsys.readouterr().out
+    assert all(words in out for words in ("16 cases", "wrong scale", "dropped term"))
