@@ -180,9 +180,10 @@ class _Search:
 
         culprit = main_node(nodes)
         total = f"Of {counted(len(self._nodes), 'operation')} in {self._cell.name}"
-        what = f"{node_text(culprit)} alone gives"
         if len(nodes) > 1:
             what = f"it takes {len(nodes)} together, around {node_text(culprit)}, to give"
+        else:
+            why, what = "", f"{node_text(culprit)} alone gives"
         return Answer(
             f"{why} {total}, {what} {describe(result)}.".strip(),
             [f"In the smallest subgraph: {node_text(node)}" for node in nodes] * (len(nodes) > 1),
