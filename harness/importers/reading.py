@@ -11,6 +11,7 @@ import weakref
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -118,7 +119,8 @@ def _lower(bundle: Bundle, release: str | None, directory: Path) -> None:
 
 
 def _unread(bundle: Bundle, why: str, directory: Path, *, may_use_backend: bool) -> None:
-    details = {"has_yardstick": False, "reference": bundle.reference, "why_no_reference": why}
+    details: dict[str, Any] = {"has_yardstick": False, "reference": bundle.reference}
+    details["why_no_reference"] = why
     copy_of(bundle, directory, [], bundle.facts, may_use_backend=may_use_backend, **details)
 
 
