@@ -18,6 +18,12 @@ CASES = """
         def program(x, w):
             return (x * 4).to(torch.float8_e4m3fn).to(x.dtype) @ w
         return program, (torch.randn(4, 8), torch.randn(8, 4))
+
+    @harness.case
+    def scaled_mm():
+        a, b = (torch.randn(16, 16).to(torch.float8_e4m3fn) for _ in range(2))
+        one = torch.tensor(1.0)
+        return (lambda a, b: torch._scaled_mm(a, b.T, one, one, out_dtype=torch.float32)), (a, b)
 """
 FILE = """func.func @f(%x: !torch.vtensor<[512],f16>) -> !torch.vtensor<[512],f16> {
   %scale = torch.constant.float 9.730000e+01
@@ -52,3 +58,8 @@ def test_a_cast_to_fp8_is_compiled_as_it_is_written(numerics):
     result = numerics.run(case, variant="f32-upcast").result
     assert result["status"] == "pass"
     assert "f8E4M3FN" in Path(result["commands"][0].split()[1]).read_text()
+
+
+def test_scaled_mm_reaches_the_compiler_which_cannot_lower_it(numerics):
+    result = numerics.run(numerics.write(CASES) + "::scaled_mm").result
+    assert (result["status"], result["operation"]) == ("compile-error", "torch.aten._scaled_mm")
