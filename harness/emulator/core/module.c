@@ -7,13 +7,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "wave.h"
+#include "../checks/checks.h"
 
 extern Operation __start_operations[], __stop_operations[];
 
 const char *emulator_operation(uint32_t index) {
   bool exists = index < (size_t)(__stop_operations - __start_operations);
   return exists ? __start_operations[index].description : NULL;
+}
+
+Handler *handler_of(const char *name) {
+  const Operation *entry = __start_operations;
+  while (strncmp(entry->description, name, strlen(name))) entry++;
+  return entry->run;
 }
 
 // HIP's API passes no length, so compute it from the ELF section table.
@@ -87,8 +93,11 @@ Module *emulator_load(const void *code_object, const char *decoder) {
   m->image = memcpy(image, m->constants + header->constants, header->image_bytes);
   m->text = (char *)(m->constants + header->constants) + header->image_bytes;
   for (U32 i = 0; i < header->kernels; i++) m->kernels[i].module = m;
-  for (U32 i = 0; i < header->instructions; i++)
-    m->instructions[i].run = __start_operations[m->instructions[i].operation].run;
+  for (Instruction *in = m->instructions; in < m->instructions + header->instructions; in++) {
+    in->run = __start_operations[in->operation].run;
+    if (!options.is_weighted) in->weight = in->weight > 0;
+  }
+  take_shortcuts(m, mark_unproven_uses(m));
   return m;
 }
 
@@ -100,6 +109,9 @@ void emulator_unload(Module *module) {
 
 const char *emulator_chip(const Module *module) { return module->text + module->header->chip; }
 uint32_t emulator_lds_bytes(const Kernel *kernel) { return kernel->lds_bytes; }
+uint32_t emulator_max_lds_bytes(const char *chip) {
+  return strcmp(chip, "gfx950") ? 64 << 10 : MAX_LDS_BYTES;
+}
 
 const Kernel *emulator_kernel(const Module *module, const char *name) {
   for (U32 i = 0; i < module->header->kernels; i++)

@@ -9,34 +9,41 @@ static const struct {
   U32 start, width;
 } PARTS[] = {{0, 32}, {0, 16}, {16, 16}, {0, 8}, {8, 8}, {16, 8}, {24, 8}};
 
-#define BITS_8(n) 1u << n, 2u << n, 4u << n, 8u << n, 16u << n, 32u << n, 64u << n, 128u << n
-// A table lookup vectorises, whereas a shift by the lane number does not.
-static const U32 LANE_BIT[32] = {BITS_8(0), BITS_8(8), BITS_8(16), BITS_8(24)};
-#define EACH_HALF(first) for (size_t first = 0; first < w->lanes; first += 32)
-
 static bool is_narrow(Operand x) { return x.type >= TYPE_U16 && x.type <= TYPE_F16; }
 static bool is_wide(Operand x) { return x.type >= TYPE_U64 && x.type <= TYPE_F64; }
 
-void widen_halves(const Wave *w, F32 *to, const U32 *from) {
-#ifdef __F16C__
+// Each lane's half that starts at that bit.
+void widen_halves(const Wave *w, F32 *to, const U32 *from, U32 start) {
+#if defined __AVX512F__
+  for (size_t l = 0; l < w->lanes; l += 16) {
+    __m512i halves = _mm512_srli_epi32(_mm512_loadu_si512(from + l), start);
+    _mm512_storeu_ps(to + l, _mm512_cvtph_ps(_mm512_cvtepi32_epi16(halves)));
+  }
+#elif defined __F16C__
   for (size_t l = 0; l < w->lanes; l += 8) {
     __m128i low = _mm_set1_epi32(0xffff);
-    __m128i first = _mm_and_si128(_mm_loadu_si128((const __m128i *)(from + l)), low);
-    __m128i second = _mm_and_si128(_mm_loadu_si128((const __m128i *)(from + l + 4)), low);
-    _mm256_storeu_ps(to + l, _mm256_cvtph_ps(_mm_packus_epi32(first, second)));
+    __m128i first = _mm_srli_epi32(_mm_loadu_si128((const __m128i *)(from + l)), start);
+    __m128i second = _mm_srli_epi32(_mm_loadu_si128((const __m128i *)(from + l + 4)), start);
+    __m128i halves = _mm_packus_epi32(_mm_and_si128(first, low), _mm_and_si128(second, low));
+    _mm256_storeu_ps(to + l, _mm256_cvtph_ps(halves));
   }
 #else
-  EACH_LANE(l) to[l] = from_half(from[l]);
+  EACH_LANE(l) to[l] = from_half(from[l] >> start);
 #endif
 }
 
 static void narrow_to_halves(const Wave *w, Lanes *x) {
-#ifdef __F16C__
+#if defined __AVX512F__
+  for (size_t l = 0; l < w->lanes; l += 16) {
+    __m256i halves = _mm512_cvtps_ph(_mm512_loadu_ps(x->f32 + l), _MM_FROUND_TO_NEAREST_INT);
+    _mm512_storeu_si512(x->u32 + l, _mm512_cvtepu16_epi32(halves));
+  }
+#elif defined __F16C__
   for (size_t l = 0; l < w->lanes; l += 8) {
     __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(x->f32 + l), _MM_FROUND_TO_NEAREST_INT);
-    __m128i zero = _mm_setzero_si128();
-    _mm_storeu_si128((__m128i *)(x->u32 + l), _mm_unpacklo_epi16(halves, zero));
-    _mm_storeu_si128((__m128i *)(x->u32 + l + 4), _mm_unpackhi_epi16(halves, zero));
+    __m128i upper = _mm_unpackhi_epi16(halves, _mm_setzero_si128());
+    _mm256_storeu_si256((__m256i *)(x->u32 + l),
+                        _mm256_setr_m128i(_mm_cvtepu16_epi32(halves), upper));
   }
 #else
   EACH_LANE(l) x->u32[l] = to_half(x->f32[l]);
@@ -57,10 +64,8 @@ void write_lanes(const Wave *w, U32 *restrict to, const U32 *restrict from, U64 
   }
 }
 
-// `x` holds the bits of the type.
-static void flush_denormals(const Wave *w, Lanes *x, int type, U32 keeps_f32, U32 keeps_other) {
-  if (type == TYPE_F32 && !(w->mode & keeps_f32)) EACH_LANE(l) x->f32[l] = flushed(x->f32[l]);
-  if (w->mode & keeps_other) return;
+// `x` holds the bits of the type. COMPUTE flushes f32.
+static void flush_denormals(const Wave *w, Lanes *x, int type) {
   if (type == TYPE_F16) EACH_LANE(l) x->u32[l] &= x->u32[l] & 0x7c00 ? 0xffff : 0x8000;
   if (type == TYPE_F64) EACH_LANE(l) x->u64[l] &= x->u64[l] >> 52 & 0x7ff ? ~0ull : 1ull << 63;
 }
@@ -118,11 +123,16 @@ static void read_register(Wave *w, const Instruction *in, Operand from, U32 *res
 }
 
 const void *modified_source(Wave *w, const Instruction *in, Operand from, Lanes *room) {
+  bool is_bare_half = from.type == TYPE_F16 && from.flags == VECTOR && from.select <= WORD_1;
+  if (is_bare_half && w->mode & KEEPS_OTHER_IN) {
+    widen_halves(w, room->f32, w->v[from.index], PARTS[from.select].start);
+    return room;
+  }
   if (from.type == TYPE_MASK) read_mask(w, from, room->u32);
   else if (is_wide(from)) read_wide(w, from, room);
   else read_register(w, in, from, room->u32);
-  if (flushes(w)) flush_denormals(w, room, from.type, KEEPS_F32_IN, KEEPS_OTHER_IN);
-  if (from.type == TYPE_F16) widen_halves(w, room->f32, room->u32);
+  if (!(w->mode & KEEPS_OTHER_IN)) flush_denormals(w, room, from.type);
+  if (from.type == TYPE_F16) widen_halves(w, room->f32, room->u32, 0);
   return room;
 }
 
@@ -131,7 +141,7 @@ static void scale_output(const Wave *w, const Instruction *in, Operand to, Lanes
   if (w->mode & (IEEE_MODE | (to.type == TYPE_F32 ? KEEPS_F32_OUT : KEEPS_OTHER_OUT)))
     unsupported(w, in, "an output scale in IEEE mode, or with denormals");
   float scale = in->options & MUL_2 ? 2 : in->options & MUL_4 ? 4 : 0.5f;
-  EACH_LANE(l) x->f32[l] = x->f32[l] * scale + 0.0f;
+  EACH_LANE(l) x->f32[l] = flushed(x->f32[l] * scale) + 0.0f;
 }
 
 static void write_mask(Wave *w, Operand to, const U32 *flags, U64 written) {
@@ -172,7 +182,7 @@ void modified_commit(Wave *w, const Instruction *in, Operand to, Lanes *x) {
   if (in->options & OUTPUT_SCALE) scale_output(w, in, to, x);
   if (to.flags & CLAMP) EACH_LANE(l) x->f32[l] = x->f32[l] > 0 ? MIN(x->f32[l], 1) : 0;
   if (to.type == TYPE_F16) narrow_to_halves(w, x);
-  if (flushes(w)) flush_denormals(w, x, to.type, KEEPS_F32_OUT, KEEPS_OTHER_OUT);
+  if (!(w->mode & KEEPS_OTHER_OUT)) flush_denormals(w, x, to.type);
   if (is_wide(to)) write_wide(w, to, x, written);
   else write_part(w, to, x->u32, written);
 }
