@@ -49,6 +49,7 @@ class Case:
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
     _: KW_ONLY
     overridden: tuple[str, ...] = ()  # the parameters that --set changed
+    backward: bool = False  # stands for the program of its gradients
     export_options: tuple[str, ...] = ()  # those that were given, as --weights=parameters
     tags: tuple[str, ...] = ()
     about: str = ""
@@ -64,6 +65,11 @@ class Case:
         return None
 
     @property
+    def options(self) -> tuple[str, ...]:
+        """The words that select this form of the case, which a result has as `export_options`."""
+        return (BACKWARD,) * self.backward + self.export_options
+
+    @property
     def names_backend(self) -> bool:
         """Whether the user chose the backend of `reference_cell`."""
         return False
@@ -72,9 +78,13 @@ class Case:
         """Builds the cell's bundle and returns its directory. Raises CellError on failure."""
         raise NotImplementedError
 
+    def rebuild(self, cell: "Cell", tools: BuildTools, codes: str) -> Path | None:
+        """Returns a bundle whose reference takes these `codes`, or None if that is the MLIR's."""
+        return None
+
     def bundle_key(self, cell: "Cell") -> tuple[object, ...]:
         """Returns a key that is equal for cells that share a bundle."""
-        program = self.file, self.function, canonical(self.params), self.export_options
+        program = self.file, self.function, canonical(self.params), self.options
         return *program, cell.variant, cell.seed
 
     def fingerprint(self) -> str | None:
@@ -121,14 +131,14 @@ class Cell:
 
     @property
     def name(self) -> str:
-        program = self.case.name + "(backward)" * (BACKWARD in self.case.export_options)
+        program = self.case.name + "(backward)" * self.case.backward
         return f"{program}[{self.backend}-{self.variant}]"
 
     @property
     def label(self) -> str:
         """The name, plus the details that distinguish it from other cells in the run."""
         details = [f"{name}={as_literal(self.case.params[name])}" for name in self.case.overridden]
-        details += [word for word in self.case.export_options if word != BACKWARD]
+        details += self.case.export_options
         others = {"seed": self.seed, "IREE": self.toolchain, "flags:": self.flag_trial}
         details += [f"{name} {value}" for name, value in others.items() if value]
         return self.name + f" ({', '.join(details)})" * bool(details)

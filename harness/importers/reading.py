@@ -11,6 +11,7 @@ import weakref
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +72,13 @@ def with_own_reference(
     return _TRIED.setdefault(tools, Once()).get(bundle.directory, first)
 
 
+def read_again(bundle: Bundle, name: str, codes: str, tools: BuildTools) -> Path:
+    """Returns a copy of the bundle, with a reference that takes these `codes`."""
+    lowered = str(bundle.directory / LOWERED_FILE) if bundle.read_from == LOWERED_FILE else ""
+    job = {"kind": "read", "bundle": str(bundle.directory), "name": name, "lowered": lowered}
+    return _read(job | {"reference": bundle.reference, "codes": codes}, tools)
+
+
 def _first_that_reads(
     bundle: Bundle, name: str, release: str | None, tools: BuildTools, model: str
 ) -> Path:
@@ -111,7 +119,8 @@ def _lower(bundle: Bundle, release: str | None, directory: Path) -> None:
 
 
 def _unread(bundle: Bundle, why: str, directory: Path, *, may_use_backend: bool) -> None:
-    details = {"has_yardstick": False, "reference": bundle.reference, "why_no_reference": why}
+    details: dict[str, Any] = {"has_yardstick": False, "reference": bundle.reference}
+    details["why_no_reference"] = why
     copy_of(bundle, directory, [], bundle.facts, may_use_backend=may_use_backend, **details)
 
 
