@@ -21,7 +21,8 @@ static inline void note(Wave *w, const Instruction *in, const Places *p, const U
   if (w->group->footprints && p->region && p->lanes) note_access(w, in, p, stored);
 }
 
-// The commonest access has four dwords a lane. Each 16 bytes of a host vector transpose four lanes.
+// Reads four dwords a lane, and keeps the two to four that were asked for. Each 16 bytes of a host
+// vector transpose four lanes.
 #if defined __AVX512F__
 #define QUAD_AT(lane) _mm_loadu_ps((const float *)place_of_lane(p, lane))
 static void gather_quads(const Wave *w, const Places *restrict p, U32 to[restrict][64]) {
@@ -38,8 +39,8 @@ static void gather_quads(const Wave *w, const Places *restrict p, U32 to[restric
     __m512 ef = _mm512_unpackhi_ps(q[0], q[1]), gh = _mm512_unpackhi_ps(q[2], q[3]);
     _mm512_storeu_ps(&to[0][l], _mm512_shuffle_ps(ab, cd, 0x44));
     _mm512_storeu_ps(&to[1][l], _mm512_shuffle_ps(ab, cd, 0xee));
-    _mm512_storeu_ps(&to[2][l], _mm512_shuffle_ps(ef, gh, 0x44));
-    _mm512_storeu_ps(&to[3][l], _mm512_shuffle_ps(ef, gh, 0xee));
+    if (p->size > 8) _mm512_storeu_ps(&to[2][l], _mm512_shuffle_ps(ef, gh, 0x44));
+    if (p->size > 12) _mm512_storeu_ps(&to[3][l], _mm512_shuffle_ps(ef, gh, 0xee));
   }
 }
 #else
@@ -52,13 +53,19 @@ static void gather_quads(const Wave *w, const Places *restrict p, U32 to[restric
     __m128 *rows = (__m128 *)q;
     _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
 #pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++) *(Quad *)&to[i][l] = q[i];
+    for (size_t i = 0; i < 4; i++)
+      if (4 * i < p->size) *(Quad *)&to[i][l] = q[i];
 #else
-    for (size_t i = 0; i < 4; i++) *(Quad *)&to[i][l] = (Quad){q[0][i], q[1][i], q[2][i], q[3][i]};
+    for (size_t i = 0; 4 * i < p->size; i++)
+      *(Quad *)&to[i][l] = (Quad){q[0][i], q[1][i], q[2][i], q[3][i]};
 #endif
   }
 }
 #endif
+
+static inline bool may_read_quads(const Places *p) {
+  return p->region && holds(p->region, p->base + p->high, 16);
+}
 
 // Reads for every lane, since one that takes no part has a valid place too.
 static void gather(const Wave *w, const Places *restrict p, U32 to[restrict][64]) {
@@ -70,7 +77,7 @@ static void gather(const Wave *w, const Places *restrict p, U32 to[restrict][64]
                                 : *place;
       EACH_HALF(first) for (size_t l = 0; l < 32; l++) to[i][first + l] = same;
     }
-  } else if (p->size == 16) {
+  } else if (p->size == 16 || (p->size > 4 && may_read_quads(p))) {
     gather_quads(w, p, to);
   } else if (p->size == 1) {
     EACH_LANE(l) to[0][l] = *place_of_lane(p, l);
