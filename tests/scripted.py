@@ -34,6 +34,7 @@ class Fault:
     error: float = 0.3  # RMS, and passed on to whatever reads the result
     when: Callable[[Program], bool] = lambda _: True
     diagnostic: str | None = None  # if given, compiling fails with it instead
+    seconds: float = 0.0  # compiling times out, at once, under any shorter limit
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class ScriptedToolchain(Toolchain):
             own = [fault for fault in faults if " = " in line and re.search(fault.operation, line)]
             if refusal := next((fault.diagnostic for fault in own if fault.diagnostic), None):
                 return Finished(1, f"error: {refusal}", 0.0, False)
+            if any(fault.seconds > timeout for fault in own):
+                return Finished(-9, "", timeout, True)
             inherited = [errors.get(value, 0.0) for value in values]
             if line.lstrip().startswith("return"):
                 leaving["results"] = inherited

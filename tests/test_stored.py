@@ -104,4 +104,4 @@ def test_a_hunt_of_format_1_resumes_with_all_that_it_had():
     with open_ledger(Path("hunt1"), Record(before["request"], "")) as ledger:
         assert len(ledger.record.new_findings) == 1
     after = json.loads(Path("hunt1/hunt.json").read_text())
-    assert after | {"seconds": 0} == before | {"seconds": 0}
+    assert {key: after[key] for key in before} | {"seconds": 0} == before | {"seconds": 0}

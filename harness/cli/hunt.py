@@ -16,9 +16,8 @@ from pathlib import Path
 from harness.cli import options
 from harness.cli.reduce import add_bisection_options
 from harness.core import extras
-from harness.core.cell import Settings
 from harness.core.errors import UsageError
-from harness.hunt.hunt import Plan, checked_anything, hunt
+from harness.hunt.hunt import Plan, hunt, why_unchecked
 from harness.hunt.investigation import Dating, Observer
 from harness.hunt.ledger import FINDINGS, RECORD, Ledger, Record
 from harness.hunt.sources import OPINFO, SOURCES, chosen_sources
@@ -28,7 +27,6 @@ from harness.runs import store
 from harness.runs.request import Request, make_request
 from harness.system import host
 
-_TIMEOUT = 30.0  # the programs are small, and reducing a hang takes the limit many times
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -64,7 +62,9 @@ def main(arguments: argparse.Namespace) -> int:
         again = host.quote(["--out", str(directory), "--resume"])
         raise KeyboardInterrupt(f"To go on, run the same command with {again}") from None
     print(*map(one_line, _summary(record, directory)), sep="\n")
-    return 0 if checked_anything(record) else 1
+    if why := why_unchecked(record, compile_only=request.compile_only):
+        print(why)
+    return int(why is not None)
 
 
 def _request(arguments: argparse.Namespace) -> Request:
@@ -80,8 +80,6 @@ def _request(arguments: argparse.Namespace) -> Request:
     if request.resume and not request.out:
         raise UsageError("--resume needs --out, with the directory of the hunt to go on with.")
     check_oldest(arguments.old)
-    if arguments.timeout is None and request.timeout == Settings.timeout:
-        request = replace(request, timeout=_TIMEOUT)
     default = Path(store.REPORTS, datetime.now().strftime("hunt-%Y%m%d-%H%M%S"))
     return replace(request, out=request.out or str(default))
 
@@ -91,10 +89,10 @@ def _say(line: str) -> None:
 
 
 def _counts(record: Record) -> str:
-    new, cells = len(record.new_findings), sum(record.cells.values())
+    new = len(record.new_findings)
     return (
-        f"{counted(record.programs, 'program')} in {counted(cells, 'cell')}, "
-        f"{counted(new, 'new finding')}, {counted(len(record.findings) - new, 'known fault')}"
+        f"{counted(record.programs, 'program')}, {counted(new, 'new finding')}, "
+        f"{counted(len(record.findings) - new, 'known fault')}"
     )
 
 
@@ -118,4 +116,9 @@ def _summary(record: Record, directory: Path) -> Iterator[str]:
         yield f"Set aside, with examples in {directory / RECORD}: {listed}"
     statuses = collections.Counter(record.cells).most_common()
     yield f"Cells: {', '.join(f'{count:,} {status}' for status, count in statuses) or 'none'}"
+    if stand_ins := [f"{b} ({on})" for b, on in record.executed_on.items() if on != "hardware"]:
+        yield f"Not executed on hardware: {', '.join(stand_ins)}"
+    for backend, example in record.only_compiled.items():
+        programs = counted(example.count, "program")
+        yield f"Only compiled, with no number checked: {programs} for {backend}. {example.cause}"
     yield f"In {record.seconds / 60:.1f} minutes: {_counts(record)}. See {directory / FINDINGS}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from harness.bisect.fault import unlowered_operation
 from harness.core.graph import only_moves
@@ -11,6 +12,7 @@ from harness.hunt.ledger import Aside
 
 # The other causes describe the pattern of the wrong elements, which varies with the shapes.
 _LASTING_CAUSES = ("accumulation", "overflow", "structure")
+_ATEN = re.compile(r"torch\.aten\.(\w+)")
 _TYPES = re.compile(r"!?[\w.]+<[^' ]*>|\b(?:[N?]x)*(?:b?f|[su]?i)\d+\b|\[[N?, -]*\]")
 
 
@@ -43,11 +45,22 @@ def group_by_operations(result: Result, operations: Sequence[str]) -> str:
         return "wrong when updated in place"
     names = sorted({short_name(op) for op in operations if not only_moves(op)})
     names = names or sorted(set(map(short_name, operations)))
-    how = result.signature
-    if result.status is Status.MISMATCH:
-        how = "not finite" if Symptom.NOT_FINITE in result.symptoms else "wrong"
-        how = result.cause_kind if result.cause_kind in _LASTING_CAUSES else how
-    return f"{', '.join(names)}: {how}"
+    return f"{', '.join(names)}: {_kind_of(result)}"
+
+
+def could_be_in(group: str, needed: Sequence[str], result: Result, program: Path) -> bool:
+    """Whether the failure is of the group's kind, and its program has the operations `needed`."""
+    has = {name.strip("_") for name in _ATEN.findall(program.read_text("utf-8"))}
+    as_if = group_by_operations(result, [f"aten.{name}" for name in needed])
+    return as_if == group and has.issuperset(needed)
+
+
+def _kind_of(result: Result) -> str | None:
+    if result.status is not Status.MISMATCH:
+        return result.signature
+    if result.cause_kind in _LASTING_CAUSES:
+        return result.cause_kind
+    return "not finite" if Symptom.NOT_FINITE in result.symptoms else "wrong"
 
 
 def short_name(operation: str) -> str:

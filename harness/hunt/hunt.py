@@ -1,7 +1,8 @@
-"""The loop of a hunt: evaluates a batch where `run` would, then follows up each failure."""
+"""The loop of a hunt: evaluates programs where `run` would, and follows up each failure."""
 
 import contextlib
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -11,24 +12,21 @@ from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.core.result import Result
 from harness.core.status import Status
+from harness.hunt import limits
 from harness.hunt.investigation import Dating, Investigator, Observer
-from harness.hunt.ledger import Ledger, Record, check_directory, open_ledger
-from harness.hunt.sources import BLOCK, Sources
+from harness.hunt.ledger import Aside, Ledger, Record, check_directory, open_ledger
+from harness.hunt.sources import Sources
 from harness.known_faults.listing import known_faults
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import planning, runner
 from harness.runs.request import Request
-from harness.runs.scheduling import in_parallel
 from harness.runs.shards import Shard
 from harness.runs.store import cell_key
 from harness.system import host
 from harness.system.cache import key_of
 
 _PROGRAMS = "programs"
-_PROGRAMS_PER_JOB = 4
-# When time is up, the failures at hand are still reduced in full for this long.
-GRACE_SECONDS = 60
-_Evaluated = dict[int, list[tuple[Cell, Result]]]  # by the program's number
+_LEAST_BATCH, _PROGRAMS_PER_JOB = 48, 4  # cores idle at the end of each batch
 
 
 @dataclass(frozen=True)
@@ -60,19 +58,28 @@ def hunt(request: Request, plan: Plan, command: Sequence[str], observer: Observe
     width = sum(worker["threads"] for worker in workers) or planning.job_count(request)
     fresh = Record(identity, host.quote([word for word in command if word != "--resume"]))
     with open_ledger(directory, fresh) as ledger:
-        search = _Hunt(request, plan, ledger, sources, observer)
+        search = _Hunt(request, plan, ledger, sources, templates, observer)
         while not search.is_done and (numbers := search.next_programs(shard, width)):
-            search.follow_up(search.evaluate(numbers, templates))
+            search.work_through(numbers)
         with ledger.changing() as record:
             return record
 
 
 class _Hunt:
     def __init__(
-        self, request: Request, plan: Plan, ledger: Ledger, sources: Sources, observer: Observer
+        self,
+        request: Request,
+        plan: Plan,
+        ledger: Ledger,
+        sources: Sources,
+        templates: Sequence[Cell],
+        observer: Observer,
     ) -> None:
         self._request, self._plan, self._ledger = request, plan, ledger
-        self._sources, self._observer = sources, observer
+        self._sources, self._templates, self._observer = sources, templates, observer
+        # Failures are followed up on this machine, since each probe depends on the one before.
+        self._turns = threading.Semaphore(planning.job_count(request))
+        self._followed: set[int] = set()
 
     @property
     def _seconds_left(self) -> float:
@@ -86,104 +93,90 @@ class _Hunt:
     def is_done(self) -> bool:
         return self._seconds_left <= 0 or self._has_enough
 
+    def _is_over(self) -> bool:
+        return self._seconds_left < -limits.GRACE_SECONDS
+
     def next_programs(self, shard: Shard, width: int) -> list[int]:
         with self._ledger.changing() as record:
             end = self._plan.programs
             later = itertools.count(record.next) if end is None else range(record.next, end)
             own = (n for n in later if n % shard.count == shard.index - 1 and n not in record.done)
-            numbers = list(itertools.islice(own, max(BLOCK, _PROGRAMS_PER_JOB * width)))
+            numbers = list(itertools.islice(own, max(_LEAST_BATCH, _PROGRAMS_PER_JOB * width)))
             record.next = numbers[0] if numbers else record.next
             record.done = [number for number in record.done if number >= record.next]
         return numbers
 
-    def evaluate(self, numbers: Sequence[int], templates: Sequence[Cell]) -> _Evaluated:
-        """Returns the programs whose cells all finished in time, and of which any failed."""
-        with runner.open_machines(self._request) as machines:
-            planned = dict(self._planned(numbers, templates, machines.evaluator))
-            number_of = {cell_key(cell): n for n, cells in planned.items() for cell in cells}
-            # A program's own cells are the peers that its mismatch is compared with.
-            reporters = {n: machines.reporter(cells, Baseline()) for n, cells in planned.items()}
-            results: _Evaluated = {number: [] for number in planned}
-            failing: _Evaluated = {}
-            finishing = machines.each(
-                [cell for cells in planned.values() for cell in cells],
-                lambda cell: reporters[number_of[cell_key(cell)]](cell).result,
+    def work_through(self, numbers: Sequence[int]) -> None:
+        with runner.open_machines(self._request) as machines, self._here(machines) as here:
+            planned = dict(self._planned(numbers, machines.evaluator))
+            number_of = {cell_key(cell): number for number, cell in planned.items()}
+            backends, dating = planning.backends_of(self._request), self._plan.dating
+            investigator = Investigator(
+                self._ledger, here, backends, dating, self._is_over, self._observer
             )
-            with contextlib.closing(finishing):
-                for cell, result in finishing:
-                    own = results[number := number_of[cell_key(cell)]]
-                    own.append((cell, result))
-                    if len(own) == len(planned[number]):
-                        if any(_has_failed(result) for _, result in own):
-                            failing[number] = sorted(own, key=lambda p: planned[number].index(p[0]))
-                        else:
-                            self._close(number, own, keeps_file=False)
-                    self._observer.advance(self._ledger)
-                    if self._seconds_left <= 0:
-                        break
-        return dict(sorted(failing.items()))
 
-    def _planned(
-        self, numbers: Sequence[int], templates: Sequence[Cell], evaluator: Evaluator
-    ) -> Iterator[tuple[int, list[Cell]]]:
-        seen = set()
-        for number in numbers:
-            own = [self._sources.with_flags(t, number // BLOCK, evaluator) for t in templates]
-            cells = planning.cells_of(self._sources.cases(number, evaluator.builder), own)
-            if cell_key(cells[0]) in seen:  # a case with little to change was drawn twice
-                self._close(number, [], keeps_file=False)
-            else:
-                seen.add(cell_key(cells[0]))
-                yield number, cells
+            def work(cell: Cell) -> None:
+                if not self.is_done:
+                    self._examine(number_of[cell_key(cell)], cell, machines, investigator)
 
-    def follow_up(self, failing: _Evaluated) -> None:
-        """Investigates on this machine, since each probe depends on the one before."""
-
-        def is_over() -> bool:
-            return self._seconds_left < -GRACE_SECONDS
-
-        def investigate(first: Cell) -> None:
-            if not self._has_enough:
-                own = failing[number := number_of[cell_key(first)]]
-                reasons = [investigator.investigate(*pair) for pair in _distinct_failures(own)]
-                self._close(number, own, keeps_file=any(reasons))
-
-        number_of = {cell_key(own[0][0]): number for number, own in failing.items()}
-        request, firsts = (
-            replace(self._request, scheduler=None),
-            [o[0][0] for o in failing.values()],
-        )
-        with planning.open_evaluator(request) as evaluator:
-            dating, observer = self._plan.dating, self._observer
-            investigator = Investigator(self._ledger, evaluator, dating, is_over, observer)
-            finishing = in_parallel(firsts, investigate, evaluator, planning.job_count(request))
-            with contextlib.closing(finishing):
+            with contextlib.closing(machines.each([*planned.values()], work)) as finishing:
                 for _ in finishing:
                     self._observer.advance(self._ledger)
+                    if self.is_done and not self._followed:
+                        break
 
-    def _close(self, number: int, own: list[tuple[Cell, Result]], *, keeps_file: bool) -> None:
+    def _here(self, machines: runner.Machines) -> contextlib.AbstractContextManager[Evaluator]:
+        if self._request.scheduler is None:
+            return contextlib.nullcontext(machines.evaluator)
+        return planning.open_evaluator(replace(self._request, scheduler=None))
+
+    def _planned(self, numbers: Sequence[int], evaluator: Evaluator) -> Iterator[tuple[int, Cell]]:
+        seen = set()
+        for number in numbers:
+            cell = self._sources.cell(number, self._templates, evaluator)
+            if cell_key(cell) in seen:  # a case with little to change was drawn twice
+                self._close(number, None, keeps_file=False)
+            else:
+                seen.add(cell_key(cell))
+                yield number, limits.hurried(cell)
+
+    def _examine(
+        self, number: int, cell: Cell, machines: runner.Machines, investigator: Investigator
+    ) -> None:
+        """Closes the program, unless the hunt ends before its failure has had a turn."""
+        report, cell = machines.reporter([cell], Baseline()), limits.unhurried(cell)
+        result = report(limits.hurried(cell)).result
+        if limits.was_hurried(result, machines.evaluator.settings):
+            if investigator.has_a_hang_like(result):
+                investigator.set_aside(Aside.SLOW, result)
+                self._close(number, result, keeps_file=True)
+                return
+            result = report(cell).result
+        if not (result.status.failed or result.is_machine_fault):
+            self._close(number, result, keeps_file=False)
+            return
+        with self._turns:
+            self._followed.add(number)  # first, or the batch could end between these two lines
+            if not self.is_done:
+                reason = investigator.investigate(cell, result)
+                self._close(number, result, keeps_file=reason is not None)
+            self._followed.remove(number)
+
+    def _close(self, number: int, result: Result | None, *, keeps_file: bool) -> None:
         with self._ledger.changing() as record:
             record.done.append(number)
-            record.programs += bool(own)
-            for _, result in own:
-                record.cells[result.status] = record.cells.get(result.status, 0) + 1
+            if result:
+                record.count(result)
         if not keeps_file:
             self._sources.forget(number)
 
 
-def _has_failed(result: Result) -> bool:
-    return result.status.failed or result.is_machine_fault
-
-
-def _distinct_failures(own: list[tuple[Cell, Result]]) -> list[tuple[Cell, Result]]:
-    """Returns the first of a program's cells to fail in each way on each backend."""
-    first: dict[object, tuple[Cell, Result]] = {}
-    for cell, result in own:
-        if _has_failed(result):
-            first.setdefault((cell.backend, result.signature, result.cause_kind), (cell, result))
-    return list(first.values())
-
-
-def checked_anything(record: Record) -> bool:
-    unchecked = (Status.UNSUPPORTED, Status.CASE_ERROR, Status.EXPORT_ERROR)
-    return any(status not in unchecked for status in record.cells)
+def why_unchecked(record: Record, *, compile_only: bool) -> str | None:
+    """Returns why the hunt as a whole says nothing on what it was asked, if so."""
+    unbuilt = (Status.UNSUPPORTED, Status.CASE_ERROR, Status.EXPORT_ERROR)
+    if all(status in unbuilt for status in record.cells):
+        return "No program reached the compiler."
+    was_judged = Status.PASS in record.cells or Status.MISMATCH in record.cells
+    if Status.COMPILED in record.cells and not was_judged and not compile_only:
+        return "No number was checked. To hunt in the compiler alone, add --compile-only."
+    return None

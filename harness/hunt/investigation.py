@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,8 @@ from harness.bisect.reducing.trials import loosened
 from harness.core.cell import Cell
 from harness.core.errors import UsageError
 from harness.core.result import KnownFault, Result
-from harness.hunt import grouping
+from harness.core.status import Status
+from harness.hunt import grouping, limits
 from harness.hunt.ledger import Aside, Example, Finding, Ledger
 from harness.known_faults.listing import known_faults
 from harness.known_faults.matching import matching
@@ -49,12 +51,13 @@ class Investigator:
         self,
         ledger: Ledger,
         evaluator: Evaluator,
+        backends: Sequence[str],
         dating: Dating,
         is_over: Callable[[], bool],
         observer: Observer,
     ) -> None:
         self._ledger, self._evaluator, self._dating = ledger, evaluator, dating
-        self._is_over, self._observer = is_over, observer
+        self._backends, self._is_over, self._observer = backends, is_over, observer
         self._locks: dict[str, threading.Lock] = {}
 
     def investigate(self, cell: Cell, result: Result) -> Aside | None:
@@ -64,6 +67,8 @@ class Investigator:
             self._follow(cell, result, Prober(self._evaluator, 1, self._note_progress))
         except _SetAside as aside:
             reason, result = aside.reason, replace(aside.result, reproduce=result.reproduce)
+        except limits.TooSlow:
+            reason = Aside.SLOW
         except NoAnswer as why_not:
             reason, result = Aside.UNCONFIRMED, replace(result, cause=str(why_not))
         except MachineFault as fault:
@@ -76,12 +81,19 @@ class Investigator:
             self._observer.say(f"{cell.case.name}: {cause}")
         else:
             return None
+        self.set_aside(reason, result)
+        return reason
+
+    def set_aside(self, reason: Aside, result: Result) -> None:
         what = result.operation if reason is Aside.UNIMPLEMENTED else None
         with self._ledger.changing() as record:
             examples = record.set_aside.setdefault(reason, {})
             new = Example(result.cause, result.reproduce)
             examples.setdefault(what or result.signature or "", new).count += 1
-        return reason
+
+    def has_a_hang_like(self, result: Result) -> bool:
+        group = grouping.group_by_message(result)
+        return any(finding.group == group for finding in self._ledger.record.findings)
 
     def _note_progress(self, _line: str) -> None:
         self._observer.advance(self._ledger)
@@ -91,11 +103,20 @@ class Investigator:
         group = grouping.group_by_message(result)
         known = _name_of(result.known_faults) if group else None
         with self._lock_of(known or group or cell.label):
-            if group and self._is_counted(cell, group, known):
+            if self._is_counted(cell, group, known) if group else self._is_explained(cell, result):
                 return
+            # Each probe of a hang takes the whole limit. The small case gets the full one again.
+            cell = limits.hurried(cell) if result.status is Status.TIMEOUT else cell
             if Fault(result).seen_in(again := prober.results([cell])[0]) is not Seen.PRESENT:
                 raise NoAnswer(f"It gave {result.status}, and then on this machine {again.status}.")
-            with reducing(cell, Fault(result), prober, self._is_over) as reducer:
+            deadline = time.monotonic() + limits.SECONDS_TO_REDUCE
+
+            def is_over() -> bool:
+                return self._is_over() or time.monotonic() > deadline
+
+            own = limits.ReducingProber(self._evaluator, again, prober.say)
+            with reducing(cell, Fault(result), own, is_over) as reducer:
+                own.lift()
                 if group:
                     self._add(group, known, reducer, cell, prober)
                     return
@@ -123,18 +144,39 @@ class Investigator:
             # What does not fit a known fault may be a new one, though of the same operation.
             is_open = finding.group == group and (finding.is_reduced or not finding.known)
             if finding.known == known if known else is_open and is_same(finding):
-                with self._ledger.changing():
-                    finding.count += 1
-                    finding.backends += [cell.backend] * (cell.backend not in finding.backends)
+                self._count(cell, finding)
                 return True
         return False
+
+    def _is_explained(self, cell: Cell, result: Result) -> bool:
+        """Counts the cell with no search, if it has a finding's operations and fails like it.
+
+        A new fault that this hides will show in a program without those operations.
+        """
+        program, fits = self._evaluator.bundle(cell).program, {f.name for f in result.known_faults}
+        for finding in list(self._ledger.record.findings):
+            if (
+                cell.backend in finding.backends
+                and (finding.known in fits if finding.known else finding.is_reduced and not fits)
+                and grouping.could_be_in(finding.group, finding.ops, result, program)
+            ):
+                self._count(cell, finding)
+                return True
+        return False
+
+    def _count(self, cell: Cell, finding: Finding) -> None:
+        with self._ledger.changing():
+            finding.count += 1
+            finding.backends += [cell.backend] * (cell.backend not in finding.backends)
 
     def _add(
         self, group: str, known: str | None, reducer: Reducer, cell: Cell, prober: Prober
     ) -> None:
         if not known:
             self._observer.say(f"reducing {cell.case.name} on {cell.backend}: {group}")
-        reduced = reducer.so_far() if known else reducer.finish()
+        is_hang = reducer.so_far().result.status is Status.TIMEOUT  # a smaller one is only slow
+        reduced = reducer.so_far() if known or is_hang else reducer.finish()
+        reduced = replace(reduced, cell=limits.unhurried(reduced.cell))
         ops = list(map(grouping.short_name, reduced.draft.operations))
         name = known or f"{'-'.join(ops[-2:])}-{key_of(group, cell.backend)[:6]}"
         place = f"{'known' if known else 'findings'}/{name}"
@@ -147,6 +189,7 @@ class Investigator:
             raise
         known = known or _name_of(result.known_faults)
         date = _date_of(known) if known else self._dated(written, prober)
+        others = [] if known or is_hang else self._others_that_share(written, prober)
         found = [*reduced.found, *writing.sentences_of(date)]
         finding = Finding(
             file=f"{place}/{written.file.name}",
@@ -158,7 +201,7 @@ class Investigator:
             known=known,
             cause=result.cause,
             ops=ops,
-            backends=[cell.backend],
+            backends=[cell.backend, *others],
             program=cell.label,
             is_reduced=reduced.is_complete,
             reproduced=None if known else writing.add_reproducer(written, prober, found),
@@ -168,8 +211,14 @@ class Investigator:
             record.findings.append(finding)
         self._observer.say(f"met {known}" if known else f"found {finding.file}: {result.cause}")
 
+    def _others_that_share(self, written: writing.Written, prober: Prober) -> list[str]:
+        cell, result = limits.hurried(written.cell), written.outcome.result
+        others = [name for name in self._backends if name != cell.backend and not self._is_over()]
+        return [name for name in others if _fails_on(name, cell, result, prober)]
+
     def _dated(self, written: writing.Written, prober: Prober) -> Answer:
-        if not self._dating.is_wanted or self._is_over():
+        is_hang = written.outcome.result.status is Status.TIMEOUT
+        if not self._dating.is_wanted or is_hang or self._is_over():
             return Answer("", found=False)
         if not (date := writing.dated(written, prober, self._dating.oldest)).found:
             self._observer.say(f"not dated: {date.headline}")
@@ -193,7 +242,10 @@ def _date_of(name: str) -> Answer:
 
 def _shares(small: Reduced, prober: Prober, finding: Finding) -> bool:
     """Two backends can get one operation wrong for different reasons, so this tries both."""
-    if small.cell.backend in finding.backends:
-        return True
-    there = prober.results([replace(small.cell, backend=finding.backends[0])])[0]
-    return loosened(small.result).seen_in(there) is Seen.PRESENT
+    is_there = small.cell.backend in finding.backends
+    return is_there or _fails_on(finding.backends[0], small.cell, small.result, prober)
+
+
+def _fails_on(backend: str, cell: Cell, result: Result, prober: Prober) -> bool:
+    there = prober.results([replace(cell, backend=backend)], can_skip=True)[0]
+    return loosened(result).seen_in(there) is Seen.PRESENT

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from harness.core.errors import UsageError
+from harness.core.result import Result
 from harness.core.status import Status
 from harness.runs import store
 from harness.system import locks
@@ -28,6 +29,7 @@ class Aside(StrEnum):
     UNIMPLEMENTED = "unimplemented"
     INVALID = "invalid"  # PyTorch refuses the program, or cannot export it
     INCONCLUSIVE = "inconclusive"
+    SLOW = "slow"  # it looks like a hang that was found already, or took too long to search
     EXPORT = "export"  # the exported graph is wrong already
     UNCONFIRMED = "unconfirmed"  # it did not repeat here, or not as a file of its own
     MACHINE = "machine"
@@ -72,6 +74,17 @@ class Record:
     done: list[int] = field(default_factory=list)  # and so are these
     findings: list[Finding] = field(default_factory=list)
     set_aside: dict[Aside, dict[str, Example]] = field(default_factory=dict)
+    executed_on: dict[str, str] = field(default_factory=dict)  # by backend
+    only_compiled: dict[str, Example] = field(default_factory=dict)  # by backend
+
+    def count(self, result: Result) -> None:
+        self.programs += 1
+        self.cells[result.status] = self.cells.get(result.status, 0) + 1
+        if result.executed_on:
+            self.executed_on[result.backend] = result.executed_on
+        elif result.status is Status.COMPILED:
+            example = Example(result.cause, result.reproduce)
+            self.only_compiled.setdefault(result.backend, example).count += 1
 
     @property
     def new_findings(self) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""The programs of a hunt. The seed and a program's number decide it, and the flags that it gets."""
+"""The programs of a hunt. The seed and a program's number decide it, its cell and its flags."""
 
 import json
 import math
@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from harness.backends.registry import parse_backend
 from harness.core import extras
 from harness.core.cell import Case, Cell
 from harness.core.errors import CellError, UsageError
@@ -19,13 +20,13 @@ from harness.hunt.graphs import graph_source
 from harness.hunt.tensors import LARGE, SMALL, TILES
 from harness.iree.spellings import flag_name, respell
 from harness.pipeline.evaluator import Evaluator
-from harness.runs import selection, store
+from harness.runs import planning, selection, store
 from harness.runs.presets import all_presets, candidate_fix_flags, preset_flags
 from harness.runs.request import Request
 
 GRAPHS, OPINFO, CATALOGUE = SOURCES = ("graphs", "opinfo", "catalogue")
 # This many programs in a row share their flags, since each new set is tried out first.
-BLOCK = 12
+_BLOCK = 24
 _HEAD = '''"""Written by `numerics hunt`."""
 
 import torch
@@ -71,6 +72,17 @@ class Sources:
         self._seed, self._request, self._directory = seed, request, directory
         self._samples: dict[int, list[tuple[str, str]]] = {}
         self._families = _families(request, builder) if CATALOGUE in names else []
+
+    def cell(self, number: int, templates: Sequence[Cell], evaluator: Evaluator) -> Cell:
+        """Returns one of the program's cells. Most faults show in several, so more programs find
+        more than more cells do. A backend with two chips gets no more than one with none.
+        """
+        by_backend: dict[str, list[Cell]] = {}
+        for cell in planning.cells_of(self.cases(number, evaluator.builder), templates):
+            by_backend.setdefault(parse_backend(cell.backend)[0].name, []).append(cell)
+        rng = _rng(self._seed, "cell", number)
+        cell = rng.choice(rng.choice(list(by_backend.values())))
+        return self.with_flags(cell, number // _BLOCK, evaluator)
 
     def cases(self, number: int, builder: Builder) -> list[Case]:
         """Returns the program, once for each choice of export options."""

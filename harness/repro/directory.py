@@ -77,13 +77,14 @@ def write_repro(
     env = {**(device.env if device else {}), "PATH": path}
     env["DEVICE"] = device.uri if device and device.executed_on == "hardware" else ""
     before = set(directory.iterdir())
-    tried = processes.run(
-        ["sh", "repro.sh"], timeout=evaluator.settings.timeout, env=env, cwd=directory
-    )
+    # The script compiles and runs under one limit, so a case's own is for a hang alone.
+    is_hang = result.status is Status.TIMEOUT
+    settings = evaluator.settings.for_case(cell.case) if is_hang else evaluator.settings
+    tried = processes.run(["sh", "repro.sh"], timeout=settings.timeout, env=env, cwd=directory)
     has_compiled = (module := directory / "module.vmfb").is_file() and module.stat().st_size > 0
     for made in set(directory.iterdir()) - before:
         made.unlink() if made.is_file() else shutil.rmtree(made)
-    fails = tried.timed_out if result.status is Status.TIMEOUT else tried.returncode == REPRODUCED
+    fails = tried.timed_out if is_hang else tried.returncode == REPRODUCED
     return fails and has_compiled == (result.executed_on is not None)
 
 

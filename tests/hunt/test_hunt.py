@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from harness.core import extras
 from harness.core.cell import NO_CASE, Cell
 from harness.core.result import KnownFault, Result
 from harness.core.status import FailureKind, Stage, Status
-from harness.hunt import grouping, investigation
+from harness.hunt import grouping, investigation, limits
 from harness.hunt.ledger import Aside
 from harness.hunt.sources import Sources, generated
 from harness.known_faults.listing import VARIABLE
@@ -73,7 +74,7 @@ def test_a_fault_is_found_reduced_dated_and_grouped_across_an_interruption(
     assert "x = torch.ones([1, 1" in Path("out", found["file"]).read_text()
     again = numerics.run(Path("out", found["file"]), *found["options"], backend=None, variant=None)
     assert again.result["status"] == "mismatch"
-    assert "2 programs in 2 cells, 1 new finding" in numerics(*words, "--resume").out
+    assert "2 programs, 1 new finding" in numerics(*words, "--resume").out
 
 
 def test_a_shard_names_the_known_fault_that_it_meets_in_the_real_tools(
@@ -89,7 +90,64 @@ def test_a_shard_names_the_known_fault_that_it_meets_in_the_real_tools(
     assert (found["known"], found["since"], found["may_be_older"]) == ("no_conv", "3.2.0", True)
     assert found["program"].startswith("graph_1[")
     assert Path("out", found["file"]).is_file()
-    assert "1 program in 1 cell, 0 new findings, 1 known fault" in answer.out
+    assert "1 program, 0 new findings, 1 known fault" in answer.out
+
+
+@pytest.mark.parametrize(
+    ("seconds", "cells", "found", "aside"),
+    [(10, {"pass": 2}, [], []), (99, {"timeout": 2}, [("timeout", 1)], ["slow"])],
+)
+def test_a_slow_program_gets_the_full_limit_unless_a_hang_is_known(
+    numerics, scripted, words, seconds, cells, found, aside
+):
+    scripted(Fault("aten.conv2d", 0.0, seconds=seconds))
+    numerics(*words, "--programs=2", "--jobs=1")
+    record = read("out/hunt.json")
+    assert (record["cells"], [*record["set_aside"]]) == (cells, aside)
+    assert [(each["status"], each["operations"]) for each in record["findings"]] == found
+
+
+def test_a_search_that_takes_too_long_is_set_aside_with_its_program(
+    numerics, scripted, monkeypatch, words
+):
+    scripted(Fault("aten.conv2d", 3.0))
+    monkeypatch.setattr(limits, "_SECONDS_TO_SEARCH", -1)
+    assert "hunt.json: 1 slow" in numerics(*words, "--programs=1").out
+    assert Path("out/programs/0_graph.py").is_file()
+
+
+@pytest.mark.parametrize(("more", "status"), [([], 1), (["--compile-only"], 0)])
+def test_what_was_only_compiled_is_not_passed_off_as_judged(
+    numerics, scripted, words, more, status
+):
+    words = [word.replace("llvm-cpu", "cuda:sm_61") for word in words]
+    answer = numerics(*words, "--programs=1", *more)
+    assert "with no number checked: 1 program for cuda:sm_61" in answer.out
+    assert (answer.status, "No number was checked" in answer.out) == (status, bool(status))
+
+
+def test_programs_are_dealt_evenly_among_backends_however_many_chips_they_have(scripted, tmp_path):
+    backends = ("llvm-cpu", "rocm:gfx942", "rocm:gfx1100")
+    templates = [Cell(NO_CASE, variant, name) for name in backends for variant in ("f16", "f32")]
+    with planning.open_evaluator(Request()) as evaluator:
+        sources = Sources(["graphs"], 0, Request(), tmp_path, evaluator.builder)
+        sources.with_flags = lambda cell, *_: cell
+        cells = [sources.cell(number, templates, evaluator) for number in range(200)]
+    assert len({(cell.backend, cell.variant) for cell in cells}) == len(templates)
+    assert 85 < sum(cell.backend == "llvm-cpu" for cell in cells) < 115
+
+
+def test_a_failure_is_only_taken_for_a_finding_of_its_kind_whose_operations_it_has(tmp_path):
+    (program := tmp_path / "program.mlir").write_text("torch.aten.mm %a\ntorch.aten._softmax %b")
+    wrong = failure(Status.MISMATCH, "too large", Stage.JUDGE)
+
+    def could_be_in(ops, result):
+        group = grouping.group_by_operations(wrong, [f"aten.{name}.default" for name in ops])
+        return grouping.could_be_in(group, ops, result, program)
+
+    assert could_be_in(["softmax", "mm"], wrong)
+    assert not could_be_in(["mm", "sum"], wrong)
+    assert not could_be_in(["mm"], replace(wrong, cause_kind="overflow"))
 
 
 @pytest.mark.parametrize(
