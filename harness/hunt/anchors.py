@@ -3,11 +3,8 @@
 import math
 from collections.abc import Callable
 
-from harness.hunt.tensors import Builder, Shape, Tensor, with_size
+from harness.hunt.tensors import MAGNITUDES, Builder, Shape, Tensor, with_size
 from harness.hunt.views import POINTWISE, operand
-
-# Large values overflow sums, and small ones meet epsilons.
-_MAGNITUDES = (1, 1, 1, 1, 8, 300, 1e-3)
 
 
 def _rows(b: Builder) -> Shape:
@@ -76,7 +73,7 @@ def _attention(b: Builder) -> Tensor:
 
 def _indices(b: Builder, count: int, limit: int, *, may_be_negative: bool) -> Tensor:
     """Returns distinct indices, so that the order of writes does not matter."""
-    shift = f" - {limit}" * (may_be_negative and b.chance(0.2))
+    shift = f" - {limit}" * (may_be_negative and b.chance(0.3))
     return b.given(f"torch.randperm({limit})[:{count}]{shift}", (count,))
 
 
@@ -151,7 +148,7 @@ def reduced(b: Builder, x: Tensor) -> Tensor:
 
 
 def _norm(b: Builder) -> Tensor:
-    return normalized(b, operand(b, _rows(b), b.rng.choice(_MAGNITUDES)))
+    return normalized(b, operand(b, _rows(b), b.rng.choice(MAGNITUDES)))
 
 
 def _reduction(b: Builder) -> Tensor:
@@ -159,11 +156,11 @@ def _reduction(b: Builder) -> Tensor:
 
 
 def _pointwise(b: Builder) -> Tensor:
-    x = operand(b, _rows(b), b.rng.choice(_MAGNITUDES), depth=3)
+    x = operand(b, _rows(b), b.rng.choice(MAGNITUDES), depth=3)
     return b.let(b.rng.choice(POINTWISE).format(x), x.shape)
 
 
 ANCHORS: tuple[Callable[[Builder], Tensor], ...] = (
-    *(_matmul, _conv, _attention, _scatter) * 2,
-    *(_gather, _pool, _norm, _reduction, _pointwise),
+    *(_matmul, _conv, _attention, _scatter, _norm) * 2,
+    *(_gather, _pool, _reduction, _pointwise),
 )

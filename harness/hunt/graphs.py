@@ -8,10 +8,11 @@ from harness.hunt.tensors import Builder, Tensor, with_size
 from harness.hunt.views import POINTWISE, operand
 
 
-def graph_source(name: str, rng: random.Random) -> str:
-    b = Builder(rng)
+def graph_source(name: str, rng: random.Random, *, is_bare: bool = False) -> str:
+    """A bare program is the large operation alone, with its ending."""
+    b = Builder(rng, is_bare=is_bare)
     results = [rng.choice(ANCHORS)(b)]
-    for _ in range(rng.choice((0, 1, 1, 2, 2, 3))):
+    for _ in range(0 if is_bare else rng.choice((0, 1, 1, 2, 2, 3))):
         results.append(_follower(b, results[-1], results[:-1]))
     # A second reader changes what can be fused.
     others = [rng.choice(results[:-1])] if results[:-1] and b.chance(0.2) else []

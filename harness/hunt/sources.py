@@ -17,7 +17,7 @@ from harness.frontend.builder import Builder
 from harness.frontend.cases import PythonCase
 from harness.frontend.sweep import parse_assignments
 from harness.hunt.graphs import graph_source
-from harness.hunt.tensors import LARGE, SMALL, TILES
+from harness.hunt.tensors import LARGE, MAGNITUDES, SMALL, TILES
 from harness.iree.spellings import flag_name, respell
 from harness.pipeline.evaluator import Evaluator
 from harness.runs import planning, selection, store
@@ -27,6 +27,7 @@ from harness.runs.request import Request
 GRAPHS, OPINFO, CATALOGUE = SOURCES = ("graphs", "opinfo", "catalogue")
 # This many programs in a row share their flags, since each new set is tried out first.
 _BLOCK = 24
+_FIRST_BARE, _LEAST_BARE, _BARE_HALVES_AFTER = 0.8, 0.2, 250  # shares of graphs; programs
 _HEAD = '''"""Written by `numerics hunt`."""
 
 import torch
@@ -60,7 +61,12 @@ def _rng(*seeds: object) -> random.Random:
 
 
 def generated(seed: int, number: int) -> str:
-    return graph_source("graph", _rng(seed, GRAPHS, number))
+    """Bare programs come mostly first. A fault of one operation needs no search there, and once
+    it is found, it explains the larger programs that have it.
+    """
+    rng = _rng(seed, GRAPHS, number)
+    share = max(_FIRST_BARE * 0.5 ** (number / _BARE_HALVES_AFTER), _LEAST_BARE)
+    return graph_source("graph", rng, is_bare=rng.random() < share)
 
 
 class Sources:
@@ -178,8 +184,8 @@ def _changed(case: Case, rng: random.Random, builder: Builder) -> Case:
             changes[name] = rng.choice([n for n in (*SMALL, *TILES, *LARGE) if n <= 4 * value])
         elif type(value) is bool and rng.random() < 0.2:
             changes[name] = not value
-        elif name == "std" and rng.random() < 0.3:
-            changes[name] = rng.choice((8.0, 300.0, 1e-3))
+        elif name == "std":
+            changes[name] = rng.choice(MAGNITUDES) * 1.0
     sizes = {name: value for name, value in (params | changes).items() if type(value) is int}
     while math.prod(max(size, 1) for size in sizes.values()) > _MOST_WORK:
         largest = max(sizes, key=sizes.__getitem__)

@@ -10,6 +10,8 @@ from harness.core.snippet import case_source
 SMALL = (1, 1, 2, 3, 4, 5, 7, 8)
 TILES = (8, 15, 16, 16, 17, 31, 32, 32, 33, 63, 64, 64, 65)
 LARGE = (96, 127, 128, 129, 192, 255, 256, 257, 512, 1280)
+# Large values overflow sums, and small ones meet epsilons.
+MAGNITUDES = (1, 1, 8, 300, 1e-3)
 Shape = tuple[int, ...]
 
 
@@ -39,8 +41,8 @@ def with_size(shape: Shape, axis: int, size: int) -> Shape:
 
 
 class Builder:
-    def __init__(self, rng: random.Random) -> None:
-        self.rng = rng
+    def __init__(self, rng: random.Random, *, is_bare: bool = False) -> None:
+        self.rng, self.is_bare = rng, is_bare
         self._inputs: dict[str, str] = {}
         self._weights: list[str] = []
         self._body: list[str] = []

@@ -18,7 +18,7 @@ POINTWISE = (
 
 
 def operand(b: Builder, shape: Shape, std: float = 1.0, depth: int = 2) -> Tensor:
-    if not (depth and static_axes(shape) and b.chance(0.2 * depth + 0.1)):
+    if b.is_bare or not (depth and static_axes(shape) and b.chance(0.2 * depth + 0.1)):
         return b.normal(shape, std)
     rng, axis = b.rng, b.rng.choice(static_axes(shape))
     size, rank = shape[axis], len(shape)

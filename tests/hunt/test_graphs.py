@@ -4,7 +4,7 @@ import re
 import torch
 
 import harness
-from harness.hunt import graphs, tensors
+from harness.hunt import graphs, sources, tensors
 
 
 def called(source):
@@ -27,17 +27,25 @@ class Checking(tensors.Builder):
 def test_generated_programs_are_valid_and_finite(monkeypatch):
     monkeypatch.setattr(graphs, "Builder", Checking)
     for seed in range(200):
-        source = graphs.graph_source("graph", random.Random(seed))
+        source = graphs.graph_source("graph", random.Random(seed), is_bare=seed % 5 == 0)
         outputs, inputs = called(source)
         results = [*torch.utils._pytree.tree_leaves(outputs), *inputs]
         assert all(t.isfinite().all() for t in results if t is not None), source
 
 
 def test_a_seed_decides_the_program_and_seeds_cover_what_breaks_compilers():
-    sources = [graphs.graph_source("graph", random.Random(seed)) for seed in range(200)]
-    assert sources[7] == graphs.graph_source("graph", random.Random(7))
+    texts = [graphs.graph_source("graph", random.Random(seed)) for seed in range(200)]
+    assert texts[7] == graphs.graph_source("graph", random.Random(7))
     wanted = (
         *(r"F\.pad\(.*\n.*conv2d", r"\.permute\(.*\n.* @ ", r"129\]\).*attention", r"\.dynamic\("),
         *(r"x\d+\.(add|copy)_\(", r"x\d+\[(:, )*x\d+\] = ", r"\.sum\(", r"    w\d+ = "),
     )
-    assert [p for p in wanted if not any(re.search(p, s, re.DOTALL) for s in sources)] == []
+    assert [p for p in wanted if not any(re.search(p, s, re.DOTALL) for s in texts)] == []
+
+
+def test_a_hunt_starts_with_short_programs_and_goes_on_to_long_ones():
+    def long_ones(start):
+        texts = (sources.generated(0, number) for number in range(start, start + 100))
+        return sum("y2 = " in text for text in texts)
+
+    assert 10 < long_ones(0) < long_ones(1000) / 1.5
