@@ -1,7 +1,7 @@
 """Bisects the regressions of one run."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -46,22 +46,28 @@ def bisect_new(
             say(one_line(f"Bisecting {result.cell_name}"))
             old = change.before.run.iree if change.before else None
             old = None if old == own.iree else old
-            sentences = regression.explain_regression(request, result, old)
-            found = find_pass(request, result)
-            answers[key] = Bisection([*sentences, *found.sentences], found.culprit)
+            answers[key] = bisect_one(request, result, old)
             write_answers(run.directory, answers)
         else:
             say(one_line(f"Not bisected (limit {MAX_BISECTIONS} a run): {result.cell_name}"))
 
 
-def find_pass(request: Request, result: Result) -> Bisection:
-    """Searches for the compiler's pass at fault. Its IR and tensors are too large for a history."""
-    with planning.open_evaluator(request) as evaluator, tempfile.TemporaryDirectory() as scratch:
-        prober = Prober(evaluator, planning.job_count(request), lambda _: None)
+def bisect_one(request: Request, result: Result, old_iree: str | None) -> Bisection:
+    """Runs every search on a result of `request`. They share a prober, and so their probes."""
+    with planning.open_evaluator(request) as evaluator:
         planned = planning.plan(request, evaluator)
         cells = [cell for cell in planned if store.cell_key(cell) == store.result_key(result)]
         if not cells:
             return Bisection([])
+        prober = Prober(evaluator, planning.job_count(request), lambda _: None)
+        sentences = regression.explain_regression(cells, prober, result, old_iree)
+        found = _find_pass(cells, prober)
+    return Bisection([*sentences, *found.sentences], found.culprit)
+
+
+def _find_pass(cells: Sequence[Cell], prober: Prober) -> Bisection:
+    """Searches for the compiler's pass at fault. Its IR and tensors are too large for a history."""
+    with tempfile.TemporaryDirectory() as scratch:
 
         def find_dispatch(cell: Cell) -> Answer:
             return bisect_dispatches([cell], prober, lambda: Path(scratch))

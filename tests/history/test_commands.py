@@ -127,10 +127,9 @@ def test_bisection_is_asked_once_a_case_and_its_answer_is_kept(tonight, nights, 
 
     def explain(request, result, old_iree):
         asked.append((result.cell_name, old_iree))
-        return ["It broke in <3.21>."]
+        return Bisection(["It broke in <3.21>."])
 
-    monkeypatch.setattr("harness.bisect.regression.explain_regression", explain)
-    monkeypatch.setattr(regressions, "find_pass", lambda *_: Bisection([]))
+    monkeypatch.setattr(regressions, "bisect_one", explain)
     tonight(lambda _: [cell(), cell(variant="f32")], "--bisect")
     answer = tonight(lambda _: [cell(**WRONG), cell(variant="f32", **WRONG)], "--bisect")
     assert asked == [("linear[llvm-cpu-f16]", "3.20.0")]
