@@ -67,6 +67,12 @@ def benchmark(session):
 
 
 @nox.session
+def faults(session):
+    """Check that each known fault is small, distinct, dated, and shown by its reproducer."""
+    session.run("python", "-m", "benchmarks.known_faults", *session.posargs)
+
+
+@nox.session
 def models(session):
     """Run whole models on llvm-cpu. Their weights are fetched on first use."""
     cells = "--suite=models", "--backend=llvm-cpu", "--timeout=900"

@@ -30,3 +30,8 @@ def affine_layer_norm(rows=77, features=768):
 @harness.case
 def softmax_with_arange():
     return (lambda x: (x + torch.arange(16)).softmax(-1)), (torch.randn(4, 16),)
+
+
+@harness.case
+def short_vector():
+    return torch.linalg.vector_norm, (torch.tensor([1e-4, 1e-4]),)

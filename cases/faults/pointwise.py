@@ -27,8 +27,8 @@ def and_operator():
 
 
 @harness.case
-def to_fp8():
-    return (lambda x: x.to(torch.float8_e4m3fn)), (torch.tensor([0.0150, 0.0154, -0.0155, 0.02]),)
+def to_fp8(values=(0.0150, 0.0154, -0.0155, 0.02)):
+    return (lambda x: x.to(torch.float8_e4m3fn)), (torch.tensor(values),)
 
 
 @harness.case
@@ -54,3 +54,13 @@ def ldexp():
 @harness.case
 def lerp():
     return torch.lerp, (torch.ones(1), torch.ones(1, 1, 1), torch.ones(1, 1))
+
+
+@harness.case
+def to_f16():
+    return torch.Tensor.half, (torch.tensor([1e-5, 3e-5, 5e-5, 1.0]),)
+
+
+@harness.case
+def nearest_pixel():
+    return (lambda x: F.interpolate(x, 5, mode="nearest-exact")), (torch.randn(1, 1, 16),)

@@ -38,3 +38,14 @@ def same_padding():
 def signed_bytes():
     ones = torch.ones(32, 8, dtype=torch.int8)
     return torch._int_mm, (-ones, ones.T.contiguous())
+
+
+@harness.case
+def empty_product():
+    return torch.addmm, (torch.randn(2, 3), torch.randn(2, 0), torch.randn(0, 3))
+
+
+@harness.case
+def grouped_conv():
+    inputs = torch.ones(1, 2, 6, 2), torch.ones(14, 1, 3, 2)
+    return (lambda x, w: F.conv2d(x, w, padding=1, groups=2)), inputs

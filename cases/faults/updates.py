@@ -42,3 +42,17 @@ def many_rows(heads=32, rows=100, width=100):
 
     cache, new = torch.randn(1, heads, rows + 1, width), torch.randn(1, heads, rows, width)
     return program, (cache, torch.arange(rows), new)
+
+
+@harness.case
+def last_axis():
+    def program(x, index, rows):
+        return x.scatter_reduce(-1, index, rows, "sum")
+
+    return program, (torch.ones(1, 1), torch.tensor([[0]]), torch.ones(1, 1))
+
+
+@harness.case
+def empty_mask():
+    inputs = torch.ones(2, 2), torch.tensor([False, False]), torch.ones(2)
+    return (lambda x, mask, row: x.index_put((mask,), row, accumulate=True)), inputs

@@ -14,7 +14,7 @@ from harness.pipeline.evaluator import Evaluator
 # The programs are small, and a hang takes the whole limit each time that it is met.
 _FIRST_SECONDS, _FULL_SECONDS = 5.0, 20.0
 # A fault that is hard to pick out of one program will show in a simpler one.
-_SECONDS_TO_SEARCH, _HANGS_TO_SEARCH = 30, 10
+_SECONDS_TO_SEARCH, _HANGS_TO_SEARCH = 90, 10
 SECONDS_TO_REDUCE = 60  # for one finding
 GRACE_SECONDS = 60  # for the failures at hand, when the hunt's time is up
 
