@@ -86,18 +86,18 @@ def summary(counted):
     wrong = sum(result.status is Status.MISMATCH for _, result in counted)
     backends = Counter(result.backend.partition(":")[0] for _, result in counted)
     text = (
-        f"{len(counted)} faults stand, and {wrong} are wrong numbers. Hunts found "
-        f"{sum(fault.hunted for fault, _ in counted)} unaided. They were shown on: "
+        f"Faults that stand: {len(counted)}. Wrong numbers: {wrong}. First met by a hunt: "
+        f"{sum(fault.hunted for fault, _ in counted)}. Shown on: "
         + ", ".join(f"{name} {count}" for name, count in backends.most_common())
     )
     return text, len(counted) >= LEAST_FAULTS and wrong >= LEAST_WRONG and set(backends) >= BACKENDS
 
 
-def main():
+def main(words=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the faults to check; by default all")
     parser.add_argument("--no-dates", action="store_true", help="trust each table's first release")
-    options = parser.parse_args()
+    options = parser.parse_args(words)
     if unknown := set(options.names) - {fault.name for fault in known_faults()}:
         parser.error(f"there is no fault {min(unknown)}. See `numerics list --suite faults`.")
     faults = [f for f in known_faults() if f.name in options.names or not options.names]
@@ -110,8 +110,8 @@ def main():
             if not outcome.bundle:
                 sys.exit(f"{fault.name} does not build: {outcome.result.cause}")
             against = list(objections(fault, cell, outcome, evaluator))
-            if (twin := seen.setdefault(likeness(outcome), fault.name)) != fault.name:
-                against.append(f"it fails like {twin}")
+            if (twin := seen.setdefault(likeness(outcome), fault)) is not fault:
+                against.append(f"it fails like {twin.name}")
             if versions and not agrees(
                 fault.first, at := measured_first(cell, evaluator, versions)
             ):

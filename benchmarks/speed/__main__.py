@@ -17,6 +17,7 @@ import pandas as pd
 
 import harness
 from benchmarks.speed.against_tools import cold, warm
+from benchmarks.speed.hunting import hunting
 from benchmarks.speed.measure import NUMERICS, median, run
 from harness.core.expected import Expected
 from harness.verdict.judge import judge
@@ -78,8 +79,8 @@ def scale(directory):
     yield f"MB for {name}", ten[1], beside, one[1]
 
 
-PARTS = {part.__name__: part for part in (warm, start, judging, cold, scale)}
-# The others take half an hour.
+PARTS = {part.__name__: part for part in (warm, start, judging, cold, scale, hunting)}
+# The others take over half an hour.
 USUAL = ("warm", "start", "judging")
 
 

@@ -53,7 +53,7 @@ class Fault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     about: str = ""
     workaround: str | None = None
     upstream: str | None = None
-    hunted: bool = False  # a hunt found it unaided
+    hunted: bool = False  # a hunt met it before anyone wrote a case for it
     first: Annotated[str, msgspec.Meta(pattern=rf"^(<=)?{_RELEASE}$")] | None = None
     last: Annotated[str, msgspec.Meta(pattern=rf"^(>=)?{_RELEASE}$")] | None = None
 

@@ -44,7 +44,7 @@ def _entry(fault: Fault) -> Iterator[str]:
             dict.fromkeys(_code(pattern.name.split("|"), " or ") for pattern in fault.patterns)
         ),
         "Releases": _releases(fault),
-        "Found by": "a hunt, unaided" if fault.hunted else None,
+        "First met by": "a hunt" if fault.hunted else None,
         "Workaround": fault.workaround or "none is known",
         "Upstream": fault.upstream and f"<{fault.upstream}>",
     }

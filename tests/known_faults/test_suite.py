@@ -1,16 +1,17 @@
 """The suite `faults` with the real tools: each case still fails as its table says."""
 
-import re
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from benchmarks import known_faults as checks
 from harness.baselines.file import Baseline
 from harness.frontend.catalogue import in_catalogue
-from harness.iree.operations import operations_in
 from harness.iree.toolchain import find_toolchain
 from harness.known_faults import page
 from harness.known_faults.listing import known_faults
+from harness.known_faults.matching import matching
 from harness.runs import planning
 from harness.runs.reporter import Reporter
 from harness.runs.request import Request
@@ -18,10 +19,6 @@ from harness.triage.advice import advise
 from tests.emulator.tools import required_emulator
 
 PAGE = Path(__file__).parents[2] / "docs/faults.md"
-# Constants, lists, the casts of a variant, and what stands around any program.
-NO_WORK = re.compile(
-    r"constant|literal|Construct|\.to\.dtype|symbolic|copy\.to|overwrite|func\.|yield|empty|util\."
-)
 
 
 @pytest.fixture(scope="module")
@@ -37,17 +34,40 @@ def test_a_case_shows_its_fault_and_its_log_is_triaged_as_that(fault, evaluator,
         request.getfixturevalue("vulkan_device")
     elif backend.startswith("rocm"):
         required_emulator()
-    (cell,) = planning.plan(Request((fault.name,), backends=(backend,)), evaluator)
+    cell = checks.cell_of(fault, evaluator)
+    bundle = evaluator.bundle(cell)
+    assert len(checks.operations_of(bundle)) <= checks.MOST_OPERATIONS
+    if fault.status == ("mismatch",) and not fault.cause_kind:  # its cause takes further cells
+        result = evaluator.evaluate(cell).result
+        assert matching(result, bundle) == (fault.hint,), result
+        return
     reported = Reporter(evaluator, [cell], Baseline()).report(cell)
     assert reported.result.known_faults == (fault.hint,), reported.result
-    operations = operations_in(evaluator.bundle(cell).program.read_text().split("\n"))
-    assert len([each for each in operations if not NO_WORK.search(each.name)]) <= 5
     if reported.result.status == "compile-error":
         log = reported.files["compile.log"]
         assert advise(log, find_toolchain(None)).known_faults == (fault.hint,)
         if fault.in_log:  # on another machine, which lacks the file that the log names
             moved = log.replace("program.mlir", "gone.mlir")
             assert advise(moved, find_toolchain(None)).known_faults == (fault.hint,)
+
+
+def test_the_full_check_counts_a_sound_entry_and_refuses_a_copy_and_a_wrong_date(
+    monkeypatch, capsys
+):
+    sound = next(fault for fault in known_faults() if fault.name == "attention_rank_2_mask")
+    listed = [sound, msgspec.structs.replace(sound, first="3.9.0")]
+    monkeypatch.setattr(checks, "known_faults", lambda: listed)
+    monkeypatch.setattr(checks, "releases_between", lambda *_: ["3.0.0", "3.14.0"])
+    monkeypatch.setattr(checks, "measured_first", lambda *_: sound.first)
+    assert checks.main([]) == 1
+    first, second, _, total = capsys.readouterr().out.splitlines()
+    assert first.endswith(": stands")
+    assert second.endswith(f"like {sound.name}; its first release is {sound.first}, not 3.9.0")
+    assert total.startswith("Faults that stand: 1. Wrong numbers: 0.")
+
+
+def test_every_fault_is_dated():
+    assert [fault.name for fault in known_faults() if not (fault.first and fault.last)] == []
 
 
 def test_the_suite_has_each_fault_on_its_backends_with_its_variant_and_flags(evaluator):
