@@ -37,6 +37,10 @@ for n in range({count}):
     rms = np.sqrt(np.sum(error**2) / max(error.size, 1))
     print(f"output {{n}}: {{beyond}} of {{error.size}} elements wrong, RMS error {{rms:.3g}}")
     wrong |= bool(beyond) or not rms <= {rms_limits}[n]
+    if limit := {region_limits}[n]:  # no one element is far off there, but all are together
+        rms = np.sqrt(np.mean(error[np.load(f"region_{{n}}.npy")] ** 2))
+        print(f"output {{n}}: RMS error {{rms:.3g}} in its region; the limit is {{limit:.3g}}")
+        wrong |= not rms <= limit
 print("{verdict_line}" if wrong else "[SUCCESS]")
 sys.exit(int(wrong))
 '''
@@ -83,10 +87,30 @@ def _threshold(
     return widest if worst > 1.1 * widest or not must_fail else None
 
 
+def _wrong_region(c: Comparison) -> tuple[Array, float] | None:
+    """Returns elements that are wrong only together, and the RMS error that they may have."""
+    with np.errstate(all="ignore"):
+        if not c.floating or c.exact.all() or checks.elements(c):
+            return None
+        by_slice = checks.regions(c)
+        found = by_slice or checks.magnitudes(c)
+        if not found or found.wrong is None or not (region := found.wrong & c.measured).any():
+            return None
+        parts = (np.broadcast_to(part, c.shape)[region] for part in c.parts)
+        sums = c.terms(*parts).each(np.sum)
+    times = checks.REGION_LIMIT if by_slice else checks.MAGNITUDE_LIMIT
+    times += checks.REGION_SMALL_SAMPLE / np.sqrt(sums.elements + 1)
+    return region, float(times * np.sqrt(sums.own / sums.elements))
+
+
 def _write_check(
     bundle: Bundle, comparisons: list[Comparison], limits: list[Array], directory: Path
 ) -> None:
+    region_limits: list[float | None] = []
     for n, (tensor, c) in enumerate(zip(bundle.outputs, comparisons, strict=True)):
+        if region := None if bundle.bound else _wrong_region(c):
+            np.save(directory / f"region_{n}.npy", region[0].reshape(tensor.shape))
+        region_limits.append(region[1] if region else None)
         np.save(directory / f"reference_{n}.npy", c.reference.reshape(tensor.shape))
         np.save(directory / f"limits_{n}.npy", limits[n].reshape(tensor.shape))
         if tensor.suffix == ".bin":
@@ -96,6 +120,10 @@ def _write_check(
     raw = [tensor.suffix == ".bin" for tensor in bundle.outputs]
     rms_limits = repr([checks.allowed_rms(c, bundle.bound) for c in comparisons])
     script = _CHECK.format(
-        count=len(raw), verdict_line=FAILED, raw=raw, rms_limits=rms_limits.replace("inf", "np.inf")
+        count=len(raw),
+        verdict_line=FAILED,
+        raw=raw,
+        rms_limits=rms_limits.replace("inf", "np.inf"),
+        region_limits=region_limits,
     )
     (directory / "check.py").write_text(script, "utf-8")
