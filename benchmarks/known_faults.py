@@ -44,7 +44,7 @@ def cell_of(fault, evaluator):
 
 
 def likeness(outcome):
-    """What two cases of one fault would have in common."""
+    """What two cases of one fault would have in common, besides their first release."""
     result, types = outcome.result, [tensor.dtype for tensor in outcome.bundle.outputs]
     how = result.backend, result.status, result.signature, result.cause_kind
     return *how, frozenset(operations_of(outcome.bundle)), *types
@@ -76,9 +76,16 @@ def measured_first(cell, evaluator, versions):
     return "<=" * answer.data["may_be_older"] + answer.data["since"]
 
 
-def agrees(stated, measured):
-    """A table may name the release that brought the operation, where a search only sees it fail."""
-    return stated in (measured, measured.removeprefix("<="))
+def agrees(fault, measured, cell, evaluator):
+    """A table may name the release that brought the operation, where a search only sees it fail.
+    It may also reach back past a change in the message's words, at which a search stops.
+    """
+    if fault.first in (measured, measured.removeprefix("<=")):
+        return True
+    if not (fault.first or "").startswith("<="):
+        return False
+    then = evaluator.evaluate(replace(cell, toolchain=fault.first.removeprefix("<=")))
+    return bool(then.bundle) and fault.hint in matching(then.result, then.bundle)
 
 
 def summary(counted):
@@ -110,12 +117,11 @@ def main(words=None):
             if not outcome.bundle:
                 sys.exit(f"{fault.name} does not build: {outcome.result.cause}")
             against = list(objections(fault, cell, outcome, evaluator))
-            if (twin := seen.setdefault(likeness(outcome), fault)) is not fault:
+            first = measured_first(cell, evaluator, versions) if versions else fault.first
+            if (twin := seen.setdefault((likeness(outcome), first), fault)) is not fault:
                 against.append(f"it fails like {twin.name}")
-            if versions and not agrees(
-                fault.first, at := measured_first(cell, evaluator, versions)
-            ):
-                against.append(f"its first release is {at}, not {fault.first}")
+            if versions and not agrees(fault, first, cell, evaluator):
+                against.append(f"its first release is {first}, not {fault.first}")
             aside = why_set_aside(replace(outcome.result, known_faults=()))
             counted += [] if against or aside else [(fault, outcome.result)]
             is_sound &= not against
