@@ -34,7 +34,7 @@ def test_generated_programs_are_valid_and_finite(monkeypatch):
 
 
 def test_a_seed_decides_the_program_and_seeds_cover_what_breaks_compilers():
-    texts = [graphs.graph_source("graph", random.Random(seed)) for seed in range(200)]
+    texts = [graphs.graph_source("graph", random.Random(seed)) for seed in range(1000)]
     assert texts[7] == graphs.graph_source("graph", random.Random(7))
     wanted = (
         *(r"F\.pad\(.*\n.*conv2d", r"\.permute\(.*\n.* @ ", r"129\]\).*attention", r"\.dynamic\("),
