@@ -1,4 +1,4 @@
-"""The programs of a hunt. The seed and a program's number decide it, and the flags that it gets."""
+"""The programs of a hunt. The seed and a program's number decide it, its cell and its flags."""
 
 import json
 import math
@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from harness.backends.registry import parse_backend
 from harness.core import extras
 from harness.core.cell import Case, Cell
 from harness.core.errors import CellError, UsageError
@@ -16,16 +17,17 @@ from harness.frontend.builder import Builder
 from harness.frontend.cases import PythonCase
 from harness.frontend.sweep import parse_assignments
 from harness.hunt.graphs import graph_source
-from harness.hunt.tensors import LARGE, SMALL, TILES
+from harness.hunt.tensors import LARGE, MAGNITUDES, SMALL, TILES
 from harness.iree.spellings import flag_name, respell
 from harness.pipeline.evaluator import Evaluator
-from harness.runs import selection, store
+from harness.runs import planning, selection, store
 from harness.runs.presets import all_presets, candidate_fix_flags, preset_flags
 from harness.runs.request import Request
 
 GRAPHS, OPINFO, CATALOGUE = SOURCES = ("graphs", "opinfo", "catalogue")
 # This many programs in a row share their flags, since each new set is tried out first.
-BLOCK = 12
+_BLOCK = 24
+_FIRST_BARE, _LEAST_BARE, _BARE_HALVES_AFTER = 0.8, 0.2, 250  # shares of graphs; programs
 _HEAD = '''"""Written by `numerics hunt`."""
 
 import torch
@@ -59,7 +61,12 @@ def _rng(*seeds: object) -> random.Random:
 
 
 def generated(seed: int, number: int) -> str:
-    return graph_source("graph", _rng(seed, GRAPHS, number))
+    """Bare programs come mostly first. A fault of one operation needs no search there, and once
+    it is found, it explains the larger programs that have it.
+    """
+    rng = _rng(seed, GRAPHS, number)
+    share = max(_FIRST_BARE * 0.5 ** (number / _BARE_HALVES_AFTER), _LEAST_BARE)
+    return graph_source("graph", rng, is_bare=rng.random() < share)
 
 
 class Sources:
@@ -71,6 +78,17 @@ class Sources:
         self._seed, self._request, self._directory = seed, request, directory
         self._samples: dict[int, list[tuple[str, str]]] = {}
         self._families = _families(request, builder) if CATALOGUE in names else []
+
+    def cell(self, number: int, templates: Sequence[Cell], evaluator: Evaluator) -> Cell:
+        """Returns one of the program's cells. Most faults show in several, so more programs find
+        more than more cells do. A backend with two chips gets no more than one with none.
+        """
+        by_backend: dict[str, list[Cell]] = {}
+        for cell in planning.cells_of(self.cases(number, evaluator.builder), templates):
+            by_backend.setdefault(parse_backend(cell.backend)[0].name, []).append(cell)
+        rng = _rng(self._seed, "cell", number)
+        cell = rng.choice(rng.choice(list(by_backend.values())))
+        return self.with_flags(cell, number // _BLOCK, evaluator)
 
     def cases(self, number: int, builder: Builder) -> list[Case]:
         """Returns the program, once for each choice of export options."""
@@ -166,8 +184,8 @@ def _changed(case: Case, rng: random.Random, builder: Builder) -> Case:
             changes[name] = rng.choice([n for n in (*SMALL, *TILES, *LARGE) if n <= 4 * value])
         elif type(value) is bool and rng.random() < 0.2:
             changes[name] = not value
-        elif name == "std" and rng.random() < 0.3:
-            changes[name] = rng.choice((8.0, 300.0, 1e-3))
+        elif name == "std":
+            changes[name] = rng.choice(MAGNITUDES) * 1.0
     sizes = {name: value for name, value in (params | changes).items() if type(value) is int}
     while math.prod(max(size, 1) for size in sizes.values()) > _MOST_WORK:
         largest = max(sizes, key=sizes.__getitem__)

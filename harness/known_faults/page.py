@@ -44,6 +44,7 @@ def _entry(fault: Fault) -> Iterator[str]:
             dict.fromkeys(_code(pattern.name.split("|"), " or ") for pattern in fault.patterns)
         ),
         "Releases": _releases(fault),
+        "First met by": "a hunt" if fault.hunted else None,
         "Workaround": fault.workaround or "none is known",
         "Upstream": fault.upstream and f"<{fault.upstream}>",
     }
