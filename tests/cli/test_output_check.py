@@ -8,7 +8,7 @@ import pytest
 
 from harness.core.bundle import Bundle, Facts
 from harness.core.expected import Expected
-from harness.pipeline.evaluator import judge_bundle
+from harness.pipeline.judging import judge_bundle
 from harness.repro.checking import with_output_check
 
 
