@@ -23,6 +23,8 @@ from harness.runs.scheduling import in_parallel
 from tests.emulator.reduced import reduced
 
 BACKENDS = ("rocm:gfx942", "rocm:gfx950", "rocm:gfx1100", "rocm:gfx1201")
+# The baseline has the older chip of each family, whose faults the newer one shares.
+RECORDED = {"rocm:gfx950": "rocm:gfx942", "rocm:gfx1201": "rocm:gfx1100"}
 AT_FULL_SIZE = ("unet_conv", "openllama_decode_step")  # the second has a dynamic dimension
 LEAST_SHARE = 0.95
 
@@ -37,7 +39,10 @@ def evaluated(cells, evaluator, jobs):
     baseline = effective_baseline(None, Path.cwd())
 
     def work(cell):
-        result = against(baseline, evaluator.evaluate(cell).result)
+        result = evaluator.evaluate(cell).result
+        result = against(
+            baseline, replace(result, family=RECORDED.get(cell.backend, result.family))
+        )
         if result.status is not Status.PASS:
             line = f"{result.cell_name}: {brief(result)}: {result.cause}"
             if result.executed_on and result.status.failed:
