@@ -17,7 +17,10 @@ class _Unfinished(Exception):
 
 
 def examined(executed: Execution, execute: Execute) -> Execution:
+    if not findings_in(executed.finished.output):
+        return executed
     first = _as_trial(executed)
+    stops: list[str] = []
 
     def tried(env: Mapping[str, str]) -> Trial:
         again = execute(env)
@@ -30,6 +33,8 @@ def examined(executed: Execution, execute: Execute) -> Execution:
                 if is_slow
                 else f"failed: {report.text if report else again.failure.cause}"
             )
+        if report:
+            stops.append(report.text)
         return _as_trial(again)
 
     found = [finding for finding in first.findings if finding.kind is Kind.MISSING_WAIT][:1]
@@ -39,6 +44,8 @@ def examined(executed: Execution, execute: Execute) -> Execution:
             found.append(race)
             # Racing workgroups give the same numbers each time only if they run one by one.
             executed = execute({"NUMERICS_EMULATOR_THREADS": "1"})
+        elif stops:  # the poison did not cause it, so the rest of the program was never tried
+            raise _Unfinished(f"failed: {stops[0]}")
     except _Unfinished as why:
         doubt = f"accesses of several waves overlap, and the check for a race {why}"
     finished = replace(executed.finished, output=without_findings(executed.finished.output))

@@ -32,4 +32,8 @@ def _has_duplicate_indices(bundle: Bundle) -> bool:
     """Returns whether the program itself leaves open which of two writes lasts."""
     if bundle.facts.order_dependent or bundle.why_no_reference:
         return bool(bundle.facts.order_dependent)
-    return any(bundle.expected(n).choice_indices is not None for n in range(len(bundle.outputs)))
+    # The indices of a tie in a sort are a choice too, but have ranks, and excuse nothing.
+    return any(
+        e.choice_indices is not None and (e.choice_ranks is None or (e.choice_ranks < 0).any())
+        for e in map(bundle.expected, range(len(bundle.outputs)))
+    )

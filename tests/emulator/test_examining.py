@@ -9,6 +9,7 @@ import pytest
 from harness.backends.hazards import examined
 from harness.core.bundle import Facts
 from harness.core.errors import CellError
+from harness.core.hazard import RACE, Hazard
 from harness.core.result import Result
 from harness.core.status import Status
 from harness.iree.runtime import Execution
@@ -32,7 +33,7 @@ def fields(when_poisoned, verb="read", result=PASSED, **facts):
 
     executed = examined(execution(SUSPECT), execute)
     assert executed.finished.output == ""
-    bundle = SimpleNamespace(facts=Facts(**facts), why_no_reference=None, outputs=())
+    bundle = SimpleNamespace(facts=Facts(**facts), why_no_reference=None, outputs=(), expected=None)
     return with_hazards(result, executed, bundle)
 
 
@@ -50,6 +51,14 @@ def test_a_trial_that_does_not_finish_is_no_pass(status):
     assert fields(execution("", status=status))["status"] is Status.INCONCLUSIVE
 
 
+@pytest.mark.parametrize("found", ["", PAIR.format("read")])
+@pytest.mark.parametrize("kind", ["limit", "fault"])
+def test_trials_that_stop_with_or_without_poison_are_no_pass(kind, found):
+    stopped = execution(f"{found}emulator: {kind}\nit stopped\n", status=Status.RUN_ERROR)
+    executed = examined(execution(SUSPECT), lambda _: stopped)
+    assert with_hazards(PASSED, executed, None)["status"] is Status.INCONCLUSIVE
+
+
 def test_wrong_numbers_keep_their_signature():
     wrong = replace(PASSED, status=Status.MISMATCH, signature="not finite", cause="3 NaN")
     changed = fields(execution(PAIR.format("read"), 2.0), result=wrong)
@@ -62,3 +71,13 @@ def test_duplicate_indices_excuse_only_a_race_of_two_stores():
     assert fields(writes, "write")["signature"] == "race of a write with another"
     assert fields(writes, "write", order_dependent="index_put") == {}
     assert fields(reads, order_dependent="index_put")["cause_kind"] == "race"
+
+
+@pytest.mark.parametrize(("ranks", "is_excused"), [(None, True), (np.array([[0, 1]]), False)])
+def test_a_tie_in_a_sort_is_no_duplicate_index(ranks, is_excused):
+    expected = SimpleNamespace(choice_indices=np.array([0]), choice_ranks=ranks)
+    bundle = SimpleNamespace(facts=Facts(), why_no_reference=None, outputs=[None])
+    bundle.expected = lambda _: expected
+    race = Hazard(RACE, "kernel", "byte 0 of LDS", "first", "second", is_between_stores=True)
+    changed = with_hazards(PASSED, replace(execution(""), hazards=(race,)), bundle)
+    assert (changed == {}) is is_excused
