@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 
 from harness.core.errors import CellError
 from harness.core.status import Status
+from harness.frontend.worker.contexts import new_context
 from harness.frontend.worker.quantised import IN_STEPS
 
 _FUNCTIONAL_BATCH_NORM = torch.ops.aten._native_batch_norm_legit_no_training.default
@@ -40,8 +41,7 @@ def restore_batch_norms(graph: fx.Graph) -> None:
 
 @cache
 def _torch_context() -> ir.Context:
-    context = ir.Context()
-    context.enable_multithreading(False)
+    context = new_context()
     context.dialects["torch"]  # loads the dialect
     return context
 

@@ -18,6 +18,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from harness.core.export_options import TURBINE
 from harness.core.status import Status
 from harness.frontend.worker import decompositions, in_place, parameters, widening
+from harness.frontend.worker.contexts import new_context
 from harness.frontend.worker.loading import LoadedCase
 from harness.frontend.worker.program import Program, Slot
 from harness.frontend.worker.user_code import as_cell_error, current_module, user_lines
@@ -165,10 +166,8 @@ def to_mlir(program: Program, exported: ExportedProgram) -> str:
 
 
 def _imported(exported: ExportedProgram, archived: dict[str, Tensor]) -> tuple[Any, ir.Operation]:
-    context = ir.Context()
-    context.enable_multithreading(False)
     hooks = parameters.LoadingFromArchive(archived)
-    importer = fx_importer.FxImporter(context=context, hooks=hooks)
+    importer = fx_importer.FxImporter(context=new_context(), hooks=hooks)
     return importer, importer.import_frozen_program(exported)
 
 

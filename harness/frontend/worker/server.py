@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from harness.frontend.worker import export, jobs
+from harness.frontend.worker import contexts, export, jobs
 from harness.frontend.worker.lockstep import Lockstep
 from harness.frontend.workers import LINE_BYTES
 from harness.system import host
@@ -21,6 +21,7 @@ def prepare(kind: str) -> None:
         export.warm_up()
         with Lockstep(1, {}):
             torch.ones(2, dtype=torch.half).exp()
+        contexts.prepare()
     # After this, gc.get_objects() lists only what a case has created.
     gc.freeze()
     gc.enable()

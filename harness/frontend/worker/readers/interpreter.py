@@ -14,6 +14,7 @@ from typing import Any
 from iree.compiler import ir
 from torch import Tensor
 
+from harness.frontend.worker.contexts import new_context
 from harness.frontend.worker.readers.constants import Archives, Constants
 from harness.frontend.worker.readers.errors import Unreadable, unreadable_at
 from harness.frontend.worker.readers.types import dims_of
@@ -173,10 +174,8 @@ class Frame:
 
 
 def parse(text: str) -> ir.Module:
-    context = ir.Context()
-    context.enable_multithreading(False)
     try:
-        return ir.Module.parse(text, context)
+        return ir.Module.parse(text, new_context())
     except ir.MLIRError as error:
         reason = " ".join(str(error).split())[:200]
         raise Unreadable(f"the installed IREE does not parse it: {reason}") from None
