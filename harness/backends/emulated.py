@@ -33,7 +33,7 @@ LLVM = PrivateCopy(
 _TOOL_SECONDS = 600
 # Of a --budget. Ample for most kernels; attention over an unaligned length takes far more.
 _INSTRUCTIONS_PER_GFLOP = 100e6
-# With no --budget, in instructions weighted by their cost: a few minutes on two cores.
+# With no --budget, in instructions weighted by their cost: about seven minutes on two cores.
 DEFAULT_LIMIT = 50 * 10**9
 # That limit decides the status, and time only ends an emulator that hangs.
 _BACKSTOP_SECONDS = 3600.0

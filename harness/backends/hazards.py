@@ -1,10 +1,13 @@
 """Turns what the emulator's checks found into an execution's hazards."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from harness.backends.base import Execute
+from harness.core.expected import Array
 from harness.core.hazard import MISSING_WAIT, RACE, Hazard
 from harness.core.status import Status
 from harness.emulator.reports import Finding, Kind, findings_in, report_in, without_findings
@@ -21,6 +24,8 @@ def examined(executed: Execution, execute: Execute) -> Execution:
         return executed
     first = _as_trial(executed)
     stops: list[str] = []
+    outputs = executed.outputs
+    changed = [np.zeros(output.size, bool) for output in outputs]
 
     def tried(env: Mapping[str, str]) -> Trial:
         again = execute(env)
@@ -35,6 +40,8 @@ def examined(executed: Execution, execute: Execute) -> Execution:
             )
         if report:
             stops.append(report.text)
+        for mask, output, other in zip(changed, outputs, again.outputs, strict=False):
+            mask |= _bits(output) != _bits(other) if output.shape == other.shape else True
         return _as_trial(again)
 
     found = [finding for finding in first.findings if finding.kind is Kind.MISSING_WAIT][:1]
@@ -49,7 +56,12 @@ def examined(executed: Execution, execute: Execute) -> Execution:
     except _Unfinished as why:
         doubt = f"accesses of several waves overlap, and the check for a race {why}"
     finished = replace(executed.finished, output=without_findings(executed.finished.output))
-    return replace(executed, finished=finished, hazards=tuple(map(_hazard, found)), doubt=doubt)
+    hazards = tuple(_hazard(finding, None if stops else changed) for finding in found)
+    return replace(executed, finished=finished, hazards=hazards, doubt=doubt)
+
+
+def _bits(output: Array) -> Array:
+    return output.reshape(-1).view(f"u{output.itemsize}")
 
 
 def _as_trial(executed: Execution) -> Trial:
@@ -58,7 +70,7 @@ def _as_trial(executed: Execution) -> Trial:
     return Trial((outputs, report_in(log)), findings_in(log))
 
 
-def _hazard(finding: Finding) -> Hazard:
+def _hazard(finding: Finding, changed: Sequence[Array] | None) -> Hazard:
     return Hazard(
         MISSING_WAIT if finding.kind is Kind.MISSING_WAIT else RACE,
         finding.kernel,
@@ -66,4 +78,5 @@ def _hazard(finding: Finding) -> Hazard:
         f"`{finding.first}` at {finding.first_address}",
         f"`{finding.second}` at {finding.second_address}",
         is_between_stores=finding.kind is Kind.RACING_WRITE,
+        changed=changed,
     )

@@ -1,6 +1,9 @@
 """A fault in how a kernel orders its accesses, which need not show in one execution's numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from harness.core.expected import Array
 
 RACE, MISSING_WAIT = "race", "missing-wait"
 
@@ -13,6 +16,8 @@ class Hazard:
     first: str  # an instruction, with its address
     second: str
     is_between_stores: bool = False
+    # For each output, the elements that some trial changed. None if one ended the program.
+    changed: Sequence[Array] | None = None
 
     @property
     def cause(self) -> str:

@@ -40,6 +40,7 @@ class Emulator:
         return {
             "IREE_HIP_DYLIB_PATH": f"file:{self.library}",
             "NUMERICS_EMULATOR_CHIP": chip,
+            "NUMERICS_EMULATOR_CHECKS": "1",  # whatever the user's own environment says
             "NUMERICS_EMULATOR_DECODER": str(self.decoder),
         }
 

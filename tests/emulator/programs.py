@@ -36,6 +36,17 @@ def tiled_product():
 
 
 @harness.case
+def duplicate_rows(is_read=False):
+    """Several workgroups write each row."""
+
+    def program(cache, index, rows):
+        written = cache.index_put((index,), rows)
+        return written.sum(0) if is_read else written
+
+    return program, (torch.randn(8, 64), torch.randint(8, (64,)), torch.randn(64, 64))
+
+
+@harness.case
 def fp8_product(form="e4m3fn"):
     codes = torch.randn(2, 64, 128).to(getattr(torch, f"float8_{form}"))
     return (lambda a, b: F.linear(a.float(), b.float()).to(a.dtype)), tuple(codes)

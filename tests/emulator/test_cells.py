@@ -139,7 +139,14 @@ def test_a_kernel_without_its_barriers_has_a_race(numerics, tamper):
     assert re.match(rf"race in \S*dispatch_0\w*: {both}", result["cause"])
 
 
-def test_a_missing_wait_fails_a_cell_whose_numbers_are_right(numerics, tamper):
+def test_stores_that_duplicate_indices_aim_at_one_place_are_no_race(numerics):
+    kept, read = run(numerics, f"{PROGRAMS}::duplicate_rows", "--set=is_read=false,true").results
+    assert (kept["status"], read["status"]) == ("pass", "inconclusive")
+    assert "duplicate indices wrote, which may explain this race" in read["cause"]
+
+
+def test_a_missing_wait_fails_a_cell_whose_numbers_are_right(numerics, tamper, monkeypatch):
+    monkeypatch.setenv("NUMERICS_EMULATOR_CHECKS", "0")  # only the benchmark can turn them off
     tamper("s_waitcnt vmcnt", lambda _: NOP)
     result = run(numerics, ADD).result
     assert (result["status"], result["cause_kind"]) == ("mismatch", "missing-wait")
