@@ -1,6 +1,7 @@
 // The memory that kernels may touch.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "wave.h"
 
@@ -42,6 +43,8 @@ void *emulator_allocate(size_t size) {
     free(block);
     return NULL;
   }
+  // IREE asks for 64 MiB at start-up. In small pages, filling that outlasts most kernels.
+  madvise(base, size, MADV_HUGEPAGE);
   poison(base, size);
   return base;
 }
