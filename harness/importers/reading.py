@@ -33,6 +33,7 @@ _LOWERED = (
     "the linalg that IREE {version} lowers the file to, evaluated in float64, so "
     "the front end was not checked ({reason})"
 )
+_ALL_ZEROS = "; every input is all zeros, which hides most faults"
 # A reading that ran out of time is in no cache, and each cell of a case would wait for it anew.
 _TRIED = weakref.WeakKeyDictionary[BuildTools, Once[Path]]()
 
@@ -83,15 +84,17 @@ def _first_that_reads(
     bundle: Bundle, name: str, release: str | None, tools: BuildTools, model: str
 ) -> Path:
     job = {"kind": "read", "bundle": str(bundle.directory), "name": name, "model": model}
+    inputs = range(len(bundle.inputs))
+    remark = _ALL_ZEROS if inputs and not any(bundle.input(n).any() for n in inputs) else ""
     try:
-        return _read(job | {"lowered": "", "reference": _DIRECT}, tools)
+        return _read(job | {"lowered": "", "reference": _DIRECT + remark}, tools)
     except CellError as error:
         refusal = error
     reasons = [refusal.cause]
     # The installed release goes first, since it is also the one that parses what it writes.
     for each in dict.fromkeys([None, release]) if refusal.status is Status.UNSUPPORTED else ():
         toolchain = find_toolchain(each)
-        reference = _LOWERED.format(version=toolchain.version, reason=refusal.cause)
+        reference = _LOWERED.format(version=toolchain.version, reason=refusal.cause) + remark
         key = key_of("lowered", bundle.program_hash, toolchain.fingerprint)
         try:
             lowered = tools.cached(key, partial(_lower, bundle, each)) / LOWERED_FILE

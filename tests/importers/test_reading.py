@@ -62,6 +62,12 @@ def run(numerics):
     return run_text
 
 
+def test_a_pass_on_nothing_but_zeros_says_so(run, scripted):
+    zeros, ones = (run(LAYERS, f"--input=64x64xf16{values}") for values in ("", "=1"))
+    assert "every input is all zeros" in zeros.text
+    assert (ones.status, "all zeros" in ones.text) == (0, False)
+
+
 def test_scalars_dynamic_sizes_and_updated_arguments_are_judged(run):
     """The logarithm also needs other inputs than the usual ones."""
     result = run(STATEFUL).result
