@@ -27,7 +27,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
 
     empty.mkdir()
     (tmp_path / "harness.py").write_text("raise SystemExit('the command took the wrong module')")
-    cells = ["smoke_paged_write", "--backend=llvm-cpu"]
+    cells = ["smoke_paged_write", "--backend=llvm-cpu", "--jobs=1"]
     answer = subprocess.run(
         [site / "bin" / "numerics", "run", *cells],
         cwd=empty,

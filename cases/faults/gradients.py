@@ -19,3 +19,8 @@ def crop():
 @harness.case
 def offset_group_norm():
     return (lambda x: F.group_norm(x, 2)), (torch.randn(1, 4, 16, 16) + 2,)
+
+
+@harness.case
+def mean_loss():
+    return F.cross_entropy, (torch.randn(4, 6), torch.randint(6, (4,)))

@@ -49,3 +49,8 @@ def empty_product():
 def grouped_conv():
     inputs = torch.ones(1, 2, 6, 2), torch.ones(14, 1, 3, 2)
     return (lambda x, w: F.conv2d(x, w, padding=1, groups=2)), inputs
+
+
+@harness.case
+def one_row_product():
+    return F.linear, (torch.randn(1, 128), torch.randn(32, 128))

@@ -131,6 +131,7 @@ def test_a_source_build_is_known_by_its_commit(numerics):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_keeps_its_results_and_resumes(numerics, how):
     hang, pid = numerics.directory / "hang", numerics.directory / "pid"
+    numerics.run(CASE, variant="f16,f32")  # so that the other process needs no torch
     hang.touch()
     is_second = f"[ -e {hang} ] && ! mkdir {hang}.seen 2> /dev/null"
     action = f"{is_second} && echo $$ > {pid}.new && mv {pid}.new {pid} && sleep 600"
