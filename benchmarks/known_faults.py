@@ -1,8 +1,8 @@
 """Checks each known fault with the real tools, and counts those that stand.
 
 A fault stands if its case is recognised as that fault alone, has at most five operations, is no
-unimplemented operation, fails unlike every other, shows in its reproducer or on the emulator, and
-is dated as its table says. Dating fetches IREE's releases from 3.0.0 on.
+unimplemented operation, fails unlike every other, shows in its reproducer or on the emulator, lists
+each backend that has it, and is dated as its table says. Dating fetches IREE's releases from 3.0.0.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from harness.core.status import Status
 from harness.hunt.grouping import why_set_aside
 from harness.iree.operations import operations_in
 from harness.known_faults.listing import known_faults
-from harness.known_faults.matching import matching
+from harness.known_faults.matching import fits_backend, matching
 from harness.repro.directory import write_repro
 from harness.runs import planning
 from harness.runs.diagnosis import Diagnostician
@@ -50,6 +50,17 @@ def likeness(outcome):
     return *how, frozenset(operations_of(outcome.bundle)), *types
 
 
+def unlisted_backends(fault, cell, evaluator):
+    """Yields those on which the case fails in the same way. Their users would get no hint."""
+    for backend in sorted(b for b in BACKENDS if not fits_backend(fault, b)):
+        other = replace(cell, backend=backend)
+        outcome = Diagnostician(evaluator, [other]).evaluate(other)
+        as_listed = replace(outcome.result, backend=cell.backend, family="")
+        is_explained = matching(outcome.result, outcome.bundle)
+        if fault.hint in matching(as_listed, outcome.bundle) and not is_explained:
+            yield backend
+
+
 def objections(fault, cell, outcome, evaluator):
     result = outcome.result
     if (fits := matching(result, outcome.bundle)) != (fault.hint,):
@@ -61,6 +72,8 @@ def objections(fault, cell, outcome, evaluator):
         yield f"it shows in {result.iree}, and its last release is given as {fault.last}"
     if not fault.first:
         yield "it is not dated"
+    if unlisted := ", ".join(unlisted_backends(fault, cell, evaluator)):
+        yield f"it shows on {unlisted} too"
     if result.executed_on != "emulated":
         with tempfile.TemporaryDirectory() as directory:
             if not write_repro(cell, outcome, evaluator, Path(directory)):

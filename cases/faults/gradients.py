@@ -7,7 +7,7 @@ import harness
 
 
 @harness.case
-def column_sums(rows=512):
+def column_sums(rows=333):
     return (lambda x: x.sum(0)), (torch.randn(rows, 64),)
 
 
