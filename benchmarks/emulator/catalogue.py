@@ -16,15 +16,16 @@ from harness.baselines.file import effective_baseline
 from harness.core.cell import canonical
 from harness.core.hazard import MISSING_WAIT, RACE
 from harness.core.status import Status
+from harness.emulator.chips import CHIPS, family_of
 from harness.reporting.text import brief
 from harness.runs import planning
 from harness.runs.request import Request
 from harness.runs.scheduling import in_parallel
 from tests.emulator.reduced import reduced
 
-BACKENDS = ("rocm:gfx942", "rocm:gfx950", "rocm:gfx1100", "rocm:gfx1201")
-# The baseline has the older chip of each family, whose faults the newer one shares.
-RECORDED = {"rocm:gfx950": "rocm:gfx942", "rocm:gfx1201": "rocm:gfx1100"}
+BACKENDS = tuple(f"rocm:{chip}" for chip in CHIPS)
+# The baseline has the oldest chip of each family, whose faults the newer ones share.
+RECORDED = {f"rocm:{c}": "rocm:gfx1100" if family_of(c).is_rdna else "rocm:gfx942" for c in CHIPS}
 AT_FULL_SIZE = ("unet_conv", "openllama_decode_step")  # the second has a dynamic dimension
 LEAST_SHARE = 0.95
 
