@@ -90,14 +90,15 @@ def _likeliest(
         return "offset", f"a constant offset of {pattern.offset:.4g} from the reference"
     in_f32 = [status for name, status in others.variants.items() if ALL_VARIANTS[name].is_wide]
     persists = variant.is_wide or (not fixed_by and Status.MISMATCH in in_f32)
+    fix = f"; {fixed_by} passes" if fixed_by else ""
     if pattern.region:
         what = "NaN or infinity in" if pattern.not_finite else "a wrong region:"
-        also = ", still wrong in f32" if persists else ""
+        also = ", still wrong in f32" if persists else fix
         return "region", f"{what} {pattern.region}{also}"
     is_gross = pattern.not_finite or pattern.relative_error > _BEYOND_FLOAT32
     if persists and (is_gross or verdict.check in _EXACT_CHECKS):
         return "miscompile", f"miscompile: still wrong in f32: {symptom}"
-    return "unknown", f"unknown cause: {symptom}" + (f"; {fixed_by} passes" if fixed_by else "")
+    return "unknown", f"unknown cause: {symptom}{fix}"
 
 
 def _narrow_cause(

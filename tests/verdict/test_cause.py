@@ -41,6 +41,7 @@ OTHER = normal(2, 40, 74, seed=1)
         (changed(np.s_[..., 64:], 0), PERSISTS, "unwritten", "axis 2 at 64-73 of 74"),
         (changed(np.s_[..., 64:], OTHER), PERSISTS, "region", "tail, from a tile boundary of 64"),
         (changed(np.s_[:, 3:9], OTHER), PERSISTS, "region", "axis 1 at 3-8 of 40 (not from a tile"),
+        (changed(np.s_[:, 3:9], OTHER), MENDED, "region", "boundary); f32-accum passes"),
         (changed(np.s_[..., 7::8], OTHER), PERSISTS, "region", "at 7 and every 8 after"),
         (changed(np.s_[1, 5], np.nan), PERSISTS, "region", "NaN or infinity in"),
     ],
