@@ -74,6 +74,24 @@ def test_a_fault_of_the_update_keeps_the_update(numerics, scripted):
     assert ".copy_(" in source
 
 
+def test_a_new_value_that_is_only_stored_is_not_returned_too(numerics, scripted):
+    def returns_one(program):
+        return "overwrite" in program.text and not re.search(r"return %\w+,", program.text)
+
+    scripted(Fault("aten.sin", diagnostic="refused", when=returns_one))
+    file = numerics.write("""
+        @harness.case
+        def c():
+            def program(state):
+                old = state.sin()
+                state.neg_()
+                return old
+            return program, (torch.ones(1),)
+    """)
+    found, source = reduce(numerics, file, *CELL, "--no-bisect")
+    assert (found["status"], ".copy_(" in source) == ("compile-error", True)
+
+
 def test_an_mlir_file_is_reduced_through_the_real_tools(numerics):
     tensor = "!torch.vtensor<[4],f32>"
     Path("f.mlir").write_text(f"""func.func @main(%x: {tensor}) -> {tensor} {{

@@ -60,6 +60,7 @@ class Saved:
     weights: dict[str, Tensor]
     dynamic_dims: dict[str, list[int]]
     updates: dict[str, str]  # for each updated input, the step that gives its new value
+    returned: tuple[str, ...]  # the steps whose results the program itself returns
 
     @classmethod
     def load(cls, directory: Path) -> "Saved":
@@ -87,9 +88,10 @@ def save(program: Program, exported: ExportedProgram, directory: Path) -> None:
                 nodes.append(vars(_describe(node, program)))
     inputs, weights = placeholders(program, exported)
     names = dict(zip(program.arguments, inputs, strict=True))
-    new_values = exported.graph_signature.user_outputs[program.returned_count :]
-    updates = {names[s]: str(new) for s, new in zip(program.updated, new_values, strict=False)}
-    saved = Saved(steps, inputs, weights, dynamic_dims, updates)
+    outputs = tuple(map(str, exported.graph_signature.user_outputs))
+    returned, new_values = outputs[: program.returned_count], outputs[program.returned_count :]
+    updates = {names[s]: new for s, new in zip(program.updated, new_values, strict=False)}
+    saved = Saved(steps, inputs, weights, dynamic_dims, updates, returned)
     # torch's default protocol cannot store an argument such as torch.contiguous_format.
     torch.save(saved, directory / _STEPS_FILE, pickle_protocol=pickle.HIGHEST_PROTOCOL)
     (directory / NODES_FILE).write_text(json.dumps(nodes), "utf-8")

@@ -49,11 +49,15 @@ class _Writer:
                 self._texts[name] = self._value(source)
             else:
                 steps.append(self._step(name))
-        for argument, new in self._saved.updates.items() if self._part.in_place else ():
+        updates = self._saved.updates if self._part.in_place else {}
+        for argument, new in updates.items():
             if new in self._part.nodes:
                 call = f"{self._value(argument)}.copy_({self._value(new)})"
                 steps.append(Step(f"update_{argument}", "aten.copy_.default", call, is_update=True))
-        outputs = tuple(dict.fromkeys(map(self._value, self._part.outputs)))
+        # Returning a new value as well would give it a buffer of its own, and hide an aliasing.
+        only_stored = {*updates.values()} - {*self._saved.returned}
+        returned = [name for name in self._part.outputs if name not in only_stored]
+        outputs = tuple(dict.fromkeys(map(self._value, returned)))
         return Snippet(tuple(self._operands.values()), tuple(steps), outputs).pruned()
 
     def _stand_in_for(self, name: str) -> str | None:
