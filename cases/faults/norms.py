@@ -35,3 +35,8 @@ def softmax_with_arange():
 @harness.case
 def short_vector():
     return torch.linalg.vector_norm, (torch.tensor([1e-4, 1e-4]),)
+
+
+@harness.case
+def log_softmax_of_first_axis():
+    return (lambda x: x.log_softmax(0)), (torch.randn(2, 3, 3, 4),)

@@ -56,3 +56,8 @@ def last_axis():
 def empty_mask():
     inputs = torch.ones(2, 2), torch.tensor([False, False]), torch.ones(2)
     return (lambda x, mask, row: x.index_put((mask,), row, accumulate=True)), inputs
+
+
+@harness.case
+def last_column():
+    return (lambda x, new: x.select_scatter(new, 1, -1)), (torch.randn(4, 6), torch.randn(4))
