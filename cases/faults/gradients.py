@@ -24,3 +24,9 @@ def offset_group_norm():
 @harness.case
 def mean_loss():
     return F.cross_entropy, (torch.randn(4, 6), torch.randint(6, (4,)))
+
+
+@harness.case
+def gather_by_int32(dtype="int32"):
+    indices = torch.randint(4, (3, 2), dtype=getattr(torch, dtype))
+    return (lambda x, i, j, k: x[i, j, k]), (torch.randn(4, 4, 4, 4), *indices.clone())
